@@ -1,0 +1,1 @@
+"""The mathematics of schedules: numpy only, no files."""

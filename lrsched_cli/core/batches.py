@@ -1,0 +1,149 @@
+"""How many examples each update consumes, and so how updates, examples, tokens and epochs convert."""
+
+from bisect import bisect_right
+from dataclasses import dataclass
+from fractions import Fraction
+from functools import cached_property
+from itertools import accumulate, pairwise
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+
+from lrsched_cli.core.segments import Floats, Ints
+from lrsched_cli.errors import LrschedError
+
+Exact: TypeAlias = int | Fraction
+Measure: TypeAlias = Literal["examples", "epochs"]
+MAX_COUNT = 2**63 - 1
+
+
+def ceil_div(amount: int, size: int) -> int:
+    return -(-amount // size)
+
+
+@dataclass(frozen=True)
+class Stage:
+    """The batch from update `at` on. None is a fact that the source does not give."""
+
+    at: int = 0
+    batch_size: int | None = None
+    accumulation: int | None = 1
+    workers: int | None = 1
+    stated_batch: int | None = None  # the global batch, where a source gives it without all its factors
+    rate_scale: float = 1.0
+
+    @property
+    def examples(self) -> int | None:
+        """Examples per update; per worker if the worker count is unknown."""
+        if self.stated_batch or not (self.batch_size and self.accumulation):
+            return self.stated_batch
+        return self.batch_size * self.accumulation * (self.workers or 1)
+
+    @property
+    def global_batch(self) -> int | None:
+        return self.examples if self.workers or self.stated_batch else None
+
+
+@dataclass(frozen=True)
+class Batches:
+    """The stages of a run, in order, the first at update 0."""
+
+    stages: tuple[Stage, ...] = (Stage(),)
+    sequence_length: int | None = None
+    dataset_size: int | None = None
+    stated_epoch: int | None = None  # updates per epoch, where a framework rounds in its own way
+
+    @property
+    def first(self) -> Stage:
+        return self.stages[0]
+
+    @property
+    def known(self) -> bool:
+        return self.first.examples is not None
+
+    @property
+    def per_worker(self) -> bool:
+        return self.known and self.first.global_batch is None
+
+    @property
+    def varies(self) -> bool:
+        return any(stage.examples != self.first.examples for stage in self.stages)
+
+    @property
+    def updates_per_epoch(self) -> int | None:
+        """At the first stage's batch."""
+        return self._epoch(self.first)
+
+    def label(self, unit: str) -> str:
+        """The honest name for a count of examples or tokens."""
+        return f"{unit}_per_worker" if self.per_worker and unit in ("examples", "tokens") else unit
+
+    def stage_at(self, update: Exact) -> Stage:
+        return self.stages[self._index(update)]
+
+    def consumed(self, update: Exact, measure: Measure = "examples") -> Exact:
+        """What was consumed before `update`, exactly."""
+        index = self._index(update)
+        sizes, before = self._ledger(measure)
+        return before[index] + (update - self.stages[index].at) * sizes[index]
+
+    def updates_for(self, amount: Exact, measure: Measure = "examples") -> Fraction:
+        """The inverse of `consumed`, not rounded."""
+        sizes, before = self._ledger(measure)
+        index = max(0, bisect_right(before, amount) - 1)
+        return self.stages[index].at + Fraction(amount - before[index]) / sizes[index]
+
+    def examples(self, updates: Ints) -> Ints:
+        """`consumed` for an array of updates."""
+        if updates.size and self.consumed(int(updates.max())) * (self.sequence_length or 1) > MAX_COUNT:
+            raise LrschedError("the count of examples or tokens passes the limit of 2^63. Check the batch size.")
+        counts: Ints = self._along(updates, "examples", np.int64)
+        return counts
+
+    def progress(self, updates: Floats | Ints, measure: Measure = "examples") -> Floats:
+        """`consumed` in floating point, for updates that need not be whole."""
+        amounts: Floats = self._along(updates, measure, np.float64)
+        return amounts
+
+    def updates_at(self, examples: Floats) -> Floats:
+        """The inverse of `progress` in examples."""
+        sizes, before = (np.array(column, dtype=np.float64) for column in self._ledger("examples"))
+        index = np.maximum(np.searchsorted(before, examples, side="right") - 1, 0)
+        updates: Floats = self.starts[index] + (examples - before[index]) / sizes[index]
+        return updates
+
+    @cached_property
+    def starts(self) -> Ints:
+        return np.array([stage.at for stage in self.stages], dtype=np.int64)
+
+    def _index(self, update: Exact) -> int:
+        return max(0, bisect_right(self.stages, update, key=lambda stage: stage.at) - 1)
+
+    def _epoch(self, stage: Stage) -> int | None:
+        if self.stated_epoch or not (self.dataset_size and stage.global_batch):
+            return self.stated_epoch
+        return ceil_div(self.dataset_size, stage.global_batch)
+
+    def _along(self, updates: Floats | Ints, measure: Measure, dtype: type) -> Any:
+        sizes, before = self._ledger(measure)
+        if len(sizes) == 1:
+            size = Fraction(sizes[0])
+            amounts = updates * dtype(size.numerator)
+            return amounts if size.denominator == 1 else amounts / size.denominator
+        index = np.maximum(np.searchsorted(self.starts, updates, side="right") - 1, 0)
+        return np.array(before, dtype)[index] + (updates - self.starts[index]) * np.array(sizes, dtype)[index]
+
+    @cached_property
+    def _ledgers(self) -> dict[Measure, tuple[list[Exact], list[Exact]]]:
+        return {}
+
+    def _ledger(self, measure: Measure) -> tuple[list[Exact], list[Exact]]:
+        """For each stage, the amount per update and the amount consumed before the stage."""
+        if measure not in self._ledgers:
+            sizes: list[Exact] = [
+                stage.examples or 1 if measure == "examples" else Fraction(1, self._epoch(stage) or 1)
+                for stage in self.stages
+            ]
+            amounts = ((b.at - a.at) * size for (a, b), size in zip(pairwise(self.stages), sizes, strict=False))
+            self._ledgers[measure] = sizes, list(accumulate(amounts, initial=0))
+        return self._ledgers[measure]

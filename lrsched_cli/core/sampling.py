@@ -1,0 +1,90 @@
+"""Look at a whole schedule at a cost that does not grow with its length."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from lrsched_cli.core.schedule import Schedule
+from lrsched_cli.core.segments import Floats, Ints, Mask
+
+_POINTS = 4096
+_ZOOM = 256
+
+
+def distinct(values: np.ndarray[Any, Any]) -> Ints:
+    """Sorted whole numbers without repeats. np.unique would import numpy.ma, which costs start-up time."""
+    ordered = np.sort(values.astype(np.int64), axis=None)
+    return ordered[np.diff(ordered, prepend=ordered[:1] - 1) > 0]
+
+
+def grid(start: int, stop: int, points: int) -> Ints:
+    """Up to `points` evenly spread updates from `start` to `stop`, both included."""
+    return np.linspace(start, stop, max(0, min(points, stop - start + 1))).round().astype(np.int64)
+
+
+def corners(schedule: Schedule) -> Ints:
+    """The updates at which a segment, a batch or a length takes over."""
+    stretches = [stretch.at for stretch in schedule.clock.stretches]
+    starts = np.ceil(np.minimum(schedule.starts, 2.0**62))
+    return distinct(np.concatenate([starts, schedule.batches.starts, stretches, [schedule.total]]))
+
+
+def jumps(schedule: Schedule, start: int, stop: int, limit: int) -> tuple[Ints, bool]:
+    """The updates in a range at which a stair drops or a cycle restarts, and whether that is all of them.
+
+    A segment with more than `limit` gives an evenly spread choice.
+    """
+    found: list[Any] = [np.empty(0)]
+    complete = True
+    bounds = np.clip([*schedule.starts, stop], start, stop).tolist()
+    for segment, low, high in zip(schedule.segments, bounds, bounds[1:], strict=False):
+        if low == high:
+            continue
+        for part in (segment, *segment.times):
+            period, origin = (1.0, 0.0) if part.unit == "epochs" else (part.period, part.origin)
+            if period:
+                first, last = (int((schedule.position(part.unit, t) - origin) // period) for t in (low, high))
+                complete &= last - first < limit
+                found.append(schedule.clock.updates_at(part.unit, origin + grid(first, last, limit) * period))
+    updates = distinct(np.ceil(np.concatenate(found)))
+    return updates[(updates >= start) & (updates <= stop)], complete
+
+
+def landmarks(schedule: Schedule, start: int = 0, stop: int | None = None, points: int = _POINTS) -> Ints:
+    """Updates that show the whole curve: both sides of every corner and jump, and a spread within each phase."""
+    stop = schedule.total if stop is None else stop
+    if stop - start < points:
+        return np.arange(start, stop + 1)
+    edges = np.concatenate([corners(schedule), jumps(schedule, start, stop, points // 4)[0], [start, stop]])
+    firsts = [first for first, _ in schedule.phases[:16]]
+    phases = [grid(first, last, 64) for first, last in zip(firsts, firsts[1:], strict=False)]
+    updates = distinct(np.concatenate([edges - 1, edges, edges + 1, grid(start, stop, points), *phases]))
+    return updates[(updates >= start) & (updates <= stop)]
+
+
+def first_where(holds: Callable[[Ints], Mask], updates: Ints) -> int | None:
+    """The first update at which a condition holds, found among `updates` and refined between them."""
+    while True:
+        hits = np.flatnonzero(holds(updates))
+        if not hits.size:
+            return None
+        low, high = int(updates[max(hits[0] - 1, 0)]), int(updates[hits[0]])
+        if high - low <= 1:
+            return high
+        updates = grid(low, high, _ZOOM)
+
+
+def largest(measure: Callable[[Ints], Floats], updates: Ints) -> int:
+    """The first update at which a measure is largest, found among `updates` and refined between them."""
+    while True:
+        best = int(np.argmax(measure(updates)))
+        low, middle, high = (int(updates[i]) for i in np.clip([best - 1, best, best + 1], 0, len(updates) - 1))
+        if middle - low <= 1 and high - middle <= 1:
+            return middle
+        updates = np.concatenate([grid(low, middle, _ZOOM)[:-1], grid(middle, high, _ZOOM)])
+
+
+def highest(schedule: Schedule) -> int:
+    """The first update that applies the highest rate."""
+    return largest(schedule.lr, landmarks(schedule, 0, schedule.total - 1))

@@ -1,0 +1,157 @@
+"""A schedule: frozen segments over a clock, evaluated at any update in constant time."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import pairwise
+from typing import Any, overload
+
+import numpy as np
+
+from lrsched_cli.core.batches import Batches
+from lrsched_cli.core.clock import Clock
+from lrsched_cli.core.segments import SPANS, Floats, Ints, Segment, Unit
+from lrsched_cli.errors import LrschedError
+
+MAX_TOTAL = 10**9
+CHUNK = 1 << 15  # keeps the temporaries of one evaluation in the processor's cache
+_BLOCK = 256
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """The rate of every update of a run.
+
+    Update t counts from 0 and equals the number of updates already done. A run applies lr(0) to lr(total - 1).
+    """
+
+    segments: tuple[Segment, ...]
+    total: int
+    peak: float
+    floor: float = 0.0
+    decay: str = "constant"
+    warmup_end: float = 0  # on the first segment's clock
+    clock: Clock = field(default_factory=Clock)
+    holds_end: bool = False  # past the total, stay at lr(total) rather than let the last segment run on
+    weight_decay: float | None = None
+    float32: bool = False  # the framework computes this curve in single precision
+
+    @overload
+    def lr(self, update: int | np.integer[Any]) -> float: ...
+    @overload
+    def lr(self, update: Sequence[int] | Ints | Floats) -> Floats: ...
+    def lr(self, update: Any) -> float | Floats:
+        """The rate that `update` applies. An int gives a float, and an array an array of the same shape."""
+        if type(update) is int:
+            # Loops ask for one update after another, so keep a block of the array's answers.
+            first, rates = self._recent[0]
+            if 0 <= update - first < len(rates):
+                return rates[update - first]
+            size = _BLOCK if update == first + len(rates) else 1
+            rates = self._evaluate(np.arange(size, dtype=np.float64) + update).tolist()
+            self._recent[0] = update, rates
+            return float(rates[0])
+        updates = np.arange(update.start, update.stop, update.step) if type(update) is range else np.asarray(update)
+        if updates.dtype.kind not in "iuf":
+            raise LrschedError(f"an update is a number or an array of numbers, not {type(update).__name__}")
+        flat = updates.reshape(-1)
+        result = np.empty(flat.shape)
+        for start in range(0, flat.size, CHUNK):
+            result[start : start + CHUNK] = self._evaluate(flat[start : start + CHUNK].astype(np.float64))
+        return result.reshape(updates.shape) if updates.ndim else float(result[0])
+
+    @property
+    def batches(self) -> Batches:
+        return self.clock.batches
+
+    @cached_property
+    def warmup(self) -> int:
+        """W, in updates."""
+        return self.first_update(self.segments[0].unit, self.warmup_end)
+
+    @cached_property
+    def last_span(self) -> Segment | None:
+        """The last decay that has an end of its own."""
+        return next((s for s in reversed(self.segments) if s.shape in SPANS and s.phase == "decay"), None)
+
+    @property
+    def horizon(self) -> int | None:
+        """The update at which the decay ends, if it has an end."""
+        span = self.last_span
+        if span is None or (span.cycles and span is self.segments[-1]):
+            return None
+        return self.first_update(span.unit, span.end)
+
+    @cached_property
+    def starts(self) -> Floats:
+        """The update from which each segment applies; not whole if a boundary falls between two."""
+        starts = np.array([segment.start for segment in self.segments], dtype=np.float64)
+        for unit in {segment.unit for segment in self.segments}:
+            own = np.array([segment.unit == unit for segment in self.segments])
+            starts[own] = self.clock.updates_at(unit, starts[own])
+        starts[0] = 0
+        return np.maximum.accumulate(starts)
+
+    def first_update(self, unit: Unit, position: float) -> int:
+        """The first update at or past a position on the curve."""
+        return math.ceil(float(self.clock.updates_at(unit, np.array([position], dtype=np.float64))[0]))
+
+    def position(self, unit: Unit, update: float) -> float:
+        return float(self.clock.position(unit, np.array([update], dtype=np.float64))[0])
+
+    def segment_at(self, update: int) -> Segment:
+        update = min(update, self.total) if self.holds_end else update
+        return self.segments[int(np.searchsorted(self.starts, update, side="right")) - 1]
+
+    @cached_property
+    def phases(self) -> list[tuple[int, str]]:
+        """The first update and name of each phase. The last is `end`, at the total."""
+        firsts = [*(math.ceil(min(start, self.total)) for start in self.starts.tolist()), self.total]
+        phases: list[tuple[int, str]] = []
+        for segment, (first, stop) in zip(self.segments, pairwise(firsts), strict=True):
+            if first < stop and not (phases and phases[-1][1] == segment.phase):
+                phases.append((first, segment.phase))
+        return [*phases, (self.total, "end")]
+
+    def phase_index(self, updates: Ints | int) -> Any:
+        """Where in `phases` each update falls."""
+        return np.searchsorted([first for first, _ in self.phases], updates, side="right") - 1
+
+    @cached_property
+    def _recent(self) -> list[tuple[int, list[float]]]:
+        return [(0, [])]
+
+    @cached_property
+    def _scales(self) -> Floats | None:
+        scales = np.array([stage.rate_scale for stage in self.batches.stages])
+        return scales if (scales != 1).any() else None
+
+    def _evaluate(self, updates: Floats) -> Floats:
+        low, high = updates.min(), updates.max()
+        if not 0 <= low <= high < math.inf:
+            raise LrschedError(f"updates count from 0, so there is no update {low if low < 0 else high:g}")
+        if self.holds_end and high > self.total:
+            updates = np.minimum(updates, self.total)
+            low, high = min(low, self.total), self.total
+        first, last = self.starts.searchsorted((low, high), side="right").tolist()
+        rates = self._apply(first - 1, updates) if first == last else self._apply_each(updates)
+        if self._scales is not None:
+            rates *= self._scales[self.batches.starts.searchsorted(updates, side="right") - 1]
+        return rates
+
+    def _apply(self, index: int, updates: Floats) -> Floats:
+        segment = self.segments[index]
+        return segment.rates(self.clock.position(segment.unit, updates))
+
+    def _apply_each(self, updates: Floats) -> Floats:
+        indices = self.starts.searchsorted(updates, side="right") - 1
+        # A narrow type makes the stable sort a radix sort.
+        order = indices.astype(np.min_scalar_type(len(self.segments))).argsort(kind="stable")
+        counts = np.bincount(indices)
+        rates, done = np.empty(updates.shape), 0
+        for index in np.flatnonzero(counts).tolist():
+            rows = order[done : done + counts[index]]
+            rates[rows] = self._apply(index, updates[rows])
+            done += len(rows)
+        return rates
