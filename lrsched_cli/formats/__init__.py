@@ -1,0 +1,1 @@
+"""File syntax, read as data and apart from what the keys mean."""

@@ -1,0 +1,76 @@
+"""YAML, JSON and TOML as plain data."""
+
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+from lrsched_cli.errors import LrschedError
+from lrsched_cli.formats.values import Unresolved, brief
+
+MAX_DEPTH = 50
+
+
+def _yaml(text: str) -> Any:
+    from ruamel.yaml import YAML
+    from ruamel.yaml.constructor import SafeConstructor
+    from ruamel.yaml.error import YAMLError
+
+    class Inert(SafeConstructor):
+        def flatten_mapping(self, node: Any) -> Any:
+            super().flatten_mapping(node)
+            if len(node.value) > len(text):
+                raise ValueError("its merge keys expand without bound")
+
+    def tagged(constructor: Any, tag: str, node: Any) -> object:
+        return constructor.construct_sequence(node) if tag.endswith("python/tuple") else Unresolved(tag)
+
+    Inert.add_multi_constructor("", tagged)
+    reader = YAML(typ="safe", pure=True)
+    reader.Constructor, reader.max_depth = Inert, MAX_DEPTH
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return reader.load(text)
+    except YAMLError as error:
+        if "MaxDepth" in type(error).__name__:
+            raise RecursionError from error
+        mark, problem = getattr(error, "problem_mark", None), getattr(error, "problem", None)
+        raise ValueError(f"line {mark.line + 1}: {problem}" if mark else " ".join(str(error).split())) from error
+
+
+def _without_duplicates(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    mapping: dict[str, Any] = {}
+    for key, value in pairs:
+        if key in mapping:
+            raise ValueError(f"found duplicate key {brief(key)} with {brief(mapping[key])} and {brief(value)}")
+        mapping[key] = value
+    return mapping
+
+
+def _json(text: str) -> Any:
+    import json
+
+    return json.loads(text, object_pairs_hook=_without_duplicates)
+
+
+def _toml(text: str) -> Any:
+    import tomllib
+
+    return tomllib.loads(text)
+
+
+_PARSERS: dict[str, Callable[[str], Any]] = {"yaml": _yaml, "json": _json, "toml": _toml}
+
+
+def parse_mapping(text: str, syntax: str, name: str) -> dict[Any, Any]:
+    try:
+        data = _PARSERS[syntax](text)
+    except RecursionError:
+        raise LrschedError(f"{name}: nested more than {MAX_DEPTH} levels deep. Flatten it.") from None
+    except (ValueError, TypeError, LookupError, AssertionError) as error:
+        fix = "Keep one of the two." if "duplicate" in str(error) else "Correct the syntax there."
+        raise LrschedError(f"{name}: not valid {syntax.upper()}: {str(error)[:300]}. {fix}") from None
+    if not data:
+        raise LrschedError(f"{name}: the file is empty of settings. `lrsched init` writes a spec to start from.")
+    if not isinstance(data, dict):
+        raise LrschedError(f"{name}: holds {brief(data)}, not settings. Write one `key: value` on each line.")
+    return data

@@ -1,0 +1,160 @@
+"""Expand the words of a shell script from what the script itself sets. Nothing is run, and no environment is read.
+
+Text that cannot be known stays in a word between two private-use marks, so it harms only what depends on it.
+"""
+
+import operator
+import re
+from collections.abc import Callable
+
+from tree_sitter import Node
+
+from lrsched_cli.errors import LrschedError
+
+Variables = dict[str, list[str]]  # a scalar is a list of one
+
+_OPEN, _CLOSE, _SPACE = "\ue000", "\ue001", "\ue002"
+_MAX_WORK = 5_000_000
+_ARITHMETIC: dict[str, Callable[[int, int], int]] = {
+    "+": operator.add,
+    "-": operator.sub,
+    "*": operator.mul,
+    "/": lambda a, b: a // b if a >= 0 else -(-a // b),  # the shell rounds toward zero
+    "%": lambda a, b: a % b if a >= 0 else -(-a % b),
+    "**": lambda a, b: int(a ** min(b, 65)),
+}
+
+
+def unknown(text: str) -> str:
+    return _OPEN + re.sub(r"\s", _SPACE, readable(text)) + _CLOSE
+
+
+def is_known(word: str) -> bool:
+    return _OPEN not in word
+
+
+def is_wholly_unknown(word: str) -> bool:
+    return word.startswith(_OPEN) and word.endswith(_CLOSE)
+
+
+def readable(word: str) -> str:
+    return word.replace(_OPEN, "").replace(_CLOSE, "").replace(_SPACE, " ")
+
+
+def text_of(node: Node) -> str:
+    return (node.text or b"").decode(errors="replace")
+
+
+class Expander:
+    """Holds a script's variables and expands words with them."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.variables: Variables = {"@": []}
+        self._work = 0
+
+    def spend(self, amount: int) -> None:
+        self._work += amount
+        if self._work > _MAX_WORK:
+            raise LrschedError(f"{self.name}: the script expands past the limit of 5 MB. Keep only its launch command.")
+
+    def words(self, node: Node) -> list[str]:
+        """The arguments that one written word becomes."""
+        words: list[str] = []
+        is_open = False
+        for text, splits in self._pieces(node, quoted=False):
+            for part in re.split(r"(\s+)", text) if splits else [text]:
+                if splits and not part.strip():
+                    is_open = is_open and not part
+                elif is_open:
+                    words[-1] += part
+                else:
+                    words.append(part)
+                    is_open = True
+        return words
+
+    def text(self, node: Node) -> str:
+        """A word where the shell does not split: in an assignment or a test."""
+        return "".join(text for text, _ in self._pieces(node, quoted=False))
+
+    def integer(self, node: Node) -> int | None:
+        """The value of an arithmetic expression, if it can be known."""
+        self.spend(10)
+        parts = node.named_children
+        if node.type in ("arithmetic_expansion", "parenthesized_expression") and len(parts) == 1:
+            return self.integer(parts[0])
+        if node.type in ("binary_expression", "unary_expression"):
+            sign = next((text_of(child) for child in node.children if not child.is_named), "")
+            left, right = [0, *map(self.integer, parts)][-2:]
+            if sign not in _ARITHMETIC or left is None or right is None or (right <= 0 and sign in ("/", "%", "**")):
+                return None
+            result = _ARITHMETIC[sign](left, right)
+            return result if abs(result) < 2**63 else None
+        is_name = node.type in ("variable_name", "word") and text_of(node).isidentifier()
+        text = " ".join(self.variables.get(text_of(node), [])) if is_name else self.text(node)
+        # A leading zero would mean octal.
+        return int(text) if re.fullmatch(r"\s*-?(0|[1-9][0-9]{0,17})\s*", text) else None
+
+    def _pieces(self, node: Node, *, quoted: bool) -> list[tuple[str, bool]]:
+        """The parts of a word, each with whether white space in it separates arguments."""
+        source = text_of(node)
+        self.spend(10 + len(source))
+        match node.type:
+            case "concatenation" | "command_name":
+                return [piece for child in node.children for piece in self._pieces(child, quoted=quoted)]
+            case "string":
+                return self._string(node)
+            case "raw_string":
+                return [(source[1:-1], False)]
+            case "simple_expansion" | "expansion":
+                items = self._expansion(node)
+                self.spend(sum(len(item) + 1 for item in items))
+                return [piece for item in items for piece in [(" ", True), (item, not quoted)]][1:]
+            case "arithmetic_expansion":
+                value = self.integer(node)
+                return [(unknown(source) if value is None else str(value), False)]
+            case "command_substitution" | "process_substitution" | "brace_expression" | "ansi_c_string":
+                return [(unknown(source), False)]
+        return [(re.sub(r"\\(.)", r"\1", source.replace("\\\n", "")), False)]
+
+    def _string(self, node: Node) -> list[tuple[str, bool]]:
+        # The grammar leaves line breaks out of a string's children, so literal text is cut from the source.
+        source, done = node.text or b"", 1
+        pieces: list[tuple[str, bool]] = []
+        expansions = [child for child in node.named_children if child.type != "string_content"]
+        for child in [*expansions, None]:
+            stop = child.end_byte - node.start_byte - len((child.text or b"").lstrip()) if child else len(source) - 1
+            literal = source[done:stop].decode(errors="replace").replace("\\\n", "")
+            if literal or not expansions:
+                pieces.append((re.sub(r'\\(["$`\\])', r"\1", literal), False))
+            if child:
+                pieces += self._pieces(child, quoted=True)
+                done = child.end_byte - node.start_byte
+        return pieces
+
+    def _expansion(self, node: Node) -> list[str]:
+        source = text_of(node).strip()
+        match = re.fullmatch(r"\$\{?(#?)(\w+|[@*])(?:\[([@*]|\d{1,9})\])?(?:(:?[-=+?])(.*))?\}?", source, re.DOTALL)
+        if not match:
+            return [unknown(source)]
+        counts, name, index, sign, _ = match.groups()
+        items = self._lookup("@" if name == "*" else name, index)
+        if counts:
+            return [str(len(items)) if items and index in ("@", "*") and all(map(is_known, items)) else unknown(source)]
+        is_set = items is not None and (any(items) or not (sign or "").startswith(":"))
+        if sign and sign[-1] in "-=+" and is_set == (sign[-1] == "+"):
+            items = ["".join(self.text(child) for child in node.named_children[1:])]
+            if sign[-1] == "=":
+                self.variables[name] = items
+        elif sign and sign[-1] == "+":
+            return []
+        return [unknown(f"${name}")] if items is None else items
+
+    def _lookup(self, name: str, index: str | None) -> list[str] | None:
+        if name.isdecimal():
+            position = int(name[:9]) - 1
+            return self.variables["@"][position : position + 1] or None
+        items = self.variables.get(name)
+        if items is None or name == "@" or index in ("@", "*"):
+            return items
+        return items[int(index or 0) : int(index or 0) + 1]

@@ -1,0 +1,1 @@
+"""Where schedules come from: a file in, a core schedule out."""

@@ -1,0 +1,81 @@
+"""Find the spec that gives exactly a framework's rates, if there is one."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from fractions import Fraction
+from itertools import product
+from typing import Any
+
+from lrsched_cli.core.batches import Exact
+from lrsched_cli.core.difference import same_rates
+from lrsched_cli.core.plan import DECAY_KEYS, WARMUP_SHAPES, Plan
+from lrsched_cli.core.schedule import Schedule
+from lrsched_cli.core.segments import Segment
+
+
+def plan_of(schedule: Schedule) -> Plan | None:
+    """Read candidate plans off the segments, and return the first whose rates are the same."""
+    if any(segment.unit == "epochs" or segment.times for segment in schedule.segments):
+        return None
+    base = Plan(
+        schedule.peak,
+        schedule.total,
+        batches=replace(schedule.batches, stated_epoch=None),
+        indexed_by="examples" if schedule.batches.varies else "updates",
+        weight_decay=schedule.weight_decay,
+    )
+    for warmup, decay in product(_warmups(schedule), _decays(schedule)):
+        plan = replace(base, **warmup, **decay)
+        start = plan.warmup if plan.decay_start is None else plan.decay_start
+        end = plan.total if plan.decay_end is None else plan.decay_end
+        is_valid = 0 <= plan.warmup <= start <= end <= plan.total and 0 <= plan.floor <= plan.peak
+        if is_valid and (plan.gamma or 1) <= 1 and same_rates(plan.schedule(), schedule):
+            return replace(
+                plan,
+                decay_start=None if start == plan.warmup else start,
+                decay_end=None if end == plan.total else end,
+            )
+    return None
+
+
+def _updates(schedule: Schedule, segment: Segment, position: float) -> Exact:
+    amount = Fraction(f"{position:.15g}")
+    updates = schedule.batches.updates_for(amount) if segment.unit == "examples" else amount
+    return int(updates) if updates.denominator == 1 else updates
+
+
+def _warmups(schedule: Schedule) -> Iterator[dict[str, Any]]:
+    segment = next((segment for segment in schedule.segments if segment.mirrored), None)
+    if segment is None:
+        yield {}
+    elif segment.shape in WARMUP_SHAPES:
+        end, first = _updates(schedule, segment, segment.end), schedule.lr(0)
+        if first:
+            yield {"warmup": end + 1, "update_zero": "increment", "warmup_shape": segment.shape}
+        yield {"warmup": end, "update_zero": first or "zero", "warmup_shape": segment.shape}
+
+
+def _decays(schedule: Schedule) -> Iterator[dict[str, Any]]:
+    falling = [segment for segment in schedule.segments if segment.phase == "decay"]
+    if not falling:
+        yield {"decay": "constant"}
+        return
+    segment = falling[0]
+    start = _updates(schedule, segment, segment.origin)
+    common: dict[str, Any] = {"floor": segment.last, "decay_start": start}
+    if segment.shape == "constant":
+        milestones = tuple(_updates(schedule, stair, stair.start) for stair in falling)
+        yield {"decay": "step", "gamma": segment.first / schedule.peak, "milestones": milestones}
+    elif segment.shape in ("staircase", "exponential"):
+        every = _updates(schedule, segment, segment.length)
+        decay = "step" if segment.shape == "staircase" else "exponential"
+        yield {**common, "decay": decay, "gamma": segment.parameter, "every": every}
+    elif segment.shape == "inverse_sqrt":
+        yield {**common, "decay": "inverse_sqrt"}
+    elif segment.shape in DECAY_KEYS:
+        end = _updates(schedule, segment, segment.end)
+        power = segment.parameter if segment.shape == "polynomial" else 1.0
+        common |= {"decay": segment.shape, "power": power}
+        yield {**common, "decay_end": end, "cycles": int(segment.cycles or 1)}
+        if segment.cycles:
+            yield {**common, "cycles": max(1, round((schedule.total - start) / (end - start)))}

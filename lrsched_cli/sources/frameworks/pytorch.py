@@ -1,0 +1,183 @@
+"""`torch.optim.lr_scheduler`, stepped once after each update."""
+
+import math
+from bisect import bisect_right
+from dataclasses import replace
+from typing import Any
+
+from lrsched_cli.core.schedule import MAX_TOTAL, Schedule
+from lrsched_cli.core.segments import Segment, drops, fall, hold, joined, rise
+from lrsched_cli.errors import LrschedError, Unsupported
+from lrsched_cli.formats import values
+from lrsched_cli.formats.python import Call
+from lrsched_cli.sources.document import Document
+from lrsched_cli.sources.frameworks.calls import Constructor, build, call_schedule, children, is_call_of, line
+from lrsched_cli.sources.settings import Framework, Settings
+from lrsched_cli.sources.source import Finding
+
+# These derive each rate from the one before by a factor, so chaining multiplies them. The others overwrite it.
+_FACTORS = ("StepLR", "MultiStepLR", "ExponentialLR", "LinearLR", "ConstantLR", "PolynomialLR", "CosineAnnealingLR")
+_CONTAINERS = ("SequentialLR", "ChainedScheduler")
+
+
+def _step(keys: Settings, peak: float) -> list[Segment]:
+    period, gamma = keys.read("step_size", values.positive_count), keys.read("gamma", values.non_negative, 0.1)
+    return [Segment(0, "decay", "staircase", peak, length=period, parameter=gamma)]
+
+
+def _multi_step(keys: Settings, peak: float) -> list[Segment]:
+    gamma = keys.read("gamma", values.non_negative, 0.1)
+    return drops([(milestone, gamma) for milestone in keys.read("milestones", values.list_of(values.count))], peak)
+
+
+def _exponential(keys: Settings, peak: float) -> list[Segment]:
+    return [Segment(0, "decay", "exponential", peak, parameter=keys.read("gamma", values.non_negative))]
+
+
+def _linear(keys: Settings, peak: float) -> list[Segment]:
+    first, last = keys.read("start_factor", values.share, 1 / 3), keys.read("end_factor", values.share, 1.0)
+    if not first:
+        keys.refuse("start_factor", "PyTorch refuses 0. Write a small factor, such as 1e-8")
+    length = keys.read("total_iters", values.count, 5)
+    return line(0, length, peak * first, peak * (last if length else first))
+
+
+def _constant(keys: Settings, peak: float) -> list[Segment]:
+    factor, length = keys.read("factor", values.share, 1 / 3), keys.read("total_iters", values.count, 5)
+    first = hold(0, peak * factor, "warmup" if factor < 1 and length else "stable")
+    return [first, hold(length, peak, "stable")] if length else [first]
+
+
+def _polynomial(keys: Settings, peak: float) -> list[Segment]:
+    return line(
+        0, keys.read("total_iters", values.positive_count, 5), peak, 0.0, keys.read("power", values.positive, 1.0)
+    )
+
+
+def _cosine(keys: Settings, peak: float) -> list[Segment]:
+    return [
+        fall(0, keys.read("T_max", values.positive), peak, keys.read("eta_min", values.non_negative, 0.0), "cosine")
+    ]
+
+
+def _warm_restarts(keys: Settings, peak: float) -> list[Segment]:
+    length, growth = keys.read("T_0", values.positive_count), keys.read("T_mult", values.positive_count, 1)
+    floor = keys.read("eta_min", values.non_negative, 0.0)
+    segments, start = [], 0
+    while growth > 1 and start <= MAX_TOTAL:
+        segments.append(fall(start, start + length, peak, floor, "cosine"))
+        start, length = start + length, length * growth
+    return [*segments, fall(start, start + length, peak, floor, "cosine", cycles=1)]
+
+
+def _one_cycle_total(keys: Settings) -> int:
+    if not keys.document.has("total_steps"):
+        return keys.read("epochs", values.positive_count) * keys.read("steps_per_epoch", values.positive_count)
+    return keys.read("total_steps", values.positive_count)
+
+
+def _one_cycle(keys: Settings, _: float) -> list[Segment]:
+    peak = keys.read("max_lr", lambda rates: values.list_of(values.positive)(rates or 0)[0], role="peak")
+    total = _one_cycle_total(keys)
+    first = peak / keys.read("div_factor", values.positive, 25.0)
+    floor = first / keys.read("final_div_factor", values.positive, 1e4)
+    shape = {"cos": "cosine", "linear": "linear"}[keys.choice("anneal_strategy", ("cos", "linear"), "cos")]
+    top = keys.read("pct_start", values.share, 0.3) * total - 1
+    if top == 0:
+        keys.refuse("pct_start", "PyTorch divides by zero when the rise is exactly one step. Change it")
+    keys.origins["warmup"] = f"pct_start x {total} - 1 = {top:.12g}, not rounded"
+    turn = 2 * top if keys.read("three_phase", values.boolean, False) else None
+    if turn is None:
+        return [rise(top, first, peak, shape), fall(top, total - 1, peak, floor, shape)]
+    return [
+        rise(top, first, peak, shape),
+        fall(top, turn, peak, first, shape),
+        fall(turn, total - 1, first, floor, shape),
+    ]
+
+
+def _sequential(keys: Settings, peak: float) -> tuple[Segment, ...]:
+    calls, milestones = children(keys, "schedulers", "milestones")
+    for position, call in enumerate(calls):
+        name = getattr(call, "function", "")
+        if name == "OneCycleLR":
+            raise Unsupported("--call", "found OneCycleLR in SequentialLR, where it resets the others' base rate")
+        if position and name in _CONTAINERS:
+            raise LrschedError(f"--call: PyTorch fails at the milestone where a nested {name} takes over. Flatten it.")
+    return joined([_build(keys, call, peak) for call in calls], milestones)
+
+
+def _chained(keys: Settings, peak: float) -> list[Segment]:
+    calls, _ = children(keys, "schedulers")
+    curves = [_build(keys, call, 1.0) for call in calls]
+    for call, curve in zip(calls, curves, strict=True):
+        if call.function not in (*_FACTORS, "ChainedScheduler") or (curve[-1].shape == "cosine" and curve[-1].last):
+            raise Unsupported("--call", f"found {call.function} in ChainedScheduler, not as a pure factor")
+    starts = [[segment.start for segment in curve] for curve in curves]
+    product = []
+    for start in sorted({start for each in starts for start in each}):
+        parts = [curve[max(bisect_right(each, start) - 1, 0)] for curve, each in zip(curves, starts, strict=True)]
+        lead, *others = sorted(parts, key=lambda part: ["warmup", "decay", "floor", "stable"].index(part.phase))
+        product.append(replace(lead.scaled(peak), start=start, times=(*lead.times, *others)))
+    return product
+
+
+_ONE_CYCLE = (
+    "optimizer max_lr total_steps epochs steps_per_epoch pct_start anneal_strategy cycle_momentum "
+    "base_momentum max_momentum div_factor final_div_factor three_phase"
+)
+_CLASSES = {
+    name: Constructor(parameters + ("" if name == "ChainedScheduler" else " last_epoch verbose"), constructor)
+    for name, parameters, constructor in [
+        ("StepLR", "optimizer step_size gamma", _step),
+        ("MultiStepLR", "optimizer milestones gamma", _multi_step),
+        ("ExponentialLR", "optimizer gamma", _exponential),
+        ("LinearLR", "optimizer start_factor end_factor total_iters", _linear),
+        ("ConstantLR", "optimizer factor total_iters", _constant),
+        ("PolynomialLR", "optimizer total_iters power", _polynomial),
+        ("CosineAnnealingLR", "optimizer T_max eta_min", _cosine),
+        ("CosineAnnealingWarmRestarts", "optimizer T_0 T_mult eta_min", _warm_restarts),
+        ("OneCycleLR", _ONE_CYCLE, _one_cycle),
+        ("SequentialLR", "optimizer schedulers milestones", _sequential),
+        ("ChainedScheduler", "schedulers optimizer", _chained),
+    ]
+}
+
+
+def _build(keys: Settings, call: Any, peak: float) -> tuple[Segment, ...]:
+    return build(keys, call, _CLASSES, peak)
+
+
+def _optimizer_rate(call: Any) -> Any:
+    """The `lr` of an optimizer that was pasted along with its scheduler."""
+    while isinstance(call, Call) and "lr" not in call.kwargs:
+        call = call.kwargs.get("optimizer", call.kwargs.get("schedulers", next(iter(call.args), None)))
+        call = call[0] if type(call) is list and call else call
+    return call.kwargs["lr"] if isinstance(call, Call) else None
+
+
+def read(keys: Settings) -> Schedule:
+    call = keys.document.call
+    if getattr(call, "function", "") == "OneCycleLR":
+        segments = _build(keys, call, 1.0)
+        steps = round(segments[-1].end) + 1
+        keys.origins["total"] = "total_steps"
+        schedule = call_schedule(keys, segments, total=steps)
+        if schedule.total > steps:
+            raise LrschedError(f"--total is {schedule.total}: OneCycleLR fails past its {steps} steps. Raise those.")
+        return schedule
+    optimizer = keys.within(Document("--call", "call", {"the optimizer's lr": _optimizer_rate(call)}))
+    peak = optimizer.read("the optimizer's lr", values.positive, role="peak")
+    schedule = call_schedule(keys, _build(keys, call, peak))
+    # Past its end, a chained cosine adds to the rate instead of scaling it.
+    ends = [part.end for s in schedule.segments if s.times for part in (s, *s.times) if part.shape == "cosine"]
+    if schedule.total > min(ends, default=math.inf) + 1:
+        raise Unsupported("--call", "found a chained CosineAnnealingLR that runs past T_max")
+    first_cycle = next((s for s in schedule.segments if s.shape == "cosine"), None)
+    if "CosineAnnealingWarmRestarts" in keys.calls and first_cycle and first_cycle.end >= schedule.total:
+        message = f"The first restart is at update {first_cycle.end:.0f}, past the run's last. Lower T_0."
+        keys.findings.append(Finding("no_restart", message))
+    return schedule
+
+
+FRAMEWORK = Framework(("2.13",), lambda document: is_call_of(document, _CLASSES), read)

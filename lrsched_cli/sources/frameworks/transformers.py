@@ -1,0 +1,156 @@
+"""Hugging Face Trainer and TRL."""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+from lrsched_cli.core.batches import Batches, Stage, ceil_div
+from lrsched_cli.core.plan import Plan
+from lrsched_cli.core.schedule import Schedule
+from lrsched_cli.formats import values
+from lrsched_cli.sources.document import Document
+from lrsched_cli.sources.frameworks import deepspeed
+from lrsched_cli.sources.frameworks.trainer_curves import TYPES, Run, curve, options_of
+from lrsched_cli.sources.settings import Framework, Settings
+
+SCHEDULE_KEYS = ("lr_scheduler_type", "lr_scheduler_kwargs", "warmup_steps", "warmup_ratio")
+_OWN_KEYS = ("per_device_train_batch_size", "lr_scheduler_type", "num_train_epochs", "warmup_ratio")
+_SEQUENCE_KEYS = ("max_length", "max_seq_length", "block_size", "model_max_length", "cutoff_len")
+# TRL's trainers each have a default rate of their own.
+_TRL_KEYS = ("packing", "dataset_text_field", "beta", "loss_type", "num_generations", "use_peft", "dataset_num_proc")
+# With any of these, an epoch is not the dataset over the batch.
+_OWN_EPOCHS = (
+    *("num_generations", "max_completion_length", "reward_funcs", "total_episodes", "streaming"),
+    *("auto_find_batch_size", "parallelism_config", "accelerator_config.split_batches", "sequence_parallel_size"),
+)
+
+
+def recognises(document: Document) -> bool:
+    is_for_model = document.has("model_name_or_path", "output_dir") and document.has("do_train", "learning_rate")
+    has_steps = document.has("learning_rate") and document.has("max_steps")
+    return document.has(*_OWN_KEYS) or is_for_model or has_steps or document.runs("trl")
+
+
+def dated(document: Document) -> str | None:
+    if not document.has("warmup_ratio"):
+        return None
+    if document.syntax != "pickle":
+        return "4.57"
+    if isinstance(steps := document.get("warmup_steps"), float) and 0 < steps < 1:
+        return "5.12"
+    # Pickled arguments hold every key of their release. These two came and went before 4.52.
+    return "4.51" if "dispatch_batches" in document.values or not document.has("accelerator_config") else "4.57"
+
+
+def read(keys: Settings, complete: Callable[[str, Run], dict[str, Any]] = lambda kind, run: {}) -> Schedule:
+    """`complete` gives a wrapper's defaults for `lr_scheduler_kwargs`."""
+    keys.expect_only(SCHEDULE_KEYS, "transformers")
+    run = read_run(keys)
+    if replaced := deepspeed.replacing(keys, run, "lr_scheduler_type"):
+        return replaced
+    kind = keys.choice("lr_scheduler_type", TYPES, "linear")
+    return trainer_schedule(keys, kind, "lr_scheduler_type", run, complete(kind, run))
+
+
+def trainer_schedule(keys: Settings, kind: str, key: str, run: Run, defaults: dict[str, Any]) -> Schedule:
+    keys.origins["decay"] = f"{keys.origins[key]}: {kind}"
+    if kind == "constant":
+        for ignored in ("warmup_steps", "warmup_ratio"):
+            keys.ignored(ignored, "The constant scheduler", f"Set {key} to constant_with_warmup.")
+        keys.origins["warmup"] = "the constant scheduler has none"
+        keys.used_flags.discard("warmup")
+    return curve(keys, kind, run, defaults | options_of(keys.document))
+
+
+def read_run(keys: Settings) -> Run:
+    document = keys.document
+    is_trl = document.runs(r"trl|(sft|dpo|kto|grpo)\.py") or document.has(*_TRL_KEYS)
+    peak = keys.read("learning_rate", values.positive, None if is_trl else 5e-5, "peak")
+    batches = _batches(keys)
+    total = keys.length("total", batches)
+    if total is None:
+        total = keys.read("max_steps", values.integer, -1, "total")
+        total = total if total > 0 else _epoch_total(keys, batches)
+    warmup = keys.length("warmup", batches, total)
+    weight_decay = keys.optional("weight_decay", values.non_negative, 0.0, "weight_decay")
+    return Run(peak, _warmup(keys, total) if warmup is None else warmup, total, batches, weight_decay)
+
+
+def _batches(keys: Settings) -> Batches:
+    document = keys.document
+    size = keys.optional("per_device_train_batch_size", values.positive_count, 8, "batch_size")
+    accumulation = keys.optional("gradient_accumulation_steps", values.positive_count, 1, "accumulation")
+    workers = keys.workers()
+    if workers is None and document.has("distributed_state.num_processes"):
+        # One process that sees several GPUs gives each a batch.
+        devices = max(1, keys.read("_n_gpu", values.integer, 1))
+        workers = keys.read("distributed_state.num_processes", values.positive_count, role="workers") * devices
+    sequence_key = next((key for key in _SEQUENCE_KEYS if document.has(key)), "")
+    batches = keys.batches(Stage(0, size, accumulation, workers), sequence_key=sequence_key)
+    if not (batches.dataset_size and size and accumulation and workers):
+        return batches
+    drops_last = keys.read("dataloader_drop_last", values.boolean, False)
+    loader = batches.dataset_size // (size * workers) if drops_last else ceil_div(batches.dataset_size, size * workers)
+    updates = loader // accumulation if keys.version < (4, 52) else ceil_div(loader, accumulation)
+    return replace(batches, stated_epoch=max(1, updates))
+
+
+def _epoch_total(keys: Settings, batches: Batches) -> int:
+    for key in _OWN_EPOCHS:
+        value = keys.document.get(key)
+        if value and str(value).lower() not in ("1", "false"):
+            keys.need("total", f"with {key} set, the updates in an epoch cannot be worked out")
+            return 1
+    epochs = keys.read("num_train_epochs", values.positive, 3.0, "total")
+    keys.need_batch(batches, "the run's length is in epochs", dataset=True)
+    per_epoch = batches.stated_epoch or 1
+    rounding = "down" if keys.version < (4, 52) else "up"
+    keys.origins["total"] += (
+        f": ceil({epochs:g} epochs x {per_epoch} updates); an epoch is {batches.dataset_size} examples "
+        f"over the batch, with the accumulation rounded {rounding}"
+    )
+    return math.ceil(epochs * per_epoch)
+
+
+def _warmup(keys: Settings, total: int) -> int:
+    is_v4 = keys.version < (5,)
+    has_ratio = keys.document.has("warmup_ratio")
+    if has_ratio and keys.version >= (5, 16):
+        keys.refuse("warmup_ratio", "transformers 5.16 and later fail on it. Write the share as warmup_steps")
+    key, amount = (
+        "warmup_steps",
+        float(keys.read("warmup_steps", values.count if is_v4 else values.non_negative, 0.0, "warmup")),
+    )
+    if has_ratio and is_v4 and amount:
+        keys.ignored("warmup_ratio", "With warmup_steps set, Trainer", "Keep one of the two.")
+    elif has_ratio:
+        key, amount = "warmup_ratio", keys.read("warmup_ratio", values.share, role="warmup")
+    if not amount or (amount >= 1 and not (is_v4 and key == "warmup_ratio")):
+        return int(amount)
+    # The product is a float, as in Trainer: 0.07 x 100 is 7.000000000000001, and so 8 updates.
+    keys.origins["warmup"] = f"{key}: {amount:g} x {total} = {total * amount!r}, rounded up"
+    return math.ceil(total * amount)
+
+
+def restate(document: Document, plan: Plan) -> dict[str, Any]:
+    batch = plan.batches.stages[-1]
+    start, end = plan.decay_start or plan.warmup, plan.decay_end or plan.total
+    options = options_of(document)
+    changed = {"min_lr": plan.floor, "lr_end": plan.floor}
+    if document.get("lr_scheduler_type") == "warmup_stable_decay":
+        options |= {"num_stable_steps": start - plan.warmup, "num_decay_steps": end - start}
+    return {
+        "per_device_train_batch_size": batch.batch_size,
+        "gradient_accumulation_steps": batch.accumulation,
+        "learning_rate": plan.peak,
+        "max_steps": plan.final_total,
+        "warmup_steps": plan.warmup,
+        "warmup_ratio": None,
+        **(
+            {"lr_scheduler_kwargs": {key: changed.get(key, value) for key, value in options.items()}} if options else {}
+        ),
+    }
+
+
+FRAMEWORK = Framework(("4.51", "4.57", "5.12", "5.27"), recognises, read, dated, restate)

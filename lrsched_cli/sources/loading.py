@@ -1,0 +1,79 @@
+"""From a file, a call or flags to a resolved source."""
+
+import os
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from lrsched_cli.core.schedule import Schedule
+from lrsched_cli.errors import LrschedError, Unsupported
+from lrsched_cli.formats.values import BadValue, brief
+from lrsched_cli.sources.document import Document, from_call, from_mapping, read_file
+from lrsched_cli.sources.source import Request, Source
+from lrsched_cli.sources.spec import is_spec, read_spec
+from lrsched_cli.sources.spec_keys import ALIASES, KEYS, known_key
+
+
+def load(
+    source: str | os.PathLike[str] | Mapping[str, Any] | None = None,
+    *,
+    call: str | None = None,
+    framework: str | None = None,
+    deepspeed: str | None = None,
+    **overrides: Any,
+) -> Schedule:
+    """Read a schedule from a spec or a framework's config, given as a path or a mapping, or from a pasted call.
+
+    Keyword arguments are spec keys, and act as the command's flags do. Unusable input raises `LrschedError`.
+
+    >>> load(peak=1.0, warmup=10, total=110).lr(5)
+    0.5
+    """
+    try:
+        flags = {known_key(key, KEYS): value for key, value in overrides.items() if value is not None}
+    except BadValue as error:
+        raise LrschedError(f"load(): {error}") from None
+    if isinstance(source, Mapping) and call is None:
+        document = from_mapping("the mapping", "json", source)
+    else:
+        document = document_for(None if source is None else Path(str(source)), call)
+    return resolve(document, Request(flags, framework, deepspeed)).schedule
+
+
+def document_for(path: Path | None, call: str | None) -> Document:
+    if path and call is not None:
+        raise LrschedError(f"both {path} and --call give a schedule. Pass one of them.")
+    if call is not None:
+        return from_call(call)
+    if path and (path / "training_args.bin").is_file():
+        path /= "training_args.bin"
+    return read_file(path) if path else Document("flags", "yaml")
+
+
+def resolve(document: Document, request: Request) -> Source:
+    if request.framework is None and (is_spec(document) or not (document.values or document.text or document.call)):
+        return read_spec(document, request)
+    # Imported late: a spec needs none of the frameworks.
+    from lrsched_cli.sources.reading import read_framework, read_script
+
+    source = read_script(document, request) if document.syntax == "shell" and document.text else None
+    source = source or read_framework(document, request)
+    if source:
+        return source
+    keys = document.values.keys()
+    if document.syntax in ("yaml", "json", "toml") and 2 * len(keys & {*KEYS, *ALIASES}) + 4 > len(keys):
+        return read_spec(document, request)
+    hints = [f"{key} = {brief(document.values[key])}" for key in keys if re.search("lr|learning|sched|warm", key)]
+    found = f"a call of {document.call!r}" if document.syntax == "call" else "an unknown kind of config"
+    raise Unsupported(document.name, f"found {found}" + (f" with {', '.join(hints[:4])}" if hints else ""))
+
+
+def revised(source: Source, flags: Mapping[str, Any], keys: Mapping[str, Any] | None = None) -> Source:
+    """The same source with other flags, or as if its file had other keys."""
+    document = source.document.with_values(keys or {})
+    request = source.request.with_flags(flags)
+    if source.framework and not request.framework and keys:
+        request = request._replace(framework=f"{source.framework}@{source.version}")
+    return resolve(replace(document, text="") if document.syntax == "shell" else document, request)
