@@ -1,0 +1,1 @@
+"""Logs and checkpoints: a file in, plain records out."""

@@ -1,0 +1,72 @@
+"""How far printing may have moved a log's numbers, judged from the numbers themselves."""
+
+from collections.abc import Sequence
+from decimal import Decimal
+from typing import Any
+
+import numpy as np
+
+from lrsched_cli.evidence.records import Array
+
+_SAMPLE = 1000
+_FEW_VALUES = 8
+_FLOAT32_STEP = 2.0**-23
+
+
+def digits_of(text: str) -> tuple[int, int]:
+    """A number's significant digits and decimal places, as written."""
+    _, digits, exponent = Decimal(text).as_tuple()
+    return len(digits), -int(exponent)
+
+
+def half_step(values: Array, digits: int | Array) -> Array:
+    """Half a unit in the last of so many significant digits; 0 for a zero."""
+    with np.errstate(divide="ignore"):
+        steps: Array = 0.5 * 10.0 ** (np.floor(np.log10(np.abs(values)) + 1e-12) - digits + 1)
+    return steps
+
+
+def written_forms(values: Array, cells: Sequence[Any] | Array) -> list[str]:
+    """An even sample of the cells as text, with the largest and the smallest."""
+    magnitudes = np.where(values == 0, np.inf, np.abs(values))
+    rows: set[Any] = {
+        *np.linspace(0, len(values) - 1, min(len(values), _SAMPLE)).astype(int),
+        values.argmax(),
+        magnitudes.argmin(),
+    }
+    return [cells[row].strip() if isinstance(cells[row], str) else repr(float(values[row])) for row in rows]
+
+
+def precision_of(values: Array, cells: Sequence[Any] | Array) -> tuple[Array, bool]:
+    """The bound for each rate, and whether the rates passed through float32.
+
+    A log prints either so many significant digits or so many decimals, and may drop trailing zeros.
+    The longest numbers give both counts, and the looser of the two bounds covers either habit.
+    """
+    texts = written_forms(values, cells)
+    # A spreadsheet writes small numbers as 1.50E-05, each with digits of its own, among longer plain ones.
+    is_mixed = any("E" in text for text in texts)
+    written = [digits_of(text) for text in texts if "E" not in text] or [(17, 300)]
+    digits, decimals = (max(counts) for counts in zip(*written, strict=True))
+    if len(set(texts)) < _FEW_VALUES:
+        # 0.001 in a constant run is a round number, not a rounded one, unless zeros pad it to a fixed width.
+        is_padded = any(text.endswith("0") and digits_of(text)[1] > 1 for text in texts if "e" not in text.lower())
+        if not is_padded and decimals < 4:
+            decimals = 300
+        if not all("e" in text and "." in text for text in texts):
+            digits = max(digits, 3)
+    bound = np.maximum(half_step(values, digits), 0.5 * 10.0 ** -min(decimals, 300))
+    if is_mixed:
+        own = np.array(
+            [
+                len(cell.partition("E")[0].strip(" +-").replace(".", "")) if "E" in cell else 0
+                for cell in map(str, cells)
+            ]
+        )
+        bound = np.where(own > 0, half_step(values, np.maximum(own, 3)), bound)
+        digits = min(digits, own.max())
+    with np.errstate(over="ignore"):
+        is_float32 = bool(values.any() and np.allclose(values.astype(np.float32), values, rtol=1e-13, atol=0))
+    # Up to nine digits may be a float32 printed in its shortest form.
+    relative = _FLOAT32_STEP if is_float32 or digits <= 9 else 1e-12
+    return bound * (1 + 1e-9) + relative * np.abs(values), is_float32
