@@ -1,0 +1,1 @@
+"""Questions about schedules: pure functions with frozen results."""

@@ -1,0 +1,138 @@
+"""Did a run get the rates that it was meant to, and if not, why?"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from lrsched_cli.analysis.case import Case, Evidence, slack
+from lrsched_cli.analysis.conventions import Convention, Logged, conventions, rows_of, skips_at, without_last_row
+from lrsched_cli.analysis.diagnosis import Verdict, diagnose, not_ruled_out
+from lrsched_cli.analysis.drift import find_drift, usable_counter
+from lrsched_cli.core.schedule import Schedule
+from lrsched_cli.errors import LrschedError
+from lrsched_cli.evidence.records import Log, Series
+
+
+@dataclass(frozen=True)
+class Audit:
+    verdict: Verdict
+    log: Log
+    series: Series
+    convention: Convention
+    evidence: Evidence
+    not_checked: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
+
+
+def audit(schedule: Schedule, log: Log, logged: Logged | None = None) -> Audit:
+    if log.unit == "epochs":
+        return _audit_epochs(schedule, log)
+    log = _by_update(schedule, log)
+    shorter = without_last_row(log)
+    found = _healthy(schedule, log, logged) or (shorter and _healthy(schedule, shorter, logged))
+    found = found or _faulty(schedule, shorter or log, logged)
+    verdict, notes = found.verdict, [*log.notes, *_logging_note(schedule, found, logged)]
+    not_checked = not_ruled_out(schedule, found.evidence) if verdict.ok else []
+    if verdict.ok and len(allowed := conventions(log, logged)) > 1 and "off_by_one" not in not_checked:
+        other = next(convention for convention in allowed if convention != found.convention)
+        direction = "early" if other.offset < found.convention.offset else "late"
+        notes.append(f"Not checked: if {other}, these numbers are a run one update {direction}.")
+    if log.counting == "plain" and found.convention.offset - (found.convention.holds == "next"):
+        verdict = replace(verdict, facts={**verdict.facts, "step_base": 1})
+    counter = usable_counter(log.counters)
+    drift = find_drift(schedule.batches, *counter) if counter else None
+    # On an examples clock, another batch is itself the reason for other rates.
+    if drift and (verdict.ok or verdict.cause == "unexplained" or schedule.segments[-1].unit == "examples"):
+        notes += [] if verdict.ok else [f"The rates also leave the schedule, from update {verdict.first_bad_update:,}."]
+        verdict = Verdict("batch_drift", drift, first_bad_update=drift["at_update"])
+    elif drift:
+        notes.append(f"The batch also changes, by {drift['factor']:g} times from update {drift['at_update']:,}.")
+    if verdict.ok and not counter:
+        not_checked.append("batch_drift")
+    return replace(found, verdict=verdict, not_checked=tuple(not_checked), notes=tuple(notes))
+
+
+def _reading(schedule: Schedule, log: Log, series: Series, convention: Convention) -> Audit:
+    rows = rows_of(series, convention)
+    if not len(rows.steps):
+        raise LrschedError(f"{log.name}: holds no rate of any update yet. Try again when the run has logged one.")
+    tolerance = rows.precision + slack(schedule.peak, float32=series.float32 or schedule.float32)
+    skipped = skips_at(log, rows.steps - convention.offset)
+    evidence = Evidence(
+        rows.steps, rows.rates, tolerance, convention.holds, log.total, None, _epoch_lengths(log), skipped
+    )
+    return Audit(Verdict("ok"), log, series, convention, evidence)
+
+
+def _epoch_lengths(log: Log) -> np.ndarray[tuple[int], np.dtype[np.int64]] | None:
+    """The updates per epoch that the log's last epoch number allows."""
+    epochs = log.counters.get("epochs")
+    if epochs is None or epochs.values[-1] < 1:
+        return None
+    step, epoch = int(epochs.steps[-1]), float(epochs.values[-1])
+    return np.arange(max(2, int(step / (epoch + 1))), min(int(step / max(epoch - 1, 0.5)), 10**6) + 2)
+
+
+def _is_healthy(schedule: Schedule, reading: Audit) -> bool:
+    return bool(Case(schedule, reading.evidence).good.all())
+
+
+def _healthy(schedule: Schedule, log: Log, logged: Logged | None) -> Audit | None:
+    """One parameter group that follows the schedule is enough: the others have rates of their own."""
+    readings = (_reading(schedule, log, series, each) for series in log.groups for each in conventions(log, logged))
+    return next((reading for reading in readings if _is_healthy(schedule, reading)), None)
+
+
+def _faulty(schedule: Schedule, log: Log, logged: Logged | None) -> Audit:
+    highest = max(log.groups, key=lambda series: series.rates.max())
+    groups = [log.groups[0], *([highest] if highest is not log.groups[0] else [])]
+    readings = [_reading(schedule, log, series, each) for series in groups for each in conventions(log, logged)]
+    judged = [replace(reading, verdict=diagnose(schedule, reading.evidence)) for reading in readings]
+    return min(judged, key=lambda reading: (reading.verdict.cost, -(reading.verdict.first_bad_update or 0) // 4))
+
+
+def _logging_note(schedule: Schedule, found: Audit, logged: Logged | None) -> list[str]:
+    if found.verdict.ok or found.log.counting != "plain":
+        return []
+    other: Logged = "next" if logged != "next" else "applied"
+    if not _healthy(schedule, found.log, other):
+        return []
+    when = "after" if other == "next" else "before"
+    return [f"If the loop logs the rate {when} scheduler.step(), the run is healthy: say so with --logged {other}."]
+
+
+def _by_update(schedule: Schedule, log: Log) -> Log:
+    """DeepSpeed indexes its TensorBoard scalars by samples."""
+    if log.unit != "examples":
+        return log
+    if schedule.batches.first.global_batch is None:
+        raise LrschedError(f"{log.name}: its rates are indexed by samples. Pass --batch-size, -K and --workers.")
+    updates = [schedule.batches.updates_at(series.steps.astype(np.float64)) for series in log.groups]
+    if any((each % 1).any() for each in updates):
+        raise LrschedError(
+            f"{log.name}: its sample counts are not whole batches. Check --batch-size, -K and --workers."
+        )
+    groups = tuple(
+        series._replace(steps=each.astype(np.int64)) for series, each in zip(log.groups, updates, strict=True)
+    )
+    return replace(log, groups=groups, counters={})
+
+
+def _audit_epochs(schedule: Schedule, log: Log) -> Audit:
+    """A row for each epoch can confirm a schedule. It cannot convict one: the row may be a mean, or lag."""
+    length = schedule.batches.updates_per_epoch
+    series = log.groups[0]
+    if length:
+        by_update = series._replace(steps=(series.steps - min(int(series.steps[0]), 1)) * length)
+        for offset, which in ((0, "first"), (length - 1, "last"), (length, "next")):
+            reading = _reading(schedule, log, by_update, Convention(offset, "applied", f"each epoch's {which} rate"))
+            if _is_healthy(schedule, reading):
+                return replace(reading, not_checked=(*not_ruled_out(schedule, reading.evidence), "batch_drift"))
+    raise LrschedError(epoch_obstacle(log) + ("" if length else " --dataset-size lets audit place the rows."))
+
+
+def epoch_obstacle(log: Log) -> str:
+    return (
+        f"{log.name}: its rows count epochs, not updates, and each may hold an epoch's first, last or mean rate. "
+        f"If the scheduler steps once an epoch, pass --step-key {log.step_key} and count lengths in epochs."
+    )

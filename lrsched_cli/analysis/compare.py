@@ -1,0 +1,139 @@
+"""How schedules differ, by update and by example."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from lrsched_cli.analysis.sums import totals
+from lrsched_cli.core.difference import apart, first_difference, shared_landmarks
+from lrsched_cli.core.sampling import first_where, landmarks, largest
+from lrsched_cli.core.schedule import Schedule
+from lrsched_cli.core.segments import Floats, Ints
+
+
+class Gap(NamedTuple):
+    """The two rates at one update or example count."""
+
+    at: int
+    first_lr: float
+    other_lr: float
+
+
+@dataclass(frozen=True)
+class View:
+    """One schedule against the first, over the stretch that both cover."""
+
+    lengths: tuple[int, int]
+    same_length: bool
+    first: Gap | None = None
+    largest: Gap | None = None
+
+    @property
+    def same(self) -> bool:
+        return self.same_length and self.first is None
+
+
+@dataclass(frozen=True)
+class Entry:
+    name: str
+    schedule: Schedule
+    area: float
+    early_area: float
+    weight_retained: float | None
+    by_update: View | None = None  # None for the first schedule
+    by_example: View | None = None  # None also where a global batch is unknown
+    shift: int | None = None  # its update t gets the first's lr(t + shift)
+
+    @property
+    def timescale(self) -> float | None:
+        """AdamW's timescale at the peak, 1 / (rate x decay), in updates."""
+        decay = self.schedule.weight_decay
+        return 1 / self.schedule.peak / decay if decay else None
+
+    @property
+    def timescale_examples(self) -> float | None:
+        batch = self.schedule.batches.stage_at(self.schedule.warmup).global_batch
+        return self.timescale * batch if self.timescale and batch else None
+
+
+@dataclass(frozen=True)
+class Comparison:
+    entries: tuple[Entry, ...]
+    window: int  # the updates over which the early area is summed
+
+    @property
+    def same_by_update(self) -> bool:
+        return all(entry.by_update and entry.by_update.same for entry in self.entries[1:])
+
+    @property
+    def same_by_example(self) -> bool | None:
+        views = [entry.by_example for entry in self.entries[1:]]
+        return all(view.same for view in views if view) and (None if None in views else True)
+
+
+def compare(named: Sequence[tuple[str, Schedule]], window: int | None = None) -> Comparison:
+    """The early window defaults to the longest warmup, or without any to a tenth of the shortest run."""
+    shortest = min(schedule.total for _, schedule in named)
+    window = min(shortest, window or max(schedule.warmup for _, schedule in named) or max(1, shortest // 10))
+    base, entries = named[0][1], []
+    for position, (name, schedule) in enumerate(named):
+        area, retained = totals(schedule)
+        views = (by_update(base, schedule), by_example(base, schedule), _shift(base, schedule)) if position else ()
+        entries.append(Entry(name, schedule, area, totals(schedule, window).area, retained, *views))
+    return Comparison(tuple(entries), window)
+
+
+def by_update(a: Schedule, b: Schedule) -> View:
+    lengths, first = (a.total, b.total), first_difference(a, b)
+    if first is None:
+        return View(lengths, a.total == b.total)
+    widest = largest(lambda t: np.abs(a.lr(t) - b.lr(t)), shared_landmarks(a, b))
+    return View(lengths, a.total == b.total, *(Gap(t, a.lr(t), b.lr(t)) for t in (first, widest)))
+
+
+def by_example(a: Schedule, b: Schedule) -> View | None:
+    """Rates are compared where the larger batch starts an update, with the other curve read at the same count."""
+    if not (a.batches.first.global_batch and b.batches.first.global_batch):
+        return None
+    lengths = int(a.batches.consumed(a.total)), int(b.batches.consumed(b.total))
+    # A run cannot stop in the middle of an update, so less than one batch is no difference in length.
+    last_batch = max(each.batches.stage_at(each.total - 1).examples or 1 for each in (a, b))
+    same_length = abs(lengths[0] - lengths[1]) < last_batch
+    gaps = [
+        gap for pair in ((a, b), (b, a)) for gap in _gaps_at_own_updates(*pair, min(lengths), swap=pair[0] is not a)
+    ]
+    if not gaps:
+        return View(lengths, same_length)
+    return View(lengths, same_length, min(gaps), max(gaps, key=lambda gap: abs(gap.first_lr - gap.other_lr)))
+
+
+def _gaps_at_own_updates(own: Schedule, other: Schedule, limit: int, *, swap: bool) -> list[Gap]:
+    """The first and the largest difference, among the updates where `own` has the larger batch."""
+
+    def rates(updates: Ints) -> tuple[Floats, Floats]:
+        examples, ours = own.batches.progress(updates), own.lr(updates)
+        matching = other.batches.updates_at(examples)
+        is_larger = other.batches.updates_at(own.batches.progress(updates + 1)) - matching > 1 - 1e-6
+        return ours, np.where(is_larger & (examples < limit), other.lr(matching), ours)
+
+    theirs = own.batches.updates_at(other.batches.progress(landmarks(other)))
+    updates = np.sort(
+        np.concatenate([landmarks(own, 0, own.total - 1), np.minimum(np.ceil(theirs), own.total - 1).astype(np.int64)])
+    )
+    first = first_where(lambda t: apart(*rates(t), own.peak), updates)
+    if first is None:
+        return []
+    found = np.array([first, largest(lambda t: np.abs(np.subtract(*rates(t))), updates)])
+    pairs = rates(found)[:: -1 if swap else 1]
+    return [Gap(int(own.batches.consumed(int(t))), float(x), float(y)) for t, x, y in zip(found, *pairs, strict=True)]
+
+
+def _shift(a: Schedule, b: Schedule) -> int | None:
+    updates = shared_landmarks(a, b)[1:]
+    if len(updates) > 1 and first_difference(a, b) is not None:
+        for shift in (1, -1):
+            if not apart(b.lr(updates), a.lr(updates + shift), a.peak).any():
+                return shift
+    return None

@@ -1,0 +1,78 @@
+"""A schedule with one value changed, whichever source it came from."""
+
+from dataclasses import replace
+
+from lrsched_cli.core.schedule import Schedule
+from lrsched_cli.core.segments import SPANS, Segment, in_force, rise
+
+
+def with_peak(schedule: Schedule, peak: float) -> Schedule:
+    """Another peak over the same floor."""
+    return replace(_swapped(schedule, schedule.peak, peak, ("warmup", "stable", "decay")), peak=peak)
+
+
+def with_floor(schedule: Schedule, floor: float) -> Schedule:
+    return replace(_swapped(schedule, schedule.floor, floor, ("decay", "floor")), floor=floor)
+
+
+def scaled(schedule: Schedule, peak: float) -> Schedule:
+    """Another peak, with every other rate in proportion."""
+    factor = peak / schedule.peak
+    segments = tuple(segment.scaled(factor) for segment in schedule.segments)
+    return replace(schedule, segments=segments, peak=peak, floor=schedule.floor * factor)
+
+
+def _swapped(schedule: Schedule, old: float, new: float, phases: tuple[str, ...]) -> Schedule:
+    def swap(segment: Segment) -> Segment:
+        return replace(segment, **{end: new for end in ("first", "last") if getattr(segment, end) == old})  # type: ignore[arg-type]
+
+    return replace(schedule, segments=tuple(swap(s) if s.phase in phases else s for s in schedule.segments))
+
+
+def with_warmup(schedule: Schedule, warmup: int) -> Schedule:
+    """Whatever starts where the warmup ends moves with it."""
+    unit = schedule.segments[0].unit
+    old, new = schedule.warmup_end, schedule.position(unit, warmup)
+    tick, delta = max(1, schedule.position(unit, 1)), new - old
+
+    def moved(segment: Segment) -> Segment:
+        if segment.phase == "warmup":
+            return replace(segment, length=max(segment.length + delta, 1e-9))
+        # Frameworks put their boundaries up to one update to either side of W.
+        start = segment.start + delta if abs(segment.start - old) <= tick else segment.start
+        segment = replace(segment, start=max(start, new))
+        if abs(segment.origin - old) > tick:
+            return segment
+        origin, length = segment.origin + delta, segment.length
+        if segment.shape in SPANS:
+            length = max(length - delta, tick)
+        elif segment.shape == "inverse_sqrt" and segment.origin == length:
+            origin = length = max(new, tick)
+        return replace(segment, origin=origin, length=length)
+
+    ramp = [] if old else [replace(rise(new, 0.0, schedule.peak), unit=unit)]
+    return replace(schedule, segments=in_force([*ramp, *map(moved, schedule.segments)]), warmup_end=new)
+
+
+def with_total(schedule: Schedule, total: int, *, slide: bool = False) -> Schedule:
+    """The last decay ends as much later as the run does. It grows, or with `slide` it starts later too."""
+    span = schedule.last_span
+    if span is None:
+        return replace(schedule, total=total)
+    delta = schedule.position(span.unit, total) - schedule.position(span.unit, schedule.total)
+    index = schedule.segments.index(span)
+    if slide:
+        changed = replace(span.delayed(delta), start=max(span.start + delta, schedule.warmup_end))
+    else:
+        changed = replace(span, length=max(span.length + delta, 1e-9))
+    later = [replace(s, start=max(s.start + delta, changed.start)) for s in schedule.segments[index + 1 :]]
+    return replace(schedule, segments=in_force([*schedule.segments[:index], changed, *later]), total=total)
+
+
+def past_the_end(schedule: Schedule) -> list[Schedule]:
+    """The schedule, and for a cosine also the one that climbs again past its end, as most schedulers' do."""
+    span = schedule.last_span
+    if span is None or span.shape != "cosine" or span.cycles:
+        return [schedule]
+    kept = schedule.segments[: schedule.segments.index(span) + 1]
+    return [schedule, replace(schedule, segments=kept, holds_end=False)]

@@ -1,0 +1,128 @@
+"""Least-squares fits of the core's own curves to a log's rates."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from lrsched_cli.core.segments import SPANS, Floats, Ints, Segment, fall, rise
+
+Values = dict[str, float]
+RATES = ("first", "peak", "floor")
+LENGTHS = ("warmup", "start", "end")
+
+
+class Rows(NamedTuple):
+    updates: Floats
+    rates: Floats
+    tolerance: Floats
+
+    def take(self, which: slice | Ints) -> "Rows":
+        return Rows(*(column[which] for column in self))
+
+
+@dataclass(frozen=True)
+class Model:
+    """A curve's shapes and values. Without a value for `start`, the decay starts where the warmup ends."""
+
+    warmup_shape: str | None
+    decay: str
+    values: Mapping[str, float]
+    free: tuple[str, ...]
+
+    def with_values(self, values: Mapping[str, float], *, fixed: bool = False) -> "Model":
+        free = tuple(name for name in self.free if not (fixed and name in values))
+        return replace(self, values={**self.values, **values}, free=free)
+
+    def rates(self, updates: Floats) -> Floats:
+        values = self.values
+        peak, floor, warmup = values["peak"], values.get("floor", 0.0), values.get("warmup", 0.0)
+        start = values.get("start", warmup)
+        rates = np.full(len(updates), peak)
+        decaying = slice(int(updates.searchsorted(start)), None)
+        if self.decay in SPANS:
+            end = max(values["end"], start + 1e-9)
+            curve = fall(start, end, peak, floor, self.decay, parameter=max(values.get("power", 1.0), 1e-3))
+            rates[decaying] = curve.rates(np.minimum(updates[decaying], end))
+        elif self.decay != "constant":
+            origin = start if self.decay == "exponential" else max(start, 1.0)
+            length = max(values.get("half_life", origin), 1e-9)
+            rates[decaying] = Segment(0, "decay", self.decay, peak, floor, origin, length, 0.5).rates(updates[decaying])
+        if self.warmup_shape:
+            rising = slice(int(updates.searchsorted(warmup)))
+            rates[rising] = rise(max(warmup, 1e-9), values["first"], peak, self.warmup_shape).rates(updates[rising])
+        return rates
+
+    def misses(self, rows: Rows) -> Floats:
+        """Each row's error, in tolerances."""
+        return (self.rates(rows.updates) - rows.rates) / rows.tolerance
+
+    def worst(self, rows: Rows) -> float:
+        return float(np.nan_to_num(np.abs(self.misses(rows)), nan=math.inf).max())
+
+    def fits(self, rows: Rows) -> bool:
+        return self.worst(rows) <= 1
+
+    def slopes(self, rows: Rows) -> tuple[Floats, Floats]:
+        """How the misses change with each free value, and the scale in which that value is measured."""
+        scales = np.array(
+            [abs(self.values["peak"]) if name in RATES else abs(self.values[name]) + 1 for name in self.free]
+        )
+        here = self.misses(rows)
+        moved = [
+            self.with_values({name: self.values[name] + 1e-8 * scale})
+            for name, scale in zip(self.free, scales, strict=True)
+        ]
+        return np.nan_to_num(np.stack([(model.misses(rows) - here) * 1e8 for model in moved], axis=1)), scales
+
+    def uncertainty(self, rows: Rows) -> Values:
+        """For each free value, how far it could move, with the others making up for it, before the rows object."""
+        if not self.free:
+            return {}
+        slopes, scales = self.slopes(rows)
+        widths = {}
+        for index, name in enumerate(self.free):
+            own, others = slopes[:, index], np.delete(slopes, index, axis=1)
+            left = float(np.linalg.norm(own - others @ np.linalg.lstsq(others, own, rcond=1e-7)[0]))
+            # What is left of a value that others can stand in for is only the noise of the differences.
+            widths[name] = 3 * scales[index] / left if left > 3e-6 * np.linalg.norm(own) else math.inf
+        return widths
+
+
+def solved(model: Model, rows: Rows) -> Model:
+    """The model at its best values."""
+    with np.errstate(all="ignore"):
+        weights = np.ones(len(rows.updates))
+        model = _descend(model, rows, weights, 40)
+        # Rounding errors are bounded, not bell-shaped, so a near miss is leaned toward its worst rows (Lawson).
+        for _ in range(25):
+            if not model.free or not 1 < model.worst(rows) < 2.5:
+                break
+            weights *= np.sqrt(np.abs(model.misses(rows)) + 0.05)
+            weights /= weights.max()
+            model = _descend(model, rows, weights, 1)
+    return model
+
+
+def _descend(model: Model, rows: Rows, weights: Floats, rounds: int) -> Model:
+    """Gauss-Newton, with steps shortened until they help."""
+    misses = model.misses(rows) * weights
+    for _ in range(rounds if model.free else 0):
+        loss = float(misses @ misses)
+        if not 1e-6 < loss < math.inf:
+            break
+        slopes, scales = model.slopes(rows)
+        step = np.linalg.lstsq(slopes * weights[:, None], -misses, rcond=1e-7)[0] * scales
+        for share in (1, 0.4, 0.1, 0.02, 0.002):
+            trial = model.with_values(
+                {name: model.values[name] + share * float(move) for name, move in zip(model.free, step, strict=True)}
+            )
+            trial_misses = trial.misses(rows) * weights
+            if trial_misses @ trial_misses < loss:
+                model, misses = trial, trial_misses
+                break
+        if misses @ misses > loss * (1 - 1e-3):
+            break
+    return model

@@ -1,0 +1,106 @@
+"""Try the smooth curves on a log, from first guesses read off its outline, and settle their values."""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from lrsched_cli.analysis.fit_models import LENGTHS, Model, Rows, Values, solved
+from lrsched_cli.analysis.rounding import round_numbers
+from lrsched_cli.core.plan import WARMUP_SHAPES
+from lrsched_cli.core.sampling import distinct, grid
+from lrsched_cli.core.segments import SPANS
+
+_DECAYS = ("linear", "cosine", "one_minus_sqrt", "inverse_sqrt", "exponential", "polynomial")
+
+
+class Outline(NamedTuple):
+    """Row numbers: the first and last at the highest rate, and the first of a flat tail."""
+
+    top: int
+    last_top: int
+    tail: int
+
+
+def outline(rows: Rows) -> Outline:
+    at_top = np.flatnonzero(rows.rates >= rows.rates.max() - rows.tolerance / 2)
+    moving = np.flatnonzero(rows.rates != rows.rates[-1])
+    return Outline(int(at_top[0]), int(at_top[-1]), int(moving[-1]) + 1 if len(moving) else 0)
+
+
+def thinned(rows: Rows) -> Rows:
+    """A few hundred rows that cover each part of the outline."""
+    edges = [0, *outline(rows), len(rows.updates) - 1]
+    parts = [grid(low, high, 150) for low, high in zip(edges, edges[1:], strict=False)]
+    near = np.clip(np.add.outer(edges, np.arange(-3, 4)), 0, edges[-1])
+    return rows.take(distinct(np.concatenate([*parts, near.ravel()])))
+
+
+def warmups(rows: Rows) -> Iterator[tuple[str | None, Values, tuple[str, ...]]]:
+    """The shapes that the rows before the top allow, the simplest first, with first guesses and the free values."""
+    top = outline(rows).top
+    if not top:
+        yield None, {}, ()
+        return
+    for shape, frees_first in [("linear", False), *((shape, True) for shape in WARMUP_SHAPES), ("cosine", False)]:
+        values = {"first": float(rows.rates[0]) * frees_first, "warmup": float(rows.updates[top]) - 0.25}
+        free = ("warmup", "first")[: 1 + frees_first]
+        if top >= len(free) + (shape != "linear"):
+            ramp = Model(shape, "constant", {**values, "peak": float(rows.rates.max())}, (*free, "peak"))
+            ramp = solved(ramp.with_values({"warmup": float(rows.updates[top])}), rows.take(slice(top)))
+            if ramp.fits(rows.take(slice(top))):
+                yield shape, values, free
+
+
+def candidates(rows: Rows, shape: str | None, ramp: Values, ramp_free: tuple[str, ...]) -> Iterator[list[Model]]:
+    """Groups of equally simple models, the simplest group first."""
+    _, last_top, tail = outline(rows)
+    last, peak = float(rows.updates[-1]), float(rows.rates.max())
+    base, free = {**ramp, "peak": peak}, (*ramp_free, "peak")
+    yield [Model(shape, "constant", base, free)]
+    if last_top == len(rows.updates) - 1:
+        return
+    has_tail = tail < len(rows.updates) - 1
+    start, lowest = float(rows.updates[last_top]), float(rows.rates[-1])
+    middle = (last_top + tail + 1) // 2
+    drop = max(-math.log2(max(rows.rates[middle] / peak, 1e-300)), 1e-9)
+    for has_plateau in (False, True) if shape else (True,):
+        for decays in (_DECAYS[:-1], _DECAYS[-1:]):
+            group = []
+            for decay in decays:
+                values = {"start": start - 0.25 * (not last_top)} if has_plateau else {}
+                if decay in SPANS:
+                    end = float(rows.updates[tail]) if has_tail else last + max(0.5, (last - start) * 0.02)
+                    values |= {"floor": lowest, "end": end} | ({"power": 2.0} if decay == "polynomial" else {})
+                else:
+                    values |= {"half_life": (rows.updates[middle] - start) / drop} if decay == "exponential" else {}
+                    values |= {"floor": lowest} if has_tail else {}
+                model = Model(shape, decay, base | values, (*free, *values))
+                group.append(model)
+                if decay in ("cosine", "polynomial") and not has_tail and lowest > 0.3 * peak:
+                    # The log may stop early in a long decay.
+                    reach = (
+                        math.acos(2 * lowest / peak - 1) / math.pi
+                        if decay == "cosine"
+                        else 1 - math.sqrt(lowest / peak)
+                    )
+                    group.append(model.with_values({"floor": 0.0, "end": start + (last - start) / max(reach, 1e-6)}))
+            yield group
+
+
+def settled(model: Model, rows: Rows, names: tuple[str, ...]) -> Model:
+    """Fix each named value in turn at the roundest number with which the model still fits."""
+    for name in names:
+        width = model.uncertainty(rows).get(name, math.inf)
+        if not math.isfinite(width):
+            continue
+        value = model.values[name]
+        low, high = value - width, value + width
+        whole = list(round_numbers(low - 0.01, high + 0.01, whole=True)) if name in LENGTHS else []
+        for number in [*whole, *round_numbers(low, high)][:8]:
+            trial = solved(model.with_values({name: number}, fixed=True), rows)
+            if trial.fits(rows):
+                model = trial
+                break
+    return model

@@ -1,0 +1,25 @@
+"""The `lrsched` command. Each subcommand is the function `command` of one module here."""
+
+import gc
+import os
+import signal
+import sys
+
+
+def main() -> None:
+    # Nothing here gains from BLAS threads, or lives long enough to need the cycle collector. Both cost start-up time.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    gc.disable()
+    if hasattr(signal, "SIGPIPE"):
+        signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # end quietly under `| head`
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # unwind, so that drafts are removed
+    for stream in (sys.stdout, sys.stderr):
+        stream.reconfigure(errors="replace")  # type: ignore[union-attr]
+    try:
+        from lrsched_cli.cli.app import run
+
+        sys.exit(run(sys.argv[1:]))
+    except KeyboardInterrupt:
+        sys.exit(130)
+    finally:
+        gc.freeze()  # spares the collection at exit

@@ -1,0 +1,64 @@
+"""Assemble the commands, and turn errors into a message and an exit code."""
+
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+from typing import Annotated
+
+import typer
+
+from lrsched_cli.errors import LrschedError
+
+COMMANDS = {
+    "Before the run": ("show", "table", "export", "plot", "simulate", "init"),
+    "On a resume or a change of plan": ("check-resume", "compare", "rescale"),
+    "During or after the run": ("audit", "fit"),
+}
+
+
+def _print_version(is_asked: bool) -> None:
+    if is_asked:
+        from importlib.metadata import version
+
+        print(f"lrsched {version('lrsched-cli')}")
+        raise typer.Exit
+
+
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    """Show the exact rate of every update, verify resumes, and say why a run went wrong.
+
+    Exit codes: 0 done or verified, 1 a fault was found, 2 unusable input.
+
+    Example: lrsched plot config.yaml
+    """
+
+
+def build(only: str | None = None) -> typer.Typer:
+    """The application. Building just the command that is about to run keeps start-up short."""
+    names = [(panel, name) for panel, names in COMMANDS.items() for name in names]
+    chosen = [(panel, name) for panel, name in names if name == only] or names
+    settings = {"help_option_names": ["--help", "-h"]}
+    app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, context_settings=settings, callback=_root)
+    for panel, name in chosen:
+        app.command(name, rich_help_panel=panel)(import_module(f"{__package__}.{name.replace('-', '_')}").command)
+    return app
+
+
+def run(arguments: Sequence[str]) -> int:
+    try:
+        try:
+            build(next(iter(arguments), None))(args=arguments, prog_name="lrsched")
+        finally:
+            sys.stdout.flush()
+    except SystemExit as ended:
+        return int(ended.code or 0)
+    except (LrschedError, OSError) as error:
+        from lrsched_cli.render.terminal import complain
+
+        complain(str(error))
+        return 2
+    return 0

@@ -1,0 +1,35 @@
+"""The schedule that a log or a checkpoint carries with it."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from lrsched_cli.cli.choosing import choose, is_named
+from lrsched_cli.cli.options import Given
+from lrsched_cli.sources.document import from_mapping, read_file
+from lrsched_cli.sources.loading import resolve
+from lrsched_cli.sources.source import Source
+
+OWN_CONFIG_NOTE = (
+    "This is the run's own config. A plan changed since then was not checked; pass the new config for that."
+)
+
+
+def choose_for_evidence(
+    given: Given, config: Path | None, name: str, carried: Path | Mapping[str, Any] | None, total: int | None
+) -> tuple[Source, list[str]]:
+    """The named schedule, else the carried one, else a default file; and a note if it is the carried one."""
+    if carried is None or is_named(given, config):
+        return choose(given, config), []
+    document = (
+        read_file(carried) if isinstance(carried, Path) else from_mapping(f"{name} (its arguments)", "json", carried)
+    )
+    if not isinstance(carried, Path):
+        # A full dump of the arguments shows its release as a pickle does.
+        document = replace(document, syntax="pickle")
+    # Trainer's arguments lack T when the run is counted in epochs, and its state has it.
+    steps = document.get("max_steps")
+    if total and not (isinstance(steps, int) and steps > 0):
+        document = document.with_values({"max_steps": total})
+    return resolve(document, given.request), [OWN_CONFIG_NOTE]

@@ -1,0 +1,83 @@
+"""The report of `rescale`."""
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+from lrsched_cli.analysis.change_of_plan import Change
+from lrsched_cli.core.difference import headline
+from lrsched_cli.core.schedule import Schedule
+from lrsched_cli.render.numbers import count, rate
+from lrsched_cli.render.terminal import Page
+
+_RULES = {"linear": "in proportion to the batch, SGD's", "sqrt": "by the square root of the batch, Adam's"}
+
+
+def print_report(change: Change) -> None:
+    page, source = Page(), change.source
+    page.heading(f"{source.title}, " + (f"changed from update {count(change.at)}" if change.at else "planned anew"))
+    before, after = (_values(schedule, change.at) for schedule in (source.schedule, change.after))
+    page.table(["", "before", "after"], [[name, before.get(name, "unknown"), value] for name, value in after.items()])
+    page.line()
+    for sentence in _remarks(change):
+        page.say(sentence)
+    if source.framework and change.keys is None:
+        page.say(f"{source.framework} cannot express this plan. Train with the spec and lrsched_cli.Scheduler.")
+    elif source.framework:
+        page.line()
+        page.heading(f"In {source.name}" + ("" if change.keys else ", no key changes"))
+        for key, value in (change.keys or {}).items():
+            name = "--" + key.replace("_", "-") if source.framework == "megatron" else key
+            page.line(f"  remove {name}" if value is None else f"  set {name} to {json.dumps(value)}")
+
+
+def _values(schedule: Schedule, at: int) -> dict[str, str]:
+    batches, stage = schedule.batches, schedule.batches.stage_at(at)
+    values = {key: count(getattr(stage, key)) for key in ("batch_size", "accumulation", "workers", "global_batch")}
+    values = values if batches.known else {}
+    values |= {
+        "peak": rate(schedule.peak * stage.rate_scale, 7),
+        "warmup": count(schedule.warmup),
+        "total": count(schedule.total),
+    }
+    if batches.first.global_batch:
+        values["examples"] = count(int(batches.consumed(schedule.total)))
+    return values | ({f"lr({at})": rate(schedule.lr(at), 7)} if at else {})
+
+
+def _remarks(change: Change) -> Iterator[str]:
+    if change.at:
+        yield f"Updates before {count(change.at)} keep their rates and example counts exactly."
+    if (view := change.by_example) and view.largest:
+        gap = abs(view.largest.first_lr - view.largest.other_lr) / change.after.peak
+        reason = "rounding" if change.rounded else "counting the warmup from one update ahead"
+        yield f"By example, {reason} moves the rate by at most {100 * gap:.2g}% of the peak."
+    elif view:
+        yield "The rate at each example count is unchanged."
+    for key, exact, updates in change.rounded[:8]:
+        yield f"Rounded: {key} comes to {exact:,.10g} updates, rounded up to {count(updates)}."
+    if change.rule:
+        yield f"The rate is scaled {_RULES[change.rule]} rule of thumb. It is no guarantee."
+    if (accumulation := change.same_batch_accumulation) is not None:
+        if accumulation.denominator == 1:
+            yield f"With accumulation={accumulation} instead, the global batch would stay, and nothing else need change."
+        else:
+            yield f"No accumulation keeps the old global batch: it would have to be {accumulation}."
+    if change.edited_lr is not None:
+        now = change.source.schedule.lr(change.at)
+        jump = f"make the rate jump from {rate(now, 4)} to {rate(change.edited_lr, 4)}"
+        yield f"Simply editing the total would {jump if change.edited_lr != now else 'cause no jump'} at update {count(change.at)}."
+
+
+def as_data(change: Change) -> dict[str, Any]:
+    accumulation = change.same_batch_accumulation
+    return {
+        "at": change.at,
+        "before": headline(change.source.schedule),
+        "after": headline(change.after) | {"global_batch": change.after.batches.stage_at(change.at).global_batch},
+        "spec": dict(change.spec),
+        "rounded": [rounded._asdict() for rounded in change.rounded],
+        "same_batch_accumulation": int(accumulation) if accumulation and accumulation.denominator == 1 else None,
+        "lr_if_total_edited": change.edited_lr,
+        "framework_keys": change.keys,
+    }

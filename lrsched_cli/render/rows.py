@@ -1,0 +1,130 @@
+"""A schedule's rows, as a table, as JSON and as CSV, made in chunks."""
+
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from itertools import starmap
+from typing import Any, BinaryIO
+
+import numpy as np
+
+from lrsched_cli.core.sampling import corners, distinct, grid, jumps
+from lrsched_cli.core.schedule import Schedule
+from lrsched_cli.core.segments import Ints
+from lrsched_cli.render.terminal import Page, row_layout
+
+_CHUNK = 1 << 13
+_MAX_BOUNDARIES = 12
+
+
+def around_boundaries(schedule: Schedule) -> list[range]:
+    """The rows before, at and after each phase boundary, and the first few other corners and jumps."""
+    others = distinct(np.concatenate([corners(schedule), jumps(schedule, 0, schedule.total, 4096)[0]]))
+    edges = [*(first for first, _ in schedule.phases[:_MAX_BOUNDARIES]), *others[:_MAX_BOUNDARIES], schedule.total]
+    updates = distinct(np.add.outer(edges, [-1, 0, 1]))
+    return [range(update, update + 1) for update in updates.tolist() if 0 <= update <= schedule.total]
+
+
+def header(schedule: Schedule) -> list[str]:
+    batches = schedule.batches
+    tokens = [batches.label("tokens")] if batches.known and batches.sequence_length else []
+    return [
+        "update",
+        "lr",
+        batches.label("examples"),
+        "phase",
+        *tokens,
+        *(["epoch"] if batches.updates_per_epoch else []),
+    ]
+
+
+def _columns(schedule: Schedule, updates: Ints) -> list[Any]:
+    """In the order of `header`. The phase is an index into the schedule's phases; unknown examples are None."""
+    batches = schedule.batches
+    examples = batches.examples(updates) if batches.known else None
+    columns = [updates, schedule.lr(updates), examples, schedule.phase_index(updates)]
+    if examples is not None and batches.sequence_length:
+        columns.append(examples * batches.sequence_length)
+    return [*columns, batches.progress(updates, "epochs")] if batches.updates_per_epoch else columns
+
+
+def _chunks(ranges: Sequence[range]) -> Iterator[Ints]:
+    pending: list[Ints] = []
+    size = 0
+    for span in ranges:
+        for start in range(0, len(span), _CHUNK):
+            part = span[start : start + _CHUNK]
+            pending.append(np.arange(part.start, part.stop, part.step))
+            size += len(part)
+            if size >= _CHUNK:
+                yield np.concatenate(pending)
+                pending, size = [], 0
+    if pending:
+        yield np.concatenate(pending)
+
+
+def _rows(schedule: Schedule, updates: Ints) -> Iterator[tuple[Any, ...]]:
+    columns: list[Any] = [
+        [None] * len(updates) if column is None else column.tolist() for column in _columns(schedule, updates)
+    ]
+    columns[3] = [schedule.phases[index][1] for index in columns[3]]
+    return zip(*columns, strict=True)
+
+
+def write_csv(schedule: Schedule, ranges: Sequence[range], file: BinaryIO, advance: Callable[[int], None]) -> None:
+    """orjson prints whole arrays, and each float in the shortest form that reads back exactly."""
+    import orjson
+
+    phases = np.array([name.encode() for _, name in schedule.phases], dtype=object)
+    file.write(",".join(header(schedule)).encode() + b"\n")
+    for updates in _chunks(ranges):
+        columns = _columns(schedule, updates)
+        layout = b",".join(b"" if column is None else b"%b" for column in columns) + b"\n"
+        known = [(index, column) for index, column in enumerate(columns) if column is not None]
+        cells: list[Any] = [None] * (len(updates) * len(known))
+        for place, (index, column) in enumerate(known):
+            text = (
+                phases[column].tolist()
+                if index == 3
+                else orjson.dumps(column, option=orjson.OPT_SERIALIZE_NUMPY)[1:-1].split(b",")
+            )
+            cells[place :: len(known)] = text
+        file.write(layout * len(updates) % tuple(cells))
+        advance(len(updates))
+
+
+def write_json(schedule: Schedule, ranges: Sequence[range], file: BinaryIO) -> None:
+    import orjson
+
+    names = header(schedule)
+    file.write(b'{"rows":[')
+    for number, updates in enumerate(_chunks(ranges)):
+        rows = [dict(zip(names, row, strict=True)) for row in _rows(schedule, updates)]
+        if schedule.batches.per_worker:
+            rows = [{**row, "examples": None} for row in rows]
+        file.write(b"," * bool(number) + orjson.dumps(rows)[1:-1])
+    file.write(b"]}\n")
+
+
+def print_table(page: Page, schedule: Schedule, ranges: Sequence[range], *, mark_gaps: bool = False) -> None:
+    names = header(schedule)
+    sample = np.concatenate([span.start + span.step * grid(0, len(span) - 1, 200) for span in ranges])
+    # As many digits as the rates have, up to ten.
+    digits = max(
+        len(f"{rate:.9e}".partition("e")[0].lstrip("-").rstrip("0")) - 2 for rate in schedule.lr(sample).tolist()
+    )
+    digits = 9 if sum(map(len, ranges)) > len(sample) else max(digits, 1)
+    formats = {"lr": f"{{:.{digits}e}}", "phase": "{}", "epoch": "{:.4f}"}
+    shown = [(i, formats.get(name, "{:,}")) for i, name in enumerate(names) if i != 2 or schedule.batches.known]
+    examples = list(_rows(schedule, sample))
+    widths = [max(len(names[i]), *(len(form.format(row[i])) for row in examples)) for i, form in shown]
+    left = [place for place, (i, _) in enumerate(shown) if names[i] == "phase"]
+    page.line(row_layout(widths, left).format(*(names[i] for i, _ in shown)).rstrip(), "bold")
+    layout = "".join(
+        f"  {{{i}:{'<' if place in left else '>'}{width}{form[2:-1]}}}"
+        for place, ((i, form), width) in enumerate(zip(shown, widths, strict=True))
+    )
+    for updates in _chunks(ranges):
+        lines = list(map(str.rstrip, starmap(layout.format, _rows(schedule, updates))))
+        for gap in np.flatnonzero(np.diff(updates) > 1)[::-1] if mark_gaps else ():
+            lines.insert(gap + 1, f"  {'...':>{widths[0]}}")
+        sys.stdout.write("\n".join(lines) + "\n")
