@@ -5,7 +5,15 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from lrsched_cli.analysis.case import Case, Evidence, slack
-from lrsched_cli.analysis.conventions import Convention, Logged, conventions, rows_of, skips_at, without_last_row
+from lrsched_cli.analysis.conventions import (
+    Convention,
+    Logged,
+    conventions,
+    epoch_obstacle,
+    rows_of,
+    skips_at,
+    without_last_row,
+)
 from lrsched_cli.analysis.diagnosis import Verdict, diagnose, not_ruled_out
 from lrsched_cli.analysis.drift import find_drift, usable_counter
 from lrsched_cli.core.schedule import Schedule
@@ -129,10 +137,3 @@ def _audit_epochs(schedule: Schedule, log: Log) -> Audit:
             if _is_healthy(schedule, reading):
                 return replace(reading, not_checked=(*not_ruled_out(schedule, reading.evidence), "batch_drift"))
     raise LrschedError(epoch_obstacle(log) + ("" if length else " --dataset-size lets audit place the rows."))
-
-
-def epoch_obstacle(log: Log) -> str:
-    return (
-        f"{log.name}: its rows count epochs, not updates, and each may hold an epoch's first, last or mean rate. "
-        f"If the scheduler steps once an epoch, pass --step-key {log.step_key} and count lengths in epochs."
-    )

@@ -15,7 +15,7 @@ _WORDS = {
         "Step it only when the optimizer steps.",
     ),
     "per_worker": (
-        "The scheduler steps {factor} times for each update, once for each worker, as one that Accelerate prepared does.",
+        "The scheduler steps {factor} times for each update, once per worker, as it does under Accelerate.",
         "Multiply its warmup and total by {factor}, or set step_scheduler_with_optimizer=False.",
     ),
     "per_epoch": (
@@ -52,7 +52,7 @@ _WORDS = {
         "Give the scheduler the intended floor; in Trainer, that takes cosine_with_min_lr.",
     ),
     "skipped_updates": (
-        "The scheduler waited during {skipped:,} skipped updates while the step count went on, so it runs that far behind.",
+        "The scheduler waited during {skipped:,} skipped updates while the step went on, so it is that far behind.",
         "A few skips are usual with fp16 and do little harm; bf16 avoids them.",
     ),
     "batch_drift": (

@@ -50,7 +50,8 @@ def change_plan(source: Source, targets: Mapping[str, str], at: int = 0, rule: s
     def total(rebatched: Plan) -> int:
         if lacking := length.lacks(rebatched.batches):
             raise LrschedError(f"--to total counts {length.unit}. Pass {' and '.join(map(flag_name, lacking))}.")
-        return int(math.ceil(length.updates(rebatched.batches, rebatched.final_total)))
+        updates: Fraction = length.updates(rebatched.batches, rebatched.final_total)
+        return math.ceil(updates)
 
     replanned = replan(plan, parsed, total if length else None, at, rule)
     spec = spec_values(replanned.plan)
@@ -108,7 +109,8 @@ def _framework_keys(source: Source, plan: Plan, wanted: Schedule, at: int) -> di
         return None
     # A resumed scheduler goes on from its saved count, which for Megatron is of samples.
     if theirs.segments[-1].unit == "examples" and at and (view := by_example(wanted, theirs)):
-        return keys if view.same else None
+        has_data = view.lengths[1] >= view.lengths[0]
+        return keys if theirs.total == wanted.total and has_data and view.first is None else None
     return keys if theirs.total == wanted.total and first_difference(wanted, theirs, at) is None else None
 
 

@@ -17,7 +17,8 @@ class Convention(NamedTuple):
     why: str
 
     def __str__(self) -> str:
-        return f"step s holds lr(s{f' {self.offset:+d}'.replace('+', '+ ').replace('-', '- ') if self.offset else ''}), {self.why}"
+        shift = f" {'+' if self.offset > 0 else '-'} {abs(self.offset)}" if self.offset else ""
+        return f"step s holds lr(s{shift}), {self.why}"
 
 
 _JUST_APPLIED = Convention(-1, "applied", "the rate just applied")
@@ -60,3 +61,10 @@ def without_last_row(log: Log) -> Log | None:
         return None
     groups = [s._replace(steps=s.steps[:-1], rates=s.rates[:-1], precision=s.precision[:-1]) for s in log.groups]
     return replace(log, groups=tuple(groups), last_may_be_cut=False)
+
+
+def epoch_obstacle(log: Log) -> str:
+    return (
+        f"{log.name}: its rows count epochs, not updates, and each may hold an epoch's first, last or mean rate. "
+        f"If the scheduler steps once an epoch, pass --step-key {log.step_key} and count lengths in epochs."
+    )

@@ -57,6 +57,9 @@ def diagnose(schedule: Schedule, evidence: Evidence, kinds: Sequence[Kind] = ALL
     best, *rest = sorted([_UNEXPLAINED, *(found for test in tried for found in test(case))], key=lambda e: e.cost)
     # A jump is the general form of every shift, and says nothing beside a named one.
     rivals = [found.cause for found in rest if found.cost <= best.cost + _WORTH_NAMING and found.cause != "jumped"]
+    if best.cause == "never_stepped":
+        # With an absurd enough value, almost any hypothesis gives a flat line.
+        rivals = [cause for cause in rivals if cause in ("per_epoch", "restarted")]
     also_fits = tuple(cause for cause in dict.fromkeys(rivals) if cause != best.cause)
     return Verdict(best.cause, best.facts, also_fits, case.onset, best.cost)
 

@@ -66,7 +66,8 @@ def too_often_from_some_update(case: Case) -> Iterator[Explanation]:
 
 
 def too_often_by_another_factor(case: Case) -> Iterator[Explanation]:
-    factors = np.arange(2, _MAX_FACTOR + 1)
+    suggested = {speed[0] for speed in _speeds(case)}
+    factors = np.array([factor for factor in range(2, _MAX_FACTOR + 1) if factor not in suggested])
     for factor in case.survivors(factors, lambda f, t: f * t)[:1].tolist():
         yield from _hurried(case, factor, 0, "per_worker", 2.9)
         if case.evidence.holds == "next":
@@ -117,7 +118,7 @@ def restarted(case: Case) -> Iterator[Explanation]:
     row = case.first_bad
     while row < case.size:
         update = int(case.updates[row])
-        candidates = _up_to(update, int(case.updates[row - 1]) if row else 1)
+        candidates = _up_to(update, max(2, int(case.updates[row - 1]) if row else 0))
         kept, lasted = case.longest_lasting(candidates, lambda r, t: t - r, np.arange(row, case.size), case.schedule)
         if not lasted or len(starts) >= min(_MAX_RESTARTS, 1 + case.size // 3):
             return

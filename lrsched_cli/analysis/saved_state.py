@@ -104,13 +104,11 @@ def _counter_verdict(schedule: Schedule, saved: Checkpoint, counter: int, done: 
     verdict = diagnose(line, evidence, ["fixed", "position"])
     causes = [verdict.cause, *verdict.also_fits]
     # A counter that is still 0 never stepped, and one that equals the epoch counts epochs, however small it is.
-    preferred = "never_stepped" if not counter else "per_epoch" if lengths is not None else None
-    if verdict.cause == "restarted" and preferred in causes:
-        facts = {"updates_per_epoch": int(lengths[0])} if counter and lengths is not None else {}
-        return replace(
-            verdict, cause=preferred or "", facts=facts, also_fits=tuple(c for c in causes if c != preferred)
-        )
-    return verdict
+    preferred = "never_stepped" if not counter else "per_epoch" if lengths is not None else ""
+    cause = preferred if verdict.cause in ("restarted", "per_epoch") and preferred in causes else verdict.cause
+    # One counter only brackets the length of an epoch.
+    facts = verdict.facts if cause == verdict.cause != "per_epoch" else {}
+    return replace(verdict, cause=cause, facts=facts, also_fits=tuple(other for other in causes if other != cause))
 
 
 def _harmless_counter(schedule: Schedule, saved: Checkpoint, counter: int, done: int) -> str | None:

@@ -17,7 +17,7 @@ def command(given: Given, output: SpecOutput = None, force: Force = False) -> No
     """
     flags = given.request.flags
     samples = {key: value for key, value in EXAMPLE.items() if not flags or key in ("peak", "total")}
-    plan = read_spec(Document("flags", "yaml", samples), given.request).plan
+    plan = read_spec(Document("command-line flags", "yaml", samples), given.request).plan
     assert plan is not None
     # Shares and units stay as they were typed, so that they follow later edits.
     typed = {key: " ".join(str(value).split()) for key, value in (samples | dict(flags)).items()}

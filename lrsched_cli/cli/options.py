@@ -16,7 +16,7 @@ from lrsched_cli.sources.spec_keys import Parser, known_key
 Config = Annotated[
     Path | None,
     typer.Argument(
-        metavar="[CONFIG]",
+        metavar="CONFIG",
         show_default=False,
         help="A spec, or a framework's config or launch script. Default: ./lrsched.yaml, then ./config.yaml.",
     ),

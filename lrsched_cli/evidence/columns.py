@@ -214,7 +214,7 @@ class _Chooser:
         if len(back) and notes:
             meaning = "If that was meant as a resume, it started over" if restarts else "That is how a resume looks"
             self.notes.append(
-                f"The step goes back from {steps[back[-1]]} to {steps[back[-1] + 1]}, and the later rows were used. {meaning}."
+                f"The step goes back from {steps[back[-1]]} to {steps[back[-1] + 1]}; the later rows count. {meaning}."
             )
         later = np.minimum.accumulate(np.append(steps, _MAX_STEP)[::-1])[::-1][1:]
         return np.flatnonzero(steps < later)

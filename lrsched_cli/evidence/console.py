@@ -1,5 +1,6 @@
 """Console output of Megatron, DeepSpeed and fairseq, and lines of the form `step 10 ... lr 3e-4`."""
 
+import itertools
 import re
 from collections.abc import Iterable
 from dataclasses import replace
@@ -87,7 +88,7 @@ def _without_rounded_steps(table: Table) -> Table:
     """fairseq prints its step to six digits, so past a million only steps on its logging interval are exact."""
     steps = table.columns["num_updates"]
     counts = [float(cell) for cell in steps.cells]
-    gaps = sorted(b - a for a, b in zip(counts, counts[1:], strict=False) if b > a)
+    gaps = sorted(b - a for a, b in itertools.pairwise(counts) if b > a)
     interval = gaps[len(gaps) // 2] if gaps else 1
     exact = [row for row, count in enumerate(counts) if count < 1e6 or not count % interval]
     return replace(table, columns={**table.columns, "num_updates": Column(exact, [counts[row] for row in exact])})

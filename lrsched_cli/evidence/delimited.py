@@ -23,7 +23,7 @@ def find_header(lines: Sequence[str], options: LogOptions) -> tuple[int, str] | 
     """The header's line and its delimiter: the first line that names a step and a rate, or failing that one."""
     found: dict[int, tuple[int, str]] = {}
     for number, line in enumerate(lines):
-        for delimiter in sorted(",;\t|", key=line.count, reverse=True)[:1] + [" "]:
+        for delimiter in [*sorted(",;\t|", key=line.count, reverse=True)[:1], " "]:
             cells = _cells(line, delimiter)
             is_prose = any(re.search(r"[=:{]|^[\d.]+$", cell.rpartition(" - ")[2]) for cell in cells)
             if len(cells) > 1 and not is_prose:

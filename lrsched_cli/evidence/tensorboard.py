@@ -152,7 +152,7 @@ def _read_run(paths: Sequence[Path], options: LogOptions, progress: Progress) ->
 
 
 def read_events(paths: Sequence[Path], name: str, options: LogOptions, progress: Progress) -> Table:
-    """Event files in the order written. Each folder is a run, unless it continues the one before, as a resume's does."""
+    """Each folder is a run of its own, unless it continues the one before, as a resume's does."""
     folders: dict[Path, list[Path]] = {}
     for path in sorted(paths, key=lambda path: [int(part) for part in re.findall(r"[0-9]+", path.name)]):
         folders.setdefault(path.parent, []).append(path)

@@ -4,7 +4,7 @@ import operator
 import re
 from collections.abc import Callable, Sequence
 from fnmatch import fnmatchcase
-from os.path import commonprefix
+from itertools import takewhile
 from pathlib import Path
 from typing import NamedTuple
 
@@ -224,7 +224,7 @@ def _agreed(outcomes: list[Variables]) -> Variables:
             continue
         is_scalar = all(len(value) <= 1 for value in values)
         lists = [" ".join(value).split() for value in values] if is_scalar else values
-        shared = list(commonprefix(lists))
+        shared = [words[0] for words in takewhile(lambda words: len(set(words)) == 1, zip(*lists, strict=False))]
         if shared and shared[-1].startswith("--") and not all(_starts_flag(words[len(shared) :]) for words in lists):
             shared.pop()
         items = [*shared, unknown(" or ".join(" ".join(words[len(shared) :]) or "nothing" for words in lists))]

@@ -4,6 +4,7 @@ import logging
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
@@ -64,7 +65,8 @@ def figure(path: Path, inputs: Iterable[Path], title: str, subtitle: str, panels
         yield axes
         handles, labels = axes[0].get_legend_handles_labels()
         labels = [_fitted(label.removeprefix(" "), 70) for label in labels]
-        columns = max(1, min(len(labels), int(12 * width // (8 + max(map(len, labels), default=0)))))
+        widths = sorted((8 + len(label) for label in labels), reverse=True)
+        columns = max(1, sum(used <= 13 * width for used in accumulate(widths)))
         legend_rows = min(-(-len(labels) // columns), 8)
         sheet.legend(handles, labels, loc="lower center", ncols=columns, fontsize=9)
         sheet.subplots_adjust(

@@ -79,7 +79,7 @@ def _mark_updates(panel: Axes, axis: Axis, start: int, stop: int) -> None:
 
 def _mark_rates(panel: Axes, axis: Axis) -> None:
     schedule, (low, high) = axis.schedule, panel.get_ylim()
-    marks = [("peak", schedule.peak, 0.98, "right"), ("floor", schedule.floor, 0.45, "center")]
+    marks = [("peak", schedule.peak, 0.98, "right"), ("floor", schedule.floor, 0.27, "center")]
     for name, value, x, side in marks[: 1 + (schedule.floor < schedule.peak)]:
         if low <= value <= high:
             panel.axhline(value, color=GREY, linewidth=0.8, linestyle=":")

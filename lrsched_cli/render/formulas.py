@@ -68,6 +68,7 @@ def _formula(segment: Segment, position: float) -> str:
         return f"max({rate(last)}, {product})" if last else product
     weight = (_RISING if segment.mirrored else _FALLING)[segment.shape].format(**numbers)
     if segment.parameter != 1:
-        weight = f"{weight if weight.startswith('(1 -') and segment.shape == 'polynomial' else f'({weight})'}^{rate(segment.parameter)}"
+        weight = weight if segment.shape == "polynomial" and not segment.mirrored else f"({weight})"
+        weight = f"{weight}^{rate(segment.parameter)}"
     base, tip = (first, last) if segment.mirrored else (last, first)
     return f"{rate(base)} + ({rate(tip)} - {rate(base)}) * {weight}" if base else f"{rate(tip)} * {weight}"

@@ -1,5 +1,6 @@
 """Numbers for people."""
 
+import itertools
 import math
 
 
@@ -29,7 +30,7 @@ def short(value: float, digits: int = 4) -> str:
 
 def tick_labels(values: list[float]) -> list[str]:
     """`short`, with as many digits as tell the ticks apart; in full where that would be as long."""
-    gap = min((b - a for a, b in zip(values, values[1:], strict=False)), default=0)
+    gap = min((b - a for a, b in itertools.pairwise(values)), default=0)
     if 0 < gap < 1e-3 * max(map(abs, values), default=0):
         return [count(value) for value in values]
     return [short(value, 5) for value in values]

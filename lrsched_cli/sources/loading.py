@@ -49,7 +49,7 @@ def document_for(path: Path | None, call: str | None) -> Document:
         return from_call(call)
     if path and (path / "training_args.bin").is_file():
         path /= "training_args.bin"
-    return read_file(path) if path else Document("flags", "yaml")
+    return read_file(path) if path else Document("command-line flags", "yaml")
 
 
 def resolve(document: Document, request: Request) -> Source:

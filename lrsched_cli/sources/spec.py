@@ -47,7 +47,7 @@ class _Spec:
     def origin(self, key: str) -> str:
         if key not in self.typed:
             return "default"
-        name = flag_name(key) if key in self.flags else key
+        name = flag_name(key) if key in self.flags else f"key {key}"
         is_worked_out = key in self.derived or str(self.typed[key]).strip().endswith("%")
         return f"{name}: {self.typed[key]}{self.derived.get(key, '')}" if is_worked_out else name
 

@@ -60,13 +60,14 @@ def _remarks(change: Change) -> Iterator[str]:
         yield f"The rate is scaled {_RULES[change.rule]} rule of thumb. It is no guarantee."
     if (accumulation := change.same_batch_accumulation) is not None:
         if accumulation.denominator == 1:
-            yield f"With accumulation={accumulation} instead, the global batch would stay, and nothing else need change."
+            yield f"With accumulation={accumulation} instead, the global batch stays, and nothing else need change."
         else:
             yield f"No accumulation keeps the old global batch: it would have to be {accumulation}."
     if change.edited_lr is not None:
         now = change.source.schedule.lr(change.at)
         jump = f"make the rate jump from {rate(now, 4)} to {rate(change.edited_lr, 4)}"
-        yield f"Simply editing the total would {jump if change.edited_lr != now else 'cause no jump'} at update {count(change.at)}."
+        effect = jump if change.edited_lr != now else "cause no jump"
+        yield f"Simply editing the total would {effect} at update {count(change.at)}."
 
 
 def as_data(change: Change) -> dict[str, Any]:

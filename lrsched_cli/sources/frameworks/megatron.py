@@ -169,7 +169,12 @@ def restate(document: Document, plan: Plan) -> dict[str, Any]:
         return updates if unit == "iters" else batches.consumed(updates)
 
     lengths = {"train": counted(plan.final_total), "lr_warmup": counted(plan.warmup)}
-    if plan.decay != "constant" and (end != plan.final_total or document.has("lr_decay_iters", "lr_decay_samples")):
+    if is_resumed:
+        # The iteration count goes on, and the run stops when it reaches --train-samples over the new batch.
+        lengths["train"] = plan.final_total * (batches.stages[-1].examples or 1)
+    if plan.decay != "constant" and (
+        is_resumed or end != plan.final_total or document.has("lr_decay_iters", "lr_decay_samples")
+    ):
         lengths["lr_decay"] = counted(end)
     if plan.decay_start is not None and document.has("lr_wsd_decay_iters", "lr_wsd_decay_samples"):
         lengths["lr_wsd_decay"] = counted(end) - counted(plan.decay_start)

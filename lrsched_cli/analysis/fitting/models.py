@@ -19,6 +19,12 @@ class Rows(NamedTuple):
     rates: Floats
     tolerance: Floats
 
+    @property
+    def interval(self) -> float:
+        """The usual distance between rows."""
+        gaps = np.sort(np.diff(self.updates))
+        return float(gaps[len(gaps) // 2]) if len(gaps) else 1.0
+
     def take(self, which: slice | Ints) -> "Rows":
         return Rows(*(column[which] for column in self))
 
@@ -35,6 +41,17 @@ class Model:
     def with_values(self, values: Mapping[str, float], *, fixed: bool = False) -> "Model":
         free = tuple(name for name in self.free if not (fixed and name in values))
         return replace(self, values={**self.values, **values}, free=free)
+
+    def held_at(self, values: Mapping[str, float], rows: Rows) -> "Model | None":
+        """The best model with these values fixed, if it still fits."""
+        trial = solved(self.with_values(values, fixed=True), rows)
+        return trial if trial.fits(rows) and trial.is_sane else None
+
+    @property
+    def is_sane(self) -> bool:
+        peak, warmup = self.values["peak"], self.values.get("warmup", 0)
+        is_ordered = not self.warmup_shape or self.values.get("start", warmup) >= warmup - 0.5
+        return is_ordered and -peak < self.values.get("first", 0) <= peak and self.values.get("floor", 0) <= peak
 
     def rates(self, updates: Floats) -> Floats:
         values = self.values
@@ -53,7 +70,13 @@ class Model:
         if self.warmup_shape:
             rising = slice(int(updates.searchsorted(warmup)))
             rates[rising] = rise(max(warmup, 1e-9), values["first"], peak, self.warmup_shape).rates(updates[rising])
+            if values["first"] < -1e-6 * peak:  # a warmup that starts late, as DeepSpeed's linear one does
+                np.maximum(rates, 0, out=rates)
         return rates
+
+    def residual(self, rows: Rows) -> float:
+        errors = np.nan_to_num(np.abs(self.rates(rows.updates) - rows.rates), nan=math.inf)
+        return float(errors.max() / np.abs(rows.rates).max())
 
     def misses(self, rows: Rows) -> Floats:
         """Each row's error, in tolerances."""

@@ -1,17 +1,19 @@
 """Try the smooth curves on a log, from first guesses read off its outline, and settle their values."""
 
+import itertools
 import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
-from lrsched_cli.analysis.fit_models import LENGTHS, Model, Rows, Values, solved
+from lrsched_cli.analysis.fitting.models import LENGTHS, Model, Rows, Values, solved
 from lrsched_cli.analysis.rounding import round_numbers
 from lrsched_cli.core.plan import WARMUP_SHAPES
 from lrsched_cli.core.sampling import distinct, grid
 from lrsched_cli.core.segments import SPANS
 
+_DETERMINED = 0.03
 _DECAYS = ("linear", "cosine", "one_minus_sqrt", "inverse_sqrt", "exponential", "polynomial")
 
 
@@ -32,7 +34,7 @@ def outline(rows: Rows) -> Outline:
 def thinned(rows: Rows) -> Rows:
     """A few hundred rows that cover each part of the outline."""
     edges = [0, *outline(rows), len(rows.updates) - 1]
-    parts = [grid(low, high, 150) for low, high in zip(edges, edges[1:], strict=False)]
+    parts = [grid(low, high, 150) for low, high in itertools.pairwise(edges)]
     near = np.clip(np.add.outer(edges, np.arange(-3, 4)), 0, edges[-1])
     return rows.take(distinct(np.concatenate([*parts, near.ravel()])))
 
@@ -46,7 +48,7 @@ def warmups(rows: Rows) -> Iterator[tuple[str | None, Values, tuple[str, ...]]]:
     for shape, frees_first in [("linear", False), *((shape, True) for shape in WARMUP_SHAPES), ("cosine", False)]:
         values = {"first": float(rows.rates[0]) * frees_first, "warmup": float(rows.updates[top]) - 0.25}
         free = ("warmup", "first")[: 1 + frees_first]
-        if top >= len(free) + (shape != "linear"):
+        if shape == "linear" or top > len(free):
             ramp = Model(shape, "constant", {**values, "peak": float(rows.rates.max())}, (*free, "peak"))
             ramp = solved(ramp.with_values({"warmup": float(rows.updates[top])}), rows.take(slice(top)))
             if ramp.fits(rows.take(slice(top))):
@@ -89,18 +91,30 @@ def candidates(rows: Rows, shape: str | None, ramp: Values, ramp_free: tuple[str
             yield group
 
 
+def undetermined(model: Model, rows: Rows) -> set[str]:
+    """The free values that the rows do not pin to within a few hundredths of themselves."""
+    # A rate near 0 is judged against the peak, and a length near 0 against one update.
+    least = {"first": model.values["peak"] / 10, "floor": model.values["peak"] / 10, "warmup": 30, "start": 30}
+    margins = {name: _DETERMINED * max(abs(model.values[name]), least.get(name, 0)) for name in model.free}
+    unknown = {name for name, width in model.uncertainty(rows).items() if width > margins[name]}
+    # At a corner the slopes see one side only, so also try the curve with that corner beyond the rows.
+    span = rows.updates[-1] - rows.updates[0]
+    for name, far in (("start", rows.updates[0] - span / 10), ("end", rows.updates[-1] + span / 10)):
+        if name in model.free and not (name == "start" and model.warmup_shape):
+            other = model.held_at({name: float(far)}, rows)
+            if other and abs(far - model.values[name]) > rows.interval:
+                moved = {key for key in model.free if abs(other.values[key] - model.values[key]) > margins[key] / 3}
+                unknown |= {name, *moved}
+    return unknown
+
+
 def settled(model: Model, rows: Rows, names: tuple[str, ...]) -> Model:
     """Fix each named value in turn at the roundest number with which the model still fits."""
     for name in names:
-        width = model.uncertainty(rows).get(name, math.inf)
-        if not math.isfinite(width):
-            continue
-        value = model.values[name]
-        low, high = value - width, value + width
-        whole = list(round_numbers(low - 0.01, high + 0.01, whole=True)) if name in LENGTHS else []
-        for number in [*whole, *round_numbers(low, high)][:8]:
-            trial = solved(model.with_values({name: number}, fixed=True), rows)
-            if trial.fits(rows):
-                model = trial
-                break
+        width = 3 * model.uncertainty(rows).get(name, math.inf)
+        if math.isfinite(width):
+            low, high = model.values[name] - width, model.values[name] + width
+            whole = list(round_numbers(low - 0.01, high + 0.01, whole=True)) if name in LENGTHS else []
+            trials = (model.held_at({name: number}, rows) for number in [*whole, *round_numbers(low, high)][:8])
+            model = next(filter(None, trials), model)
     return model
