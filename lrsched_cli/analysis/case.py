@@ -8,12 +8,14 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from lrsched_cli.analysis.edits import past_the_end
+from lrsched_cli.analysis.rounding import significant_digits
 from lrsched_cli.core.sampling import distinct, grid
 from lrsched_cli.core.schedule import Schedule
 from lrsched_cli.core.segments import Floats, Ints, Mask
 
 Positions = Callable[[Any, Any], Any]  # from candidate values and updates to positions on the curve
 _SAMPLE = 400
+_ROUNDS = 30
 _WORK = 1 << 24
 
 
@@ -54,6 +56,11 @@ class Case:
     def onset(self) -> int:
         """The first update that is known to have gone wrong."""
         return int(self.updates[self.first_bad])
+
+    @cached_property
+    def interval(self) -> int:
+        """The usual number of updates between rates; 0 for a lone one."""
+        return int(np.sort(np.diff(self.updates, prepend=self.updates[0]))[self.size // 2])
 
     @cached_property
     def curves(self) -> list[Schedule]:
@@ -111,11 +118,19 @@ class Case:
             width, work = 4 * width, work + predicted.size
         return candidates, done
 
-    def survivors(self, candidates: Ints, positions: Positions) -> Ints:
-        """The candidates that predict the whole sample, with either ending of the curve."""
-        rows = np.roll(self.sample, len(self.sample) // 2)  # the middle of a run tells candidates apart soonest
+    def solve(self, candidates: Ints, positions: Positions) -> int | None:
+        """The roundest candidate that predicts every rate from the first bad one on, however the curve ends."""
         for curve in self.curves:
-            kept, lasted = self.longest_lasting(candidates, positions, rows, curve)
-            if lasted == len(rows):
-                return kept
-        return candidates[:0]
+            kept = candidates
+            rows = np.roll(self.sample, len(self.sample) // 2)  # the middle of a run tells candidates apart soonest
+            for _ in range(_ROUNDS):
+                kept, lasted = self.longest_lasting(kept, positions, rows, curve)
+                if lasted < len(rows):
+                    break
+                value: int = min(kept[:1000].tolist(), key=significant_digits)
+                places: Floats = np.maximum(positions(value, self.updates), 0)
+                missed = np.flatnonzero(~self.agrees(curve.lr(places))[self.first_bad :]) + self.first_bad
+                if not len(missed):
+                    return value
+                rows = missed[grid(0, len(missed) - 1, _SAMPLE)]
+        return None

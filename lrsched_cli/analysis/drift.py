@@ -53,7 +53,7 @@ def find_drift(batches: Batches, kind: str, counter: Counter) -> dict[str, Any] 
             "factor": _tidy(_middle(after) / _middle(before)),
             "counter": counter.name,
         }
-    pace = _middle(paces)
+    pace = float(np.sort(paces)[len(paces) * 3 // 4])  # that of full batches
     if kind == "examples" and _is_another_batch(batches, pace):
         return {"at_update": 0, "factor": _tidy(pace), "counter": counter.name}
     return None

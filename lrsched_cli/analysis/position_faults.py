@@ -56,28 +56,28 @@ def too_often(case: Case) -> Iterator[Explanation]:
 
 
 def too_often_from_some_update(case: Case) -> Iterator[Explanation]:
-    for factor, lead, cause, cost in _speeds(case):
+    for factor, lead, cause, cost in _speeds(case) if case.size > 1 else ():
 
         def positions(start: Ints | int, t: Ints, factor: int = factor, lead: int = lead) -> Ints:
             return np.where(t >= start, start + factor * (t - start) + lead, t)
 
-        for start in case.survivors(_up_to(case.onset, 1), positions)[-1:].tolist():
+        if start := case.solve(_up_to(case.onset, 1)[::-1], positions):
             yield from _explain(case, positions, start, cause, cost + 1.6, factor=factor, at_update=start)
 
 
 def too_often_by_another_factor(case: Case) -> Iterator[Explanation]:
     suggested = {speed[0] for speed in _speeds(case)}
     factors = np.array([factor for factor in range(2, _MAX_FACTOR + 1) if factor not in suggested])
-    for factor in case.survivors(factors, lambda f, t: f * t)[:1].tolist():
+    if factor := case.solve(factors, np.multiply):
         yield from _hurried(case, factor, 0, "per_worker", 2.9)
         if case.evidence.holds == "next":
             yield from _hurried(case, factor, 0, "per_microbatch", 2.95)
-    for factor in case.survivors(factors, lambda f, t: f * t + f - 1)[:1].tolist():
+    if factor := case.solve(factors, lambda f, t: f * t + f - 1):
         yield from _hurried(case, factor, factor - 1, "per_microbatch", 2.85)
 
 
 def too_slowly(case: Case) -> Iterator[Explanation]:
-    for factor in case.survivors(np.arange(2, _MAX_FACTOR + 1), _slowed)[:1].tolist():
+    if factor := case.solve(np.arange(2, _MAX_FACTOR + 1), _slowed):
         lengths = {"warmup_updates": case.schedule.warmup * factor, "total_updates": case.schedule.total * factor}
         yield from _explain(case, _slowed, factor, "stretched", 2.8, factor=factor, **lengths)
 
@@ -92,17 +92,18 @@ def per_epoch(case: Case) -> Iterator[Explanation]:
 
     planned = case.schedule.batches.updates_per_epoch
     stated = case.evidence.updates_per_epoch if planned is None else np.array([planned])
-    for candidates, cost in ((stated, 1.4), (_up_to(int(case.updates[-1]) + 1, 2), 2.7)):
-        lengths = [] if candidates is None else case.survivors(candidates, positions).tolist()
-        if lengths:
-            # An epoch longer than the evidence gives the numbers of never_stepped, and its length stays open.
-            length = min(lengths[:1000], key=significant_digits)
-            yield from _explain(case, positions, length, "per_epoch", cost, updates_per_epoch=length)
+    if length := None if stated is None else case.solve(stated, positions):
+        yield from _explain(case, positions, length, "per_epoch", 1.4, updates_per_epoch=length)
+    elif length := case.solve(_up_to(int(case.updates[-1]) + 1, 2), positions):
+        # With no more than one row in an epoch the stairs do not show, and a stretched curve looks the same.
+        cost = 2.7 if length > case.interval else 3.2
+        yield from _explain(case, positions, length, "per_epoch", cost, updates_per_epoch=length)
 
 
 def stopped(case: Case) -> Iterator[Explanation]:
-    if case.first_bad and case.size - case.first_bad > 1:
-        for stop in case.survivors(_up_to(case.onset, int(case.updates[case.first_bad - 1])), np.minimum)[-1:].tolist():
+    if 0 < case.first_bad < case.size - 1:
+        candidates = _up_to(case.onset, int(case.updates[case.first_bad - 1]))
+        if stop := case.solve(candidates, np.minimum):
             yield from _explain(case, np.minimum, stop, "never_stepped", 2.3, at_update=stop)
 
 
@@ -125,7 +126,7 @@ def restarted(case: Case) -> Iterator[Explanation]:
         starts.append(min(kept[-1000:].tolist(), key=significant_digits))
         row += lasted
     # Evidence that is a little behind from its first rate on looks more like skipped updates than like a restart.
-    interval = int(case.updates[1] - case.updates[0]) if case.size > 1 else 0
+    interval = case.interval
     is_slight = starts[0] <= (most_skips(case.onset) if interval else max(4, case.onset // 50))
     looks_resumed = case.first_bad or not is_slight or case.onset - starts[0] <= interval < starts[0]
     facts = {"at_update": starts[0], **({"restarted_at": starts} if len(starts) > 1 else {})}
@@ -172,11 +173,11 @@ def jumped(case: Case) -> Iterator[Explanation]:
     rates = case.rates[case.sample]
     # The rate nearest the middle of the range is on a slope, where it pins the position down.
     row = int(case.sample[np.abs(rates - (rates.min() + rates.max()) / 2).argmin()])
-    lags = case.survivors(case.updates[row] - _positions_of(case, row), _behind)
-    for lag in sorted(lags[np.abs(lags).argsort()[:1000]].tolist(), key=significant_digits)[:1]:
-        if abs(lag) > 1 and lag <= case.onset:
-            for found in _explain(case, _behind, lag, "jumped", 0, at_update=case.onset, offset=-lag):
-                yield found._replace(cost=3.3)
+    lags = case.updates[row] - _positions_of(case, row)
+    lags = lags[(np.abs(lags) > 1) & (lags <= case.onset)]
+    if lag := case.solve(lags[np.abs(lags).argsort()], _behind):
+        for found in _explain(case, _behind, lag, "jumped", 0, at_update=case.onset, offset=-lag):
+            yield found._replace(cost=3.3)
 
 
 def _positions_of(case: Case, row: int) -> Ints:

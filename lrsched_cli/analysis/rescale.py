@@ -44,6 +44,9 @@ def replan(
         plan = _scaled(plan, growth ** SCALE_RULES[rule], at) if rule else plan
     if total is not None:
         plan = _relengthed(plan, total(plan), at, rounder)
+    # Batch changes that a shortening left beyond every end no longer happen.
+    reach = max([plan.total, *(end for _, end in plan.total_changes)])
+    plan = replace(plan, batches=replace(plan.batches, stages=tuple(s for s in plan.batches.stages if s.at < reach)))
     return Replanned(plan, tuple(rounder.rounded.values()))
 
 

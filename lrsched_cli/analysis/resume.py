@@ -46,7 +46,7 @@ def check_step(schedule: Schedule, updates_done: int, typed: str | None = None) 
         neighbours = schedule.lr([max(0, updates_done - 1), updates_done + 1])
         gap = float(np.abs(neighbours - resume.expected_lr)[slice(int(updates_done == 0), None)].min())
         if gap > 2 * slack(schedule.peak) and rate:
-            needed = max(digits + 1, math.floor(math.log10(rate)) - math.floor(math.log10(gap)) + 1)
+            needed = max(digits + 1, math.floor(math.log10(rate)) - math.floor(math.log10(gap) + 1e-6) + 1)
             notes.append(f"{typed} has too few digits to rule out an off-by-one. Give at least {needed}.")
         elif updates_done or gap <= 2 * slack(schedule.peak):
             notes.append("The curve is too flat here for a rate to rule out an off-by-one.")

@@ -8,7 +8,7 @@ def round_numbers(low: float, high: float, *, whole: bool = False) -> Iterator[f
     """Numbers in a range, the roundest first: zero, then the one nearest the middle at each count of digits."""
     if low <= 0 <= high:
         yield 0
-    middle, seen = (low + high) / 2, {0.0}
+    middle, seen = float(low + high) / 2, {0.0}
     leading = math.floor(math.log10(max(abs(low), abs(high), 1e-300)))
     for places in range(-leading, 1 if whole else 17 - leading):
         number = round(middle, places)

@@ -25,7 +25,7 @@ def find_header(lines: Sequence[str], options: LogOptions) -> tuple[int, str] | 
     for number, line in enumerate(lines):
         for delimiter in [*sorted(",;\t|", key=line.count, reverse=True)[:1], " "]:
             cells = _cells(line, delimiter)
-            is_prose = any(re.search(r"[=:{]|^[\d.]+$", cell.rpartition(" - ")[2]) for cell in cells)
+            is_prose = any(re.search(r"[=:{]|^[\d.]+$|\d\.\d|\de[-+]\d", cell.rpartition(" - ")[2]) for cell in cells)
             if len(cells) > 1 and not is_prose:
                 has_step = any(names.step_rank(cell) is not None or cell == options.step_key for cell in cells)
                 has_rate = any(names.is_rate(cell) or cell.lower() in ("value", options.lr_key) for cell in cells)

@@ -11,6 +11,8 @@ from lrsched_cli.core.segments import SPANS, Floats, Ints, Segment, fall, rise
 
 Values = dict[str, float]
 RATES = ("first", "peak", "floor")
+# A solver cannot land on the true values exactly, and rounding may have used up all the tolerance.
+NEAR = 1.15
 LENGTHS = ("warmup", "start", "end")
 
 
@@ -40,12 +42,14 @@ class Model:
 
     def with_values(self, values: Mapping[str, float], *, fixed: bool = False) -> "Model":
         free = tuple(name for name in self.free if not (fixed and name in values))
-        return replace(self, values={**self.values, **values}, free=free)
+        return replace(
+            self, values={**self.values, **{name: float(value) for name, value in values.items()}}, free=free
+        )
 
-    def held_at(self, values: Mapping[str, float], rows: Rows) -> "Model | None":
+    def held_at(self, values: Mapping[str, float], rows: Rows, limit: float = NEAR) -> "Model | None":
         """The best model with these values fixed, if it still fits."""
         trial = solved(self.with_values(values, fixed=True), rows)
-        return trial if trial.fits(rows) and trial.is_sane else None
+        return trial if trial.worst(rows) <= limit and trial.is_sane else None
 
     @property
     def is_sane(self) -> bool:
@@ -69,7 +73,11 @@ class Model:
             rates[decaying] = Segment(0, "decay", self.decay, peak, floor, origin, length, 0.5).rates(updates[decaying])
         if self.warmup_shape:
             rising = slice(int(updates.searchsorted(warmup)))
-            rates[rising] = rise(max(warmup, 1e-9), values["first"], peak, self.warmup_shape).rates(updates[rising])
+            if self.warmup_shape == "increment":
+                ramp = rise(max(warmup, 1e-9) - 1, 0.0, peak, origin=-1)
+            else:
+                ramp = rise(max(warmup, 1e-9), values["first"], peak, self.warmup_shape)
+            rates[rising] = ramp.rates(updates[rising])
             if values["first"] < -1e-6 * peak:  # a warmup that starts late, as DeepSpeed's linear one does
                 np.maximum(rates, 0, out=rates)
         return rates
@@ -86,7 +94,7 @@ class Model:
         return float(np.nan_to_num(np.abs(self.misses(rows)), nan=math.inf).max())
 
     def fits(self, rows: Rows) -> bool:
-        return self.worst(rows) <= 1
+        return self.worst(rows) <= NEAR
 
     def slopes(self, rows: Rows) -> tuple[Floats, Floats]:
         """How the misses change with each free value, and the scale in which that value is measured."""
@@ -120,13 +128,15 @@ def solved(model: Model, rows: Rows) -> Model:
         weights = np.ones(len(rows.updates))
         model = _descend(model, rows, weights, 40)
         # Rounding errors are bounded, not bell-shaped, so a near miss is leaned toward its worst rows (Lawson).
-        for _ in range(25):
-            if not model.free or not 1 < model.worst(rows) < 2.5:
+        best, least = model, model.worst(rows)
+        for _ in range(60):
+            if not model.free or not 1 < least < 5:
                 break
-            weights *= np.sqrt(np.abs(model.misses(rows)) + 0.05)
+            weights *= np.abs(model.misses(rows)) ** 0.75 + 0.05
             weights /= weights.max()
             model = _descend(model, rows, weights, 1)
-    return model
+            best, least = min((best, least), (model, model.worst(rows)), key=lambda pair: pair[1])
+    return best
 
 
 def _descend(model: Model, rows: Rows, weights: Floats, rounds: int) -> Model:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lrsched_cli.analysis.fitting.models import LENGTHS, Model, Rows, Values, solved
+from lrsched_cli.analysis.fitting.models import LENGTHS, NEAR, Model, Rows, Values, solved
 from lrsched_cli.analysis.rounding import round_numbers
 from lrsched_cli.core.plan import WARMUP_SHAPES
 from lrsched_cli.core.sampling import distinct, grid
@@ -45,10 +45,11 @@ def warmups(rows: Rows) -> Iterator[tuple[str | None, Values, tuple[str, ...]]]:
     if not top:
         yield None, {}, ()
         return
-    for shape, frees_first in [("linear", False), *((shape, True) for shape in WARMUP_SHAPES), ("cosine", False)]:
+    from_zero = [(shape, False) for shape in ("linear", "increment", "cosine", "log")]
+    for shape, frees_first in [*from_zero, *((shape, True) for shape in WARMUP_SHAPES)]:
         values = {"first": float(rows.rates[0]) * frees_first, "warmup": float(rows.updates[top]) - 0.25}
         free = ("warmup", "first")[: 1 + frees_first]
-        if shape == "linear" or top > len(free):
+        if shape == "linear" or top >= len(free) + (shape != "increment"):
             ramp = Model(shape, "constant", {**values, "peak": float(rows.rates.max())}, (*free, "peak"))
             ramp = solved(ramp.with_values({"warmup": float(rows.updates[top])}), rows.take(slice(top)))
             if ramp.fits(rows.take(slice(top))):
@@ -80,6 +81,13 @@ def candidates(rows: Rows, shape: str | None, ramp: Values, ramp_free: tuple[str
                     values |= {"floor": lowest} if has_tail else {}
                 model = Model(shape, decay, base | values, (*free, *values))
                 group.append(model)
+                if decay in ("linear", "one_minus_sqrt") and not has_tail:
+                    # These fit with the end anywhere past the last row, so keep it clear of that corner.
+                    far = {
+                        "end": start + 4 * (last - start),
+                        "floor": peak - (peak - lowest) * (4 if decay == "linear" else 2),
+                    }
+                    group.append(model.with_values(far))
                 if decay in ("cosine", "polynomial") and not has_tail and lowest > 0.3 * peak:
                     # The log may stop early in a long decay.
                     reach = (
@@ -109,12 +117,20 @@ def undetermined(model: Model, rows: Rows) -> set[str]:
 
 
 def settled(model: Model, rows: Rows, names: tuple[str, ...]) -> Model:
-    """Fix each named value in turn at the roundest number with which the model still fits."""
+    """Fix each named value in turn at the roundest number with which the model still fits.
+
+    Near misses are allowed on the way, if the round values together then fit every row.
+    """
+    lenient = _settled(model, rows, names, NEAR)
+    return lenient if lenient.worst(rows) <= 1 else _settled(model, rows, names, max(1.0, model.worst(rows)))
+
+
+def _settled(model: Model, rows: Rows, names: tuple[str, ...], limit: float) -> Model:
     for name in names:
         width = 3 * model.uncertainty(rows).get(name, math.inf)
         if math.isfinite(width):
             low, high = model.values[name] - width, model.values[name] + width
             whole = list(round_numbers(low - 0.01, high + 0.01, whole=True)) if name in LENGTHS else []
-            trials = (model.held_at({name: number}, rows) for number in [*whole, *round_numbers(low, high)][:8])
+            trials = (model.held_at({name: number}, rows, limit) for number in [*whole, *round_numbers(low, high)][:8])
             model = next(filter(None, trials), model)
     return model

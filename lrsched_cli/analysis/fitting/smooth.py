@@ -108,9 +108,8 @@ def _warmup_values(
     if first < 0:
         delay = round(warmup * first / (first - peak), 6)
         return {"warmup": warmup}, {"warmup_start": None, "warmup_delay": delay}, ["The warmup starts late, from 0."]
-    is_one_step = abs(first * (warmup + 1) - peak) <= 2 * (warmup + 1) * rows.tolerance[0]
-    if first and is_one_step and model.warmup_shape == "linear" and (start == warmup + 1 or model.decay == "constant"):
-        first, warmup = "increment", warmup + 1
+    if model.warmup_shape == "increment":
+        return {"warmup": warmup, "warmup_shape": "linear", "update_zero": "increment"}, {}, []
     return {"warmup": warmup, "warmup_shape": model.warmup_shape, "update_zero": first or None}, {}, []
 
 

@@ -19,7 +19,7 @@ def stairs(all_rows: Rows, known: Known) -> Fit | None:
     rows = all_rows.take(slice(top, None))
     edges = np.flatnonzero(np.abs(np.diff(rows.rates)) > np.minimum(rows.tolerance[1:], rows.rates[1:] * 1e-6)) + 1
     # Levels must be wider than single rows.
-    levels = _levels(rows, edges) if 0 < len(edges) <= len(rows.rates) / 2 else None
+    levels = _levels(rows, edges) if len(edges) and len(edges) <= edges[-1] / 2 else None
     if levels is None:
         return None
     ramp = smooth(all_rows.take(slice(last_top + 1)), Known(warmup=known.warmup))

@@ -98,13 +98,23 @@ def _one_cycle(keys: Settings, _: float) -> list[Segment]:
 
 def _sequential(keys: Settings, peak: float) -> tuple[Segment, ...]:
     calls, milestones = children(keys, "schedulers", "milestones")
+    if len(keys.calls) > 1:
+        # The outer one starts this one with a step that it counts, so its milestones come an update early.
+        milestones = [max(0, milestone - 1) for milestone in milestones]
     for position, call in enumerate(calls):
         name = getattr(call, "function", "")
         if name == "OneCycleLR":
             raise Unsupported("--call", "found OneCycleLR in SequentialLR, where it resets the others' base rate")
         if position and name in _CONTAINERS:
             raise LrschedError(f"--call: PyTorch fails at the milestone where a nested {name} takes over. Flatten it.")
-    return joined([_build(keys, call, peak) for call in calls], milestones)
+    # A nested scheduler is started by an ordinary step, on which these three wrongly apply a factor.
+    before = len(keys.calls)
+    first = _build(keys, calls[0], peak)
+    nested = keys.calls[before:]
+    started = nested[: 1 + nested.count("SequentialLR")] if "ChainedScheduler" not in nested else nested
+    if wrong := {"ExponentialLR", "PolynomialLR", "CosineAnnealingLR"}.intersection(started[1:]):
+        raise Unsupported("--call", f"found {min(wrong)} at the start of a nested {nested[0]}, which PyTorch misstarts")
+    return joined([first, *(_build(keys, call, peak) for call in calls[1:])], milestones)
 
 
 def _chained(keys: Settings, peak: float) -> list[Segment]:

@@ -1,0 +1,125 @@
+"""Checkpoints beyond the reference cases. A plain pickle reads as a torch.save file does."""
+
+import os
+import pickle
+import zipfile
+from pathlib import Path
+
+import pytest
+from helpers import CASES, SPEC, write
+
+from lrsched_cli import load
+
+LR = load(peak=1e-3, floor=1e-4, warmup=20, total=200).lr
+
+
+def state(step=60, counter=60, rate=None, adam=None, base=1e-3, **more):
+    rate = LR(counter) if rate is None else rate
+    optimizer = {"state": {0: {"step": step if adam is None else adam}}, "param_groups": [{"lr": rate}]}
+    scheduler = {"last_epoch": counter, "_last_lr": [rate], "base_lrs": [base]}
+    return {"step": step, "optimizer": optimizer, "scheduler": scheduler, **more}
+
+
+@pytest.fixture
+def check(lrsched):
+    def call(saved, *flags):
+        write("config.yaml", SPEC)
+        with zipfile.ZipFile("a.pt", "w") as archive:
+            archive.writestr("a/data.pkl", saved if isinstance(saved, bytes) else pickle.dumps(saved, 2))
+        return lrsched("check-resume --json --checkpoint a.pt", *flags)
+
+    return call
+
+
+@pytest.mark.parametrize(
+    ("saved", "cause"),
+    [
+        (state(), "ok"),
+        (state(step=59, adam=60), "ok"),
+        (state(step=240, adam=60), "ok"),
+        (state(counter=61), "off_by_one"),
+        (state(counter=240), "per_microbatch"),
+        (state(counter=120), "per_worker"),
+        (state(counter=120, rate=LR(60)), "ok"),
+        (state(counter=0), "never_stepped"),
+        (state(counter=25), "restarted"),
+        (state(counter=1, epoch=1), "per_epoch"),
+        (state(counter=3, epoch=2), "per_epoch"),
+        (state(counter=53, adam=53), "skipped_updates"),
+        (state(counter=100), "jumped"),
+        (state(step=151, counter=151, rate=load(peak=1e-3, floor=1e-4, warmup=60, total=600).lr(151)), "stretched"),
+        (state(rate=2 * LR(60), base=2e-3), "peak_mismatch"),
+        (state(rate=load(peak=1e-3, floor=1e-4, warmup=20, total=333).lr(60)), "total_mismatch"),
+        (state(rate=load(peak=1e-3, floor=1e-4, warmup=45, total=200).lr(60)), "warmup_mismatch"),
+        (state(rate=load(peak=1e-3, warmup=20, total=200).lr(60)), "floor_mismatch"),
+        (state(rate=5.4321987e-4), "unexplained"),
+        (state(scheduler=None), "no_scheduler_state"),
+    ],
+)
+def test_causes(check, saved, cause):
+    assert check(saved).json["cause"] == cause
+
+
+def test_on_a_plateau_the_counter_decides(check):
+    write("wsd.yaml", SPEC + "decay_start: 150\n")
+    assert check(state(counter=59, rate=1e-3), "wsd.yaml").json["cause"] == "off_by_one"
+    assert check(state(counter=59, rate=1e-3), "--decay", "constant").json["ok"]
+
+
+def test_a_loop_that_computes_the_rate(check):
+    assert check(state(scheduler=None, rate=LR(59)), "--rate-from-step").json["ok"]
+    assert check(state(scheduler=None, rate=LR(240)), "--rate-from-step").json["cause"] == "per_microbatch"
+
+
+def test_a_missing_step_is_asked_for(check):
+    saved = {"scheduler": state()["scheduler"]}
+    assert check(saved).refused("--step")
+    assert check(saved, "--step", 60).json["ok"]
+    assert check({"layer.weight": [1.0]}).refused("weights alone")
+
+
+def test_no_code_runs(check):
+    class Trap:
+        def __reduce__(self):
+            return os.mkdir, ("ran",)
+
+    assert check(state(extra=Trap())).json["ok"]
+    assert not Path("ran").exists()
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        b"\x80\x02}r\xff\xff\xff\x7f.",
+        b"\x80\x02}K\x01" + b"2\x86" * 60 + b"K\x01s.",
+        b"\x80\x02})" + b"\x85" * 100_000 + b"K\x01s.",
+        b"\x80\x05\x96\xff\xff\xff\xff\xff\x00\x00\x00.",
+        b"\x80\x02}",
+    ],
+    ids=["far memo", "vast tuple", "deep tuple", "vast bytes", "cut"],
+)
+def test_pickles_that_would_exhaust_the_reader(check, data):
+    assert check(data).refused("a.pt", "not a readable")
+
+
+@pytest.mark.parametrize("name", ["torch_per_microbatch/checkpoint.pt", "torch_ok_sequential_legacy/checkpoint.pth"])
+def test_a_file_cut_short(lrsched, name):
+    write("a.pt", (CASES / "checkpoints" / name).read_bytes()[:-10])
+    assert lrsched("check-resume --peak 1 -T 9 --checkpoint a.pt").refused("not a readable")
+
+
+def test_a_trainer_folder_needs_no_config(lrsched):
+    report = lrsched("check-resume --json --checkpoint", CASES / "checkpoints/hf5_ok/checkpoint-80").json
+    assert report["ok"]
+    assert "own config" in report["notes"][-1]
+    assert lrsched("check-resume --checkpoint", CASES / "checkpoints/hf5_ok").refused("checkpoint-80")
+
+
+def test_a_zero_folder_keeps_its_rate_in_another_file(lrsched):
+    write("config.yaml", SPEC)
+    model = {"global_steps": 60, "optimizer": None, "lr_scheduler": {"last_batch_iteration": 59}}
+    write("out/global_step60/mp_rank_00_model_states.pt", pickle.dumps(model))
+    shard = {"optimizer_state_dict": {"base_optimizer_state": {"param_groups": [{"lr": LR(60)}]}}}
+    write("out/global_step60/bf16_zero_pp_rank_0_mp_rank_00_optim_states.pt", pickle.dumps(shard))
+    write("out/latest", "global_step60\n")
+    assert lrsched("check-resume --json --checkpoint out").json.items() >= {"ok": True, "found_lr": LR(60)}.items()

@@ -1,0 +1,75 @@
+"""The Python interface, and what users store with it."""
+
+import json
+from types import SimpleNamespace
+
+import pytest
+from helpers import CASES, write
+
+from lrsched_cli import LrschedError, Scheduler, load
+
+SPEC = {"peak": 1.0, "warmup": 4, "total": 14, "decay": "linear", "batch_size": 8}
+
+
+def optimizer(*rates):
+    return SimpleNamespace(param_groups=[{"lr": rate} for rate in rates])
+
+
+def stepped(updates, spec=SPEC):
+    scheduler = Scheduler(optimizer(0.5, 0.05), load(spec))
+    for _ in range(updates):
+        scheduler.step()
+    return scheduler
+
+
+def test_groups_keep_their_ratios_through_a_zero():
+    assert stepped(0).get_last_lr() == [0, 0]
+    assert [group["lr"] for group in stepped(2).optimizer.param_groups] == [0.5, 0.05]
+
+
+def test_loading_sets_the_rate_at_once():
+    resumed = Scheduler(optimizer(1, 1), load(SPEC))
+    resumed.load_state_dict(json.loads(json.dumps(stepped(9).state_dict())))
+    assert [group["lr"] for group in resumed.optimizer.param_groups] == [0.5, 0.05]
+
+
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        ({"total": 24}, "total_updates was 14 and is now 24"),
+        ({"workers": 2}, "global_batch"),
+        ({"cycles": 2}, r"lr\(5\)"),
+    ],
+)
+def test_another_schedule_is_refused_unless_allowed(change, words):
+    state, other = stepped(9).state_dict(), stepped(0, SPEC | change)
+    with pytest.raises(LrschedError, match=words):
+        other.load_state_dict(state)
+    assert other.updates_done == 0
+    other.load_state_dict(state, allow_change=True)
+    assert other.get_last_lr()[0] == other.schedule.lr(9)
+
+
+@pytest.mark.parametrize("damage", [{"format": "x"}, {"format_version": 2}, {"updates_done": -1}, {"schedule": {}}])
+def test_a_damaged_state_is_refused(damage):
+    with pytest.raises(LrschedError):
+        stepped(0).load_state_dict(stepped(3).state_dict() | damage)
+
+
+def test_format_version_1_still_opens():
+    scheduler = Scheduler(optimizer(1, 1), load(CASES / "stored" / "spec_v1.yaml"))
+    scheduler.load_state_dict(json.loads((CASES / "stored" / "state_v1.json").read_text()))
+    # Update 70 is at example 80 of 100, on a line from 1 to 0.
+    assert scheduler.get_last_lr() == pytest.approx([0.2, 0.02], rel=1e-14)
+
+
+def test_check_resume_reads_the_state(lrsched):
+    write("state.json", json.dumps(stepped(9).state_dict()))
+    command = "check-resume --json --checkpoint state.json"
+    assert lrsched(command).json.items() >= {"ok": True, "updates_done": 9, "found_lr": 0.5}.items()
+    assert lrsched(command, write("a.json", json.dumps(SPEC | {"total": 24}))).json["cause"] == "total_mismatch"
+    assert lrsched(command, write("a.json", json.dumps(SPEC | {"workers": 2}))).json["cause"] == "batch_drift"
+    extended = SPEC | {"total_changes": [{"at": 9, "total": 30}]}
+    assert lrsched(command, write("a.json", json.dumps(extended))).json["ok"]
+    write("state.json", json.dumps({"step": 3, "scheduler": stepped(9).state_dict()}))
+    assert lrsched(command + " -K 3", "a.json").json["cause"] == "per_microbatch"
