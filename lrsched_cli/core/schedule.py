@@ -57,6 +57,9 @@ class Schedule:
             raise LrschedError(f"an update is a number or an array of numbers, not {type(update).__name__}")
         flat = updates.reshape(-1)
         result = np.empty(flat.shape)
+        if flat.size > CHUNK:
+            # Freeing one large block makes glibc keep smaller ones, or it returns each chunk's memory to the kernel.
+            np.empty(16 * CHUNK)
         for start in range(0, flat.size, CHUNK):
             result[start : start + CHUNK] = self._evaluate(flat[start : start + CHUNK].astype(np.float64))
         return result.reshape(updates.shape) if updates.ndim else float(result[0])
@@ -135,23 +138,19 @@ class Schedule:
             updates = np.minimum(updates, self.total)
             low, high = min(low, self.total), self.total
         first, last = self.starts.searchsorted((low, high), side="right").tolist()
-        rates = self._apply(first - 1, updates) if first == last else self._apply_each(updates)
+        rates = self._apply(first - 1, last - 1, updates)
         if self._scales is not None:
             rates *= self._scales[self.batches.starts.searchsorted(updates, side="right") - 1]
         return rates
 
-    def _apply(self, index: int, updates: Floats) -> Floats:
-        segment = self.segments[index]
-        return segment.rates(self.clock.position(segment.unit, updates))
-
-    def _apply_each(self, updates: Floats) -> Floats:
-        indices = self.starts.searchsorted(updates, side="right") - 1
-        # A narrow type makes the stable sort a radix sort.
-        order = indices.astype(np.min_scalar_type(len(self.segments))).argsort(kind="stable")
-        counts = np.bincount(indices)
-        rates, done = np.empty(updates.shape), 0
-        for index in np.flatnonzero(counts).tolist():
-            rows = order[done : done + counts[index]]
-            rates[rows] = self._apply(index, updates[rows])
-            done += len(rows)
+    def _apply(self, first: int, last: int, updates: Floats) -> Floats:
+        """The rates of updates that lie in the segments from `first` to `last`, found by halving that range."""
+        if first == last:
+            segment = self.segments[first]
+            return segment.rates(self.clock.position(segment.unit, updates))
+        middle = (first + last + 1) // 2
+        is_early, rates = updates < self.starts[middle], np.empty(updates.shape)
+        for rows, low, high in ((is_early, first, middle - 1), (~is_early, middle, last)):
+            if (part := updates[rows]).size:
+                rates[rows] = self._apply(low, high, part)
         return rates

@@ -67,7 +67,6 @@ class Segment:
             distance = (np.floor(elapsed / self.length) + 1) * self.length - elapsed
         else:
             distance = position - self.origin if self.mirrored else self.end - position
-        distance /= self.length
         rates = SPANS[self.shape](distance, self)
         # base + (tip - base) can miss the tip by one bit, so aim just past it and clip.
         height = tip - base
@@ -75,7 +74,10 @@ class Segment:
             height = math.nextafter(height, 2 * height)
         rates *= height
         rates += base
-        (np.minimum if height >= 0 else np.maximum)(rates, tip, out=rates)
+        if height < 0:
+            np.maximum(rates, tip, out=rates)
+        elif rates.max(initial=tip) > tip:  # looking is five times cheaper than clipping
+            np.minimum(rates, tip, out=rates)
         return rates
 
     def scaled(self, factor: float) -> "Segment":
@@ -86,13 +88,12 @@ class Segment:
         return replace(self, start=self.start + by, origin=self.origin + by, times=times)
 
 
-def _cosine(q: Floats, segment: Segment) -> Floats:
+def _cosine(distance: Floats, segment: Segment) -> Floats:
     """(1 + cos(pi p)) / 2 as u / (1 + u), u = tan(pi q / 2)^2: numpy vectorises tan, and nothing cancels."""
-    q *= math.pi / 2
-    np.tan(q, out=q)
-    q *= q
-    q /= q + 1
-    return q if segment.parameter == 1 else q**segment.parameter
+    distance *= math.pi / 2 / segment.length
+    u = np.square(np.tan(distance, out=distance), out=distance)
+    u /= u + 1
+    return u if segment.parameter == 1 else u**segment.parameter
 
 
 def _staircase(elapsed: Floats, segment: Segment) -> Floats:
@@ -101,14 +102,21 @@ def _staircase(elapsed: Floats, segment: Segment) -> Floats:
     return np.power(segment.parameter, stairs)
 
 
-# Each span maps q = 1 - p (q = p when mirrored) to a weight that is 0 at q = 0 and 1 at q = 1. It may overwrite q.
+def _one_minus_sqrt(distance: Floats, segment: Segment) -> Floats:
+    q = distance / segment.length
+    weights: Floats = q / (1 + np.sqrt(np.maximum(1 - q, 0)))
+    return weights
+
+
+# Each span maps a distance, which it may overwrite, to a weight that is 0 at distance 0 and 1 at `length`.
+# As a share of `length`, the distance is q = 1 - p, or q = p when mirrored.
 SPANS: dict[str, Callable[[Floats, Segment], Floats]] = {
-    "linear": lambda q, _: q,
+    "linear": lambda distance, segment: distance / segment.length,
     "cosine": _cosine,
-    "polynomial": lambda q, segment: np.clip(q, 0, 1) ** segment.parameter,
-    "one_minus_sqrt": lambda q, _: q / (1 + np.sqrt(np.maximum(1 - q, 0))),
-    "halving": lambda q, _: np.exp2(q) - 1,
-    "log": lambda q, segment: np.log(np.maximum(q * segment.length, 1)) / math.log(max(segment.length, 1 + 1e-9)),
+    "polynomial": lambda distance, segment: np.clip(distance / segment.length, 0, 1) ** segment.parameter,
+    "one_minus_sqrt": _one_minus_sqrt,
+    "halving": lambda distance, segment: np.exp2(distance / segment.length) - 1,
+    "log": lambda distance, segment: np.log(np.maximum(distance, 1)) / math.log(max(segment.length, 1 + 1e-9)),
 }
 FACTORS: dict[str, Callable[[Floats, Segment], Floats]] = {
     "exponential": lambda elapsed, segment: np.power(segment.parameter, elapsed / segment.length),
