@@ -83,7 +83,7 @@ def test_a_log_cut_at_any_byte_of_its_end_stays_healthy(audit, form):
         ("step,loss\n1,2\n", ["'loss'", "--lr-key"]),
         ("lr,loss\n1,2\n", ["--step-key"]),
         ("just words\n", ["no learning rates"]),
-        ("step,lr\n1,nan\n", ["no row"]),
+        ("step,lr\n1,nan\n", ["no learning rates"]),
         (table().replace("\n9,", "\n9,oops"), ["oops", "row 5"]),
         (table(line="{t},0,5,2"), ["decimal commas"]),
         (table("step,lr_g,lr_d", "{t},{lr},{tenth}"), ["'lr_g', 'lr_d'", "--lr-key"]),

@@ -67,7 +67,7 @@ def _paces(batches: Batches, kind: str, counter: Counter) -> tuple[Ints, Floats,
     steps, counts = counter.steps[ticks], counter.values[ticks]
     error = 0.0
     if kind == "epochs" and len(ticks) > 1:
-        written = [digits_of(text.removesuffix(".0")) for text in written_forms(counts, counts)]
+        written = [digits_of(text.removesuffix(".0")) for text in written_forms(counts)]
         digits, decimals = (max(column) for column in zip(*written, strict=True))
         quantum = max(10.0**-decimals, 2 * float(half_step(counts.max(), digits)), 2e-7 * counts.max())
         row_gap, step_gap = _middle(np.diff(counter.steps)), _middle(np.diff(steps))

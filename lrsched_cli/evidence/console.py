@@ -1,12 +1,14 @@
 """Console output of Megatron, DeepSpeed and fairseq, and lines of the form `step 10 ... lr 3e-4`."""
 
-import itertools
 import re
 from collections.abc import Iterable
-from dataclasses import replace
+from itertools import islice
 from typing import NamedTuple
 
+import numpy as np
+
 from lrsched_cli.errors import LrschedError
+from lrsched_cli.evidence.cells import BATCH, Cells
 from lrsched_cli.evidence.records import Column, Counting, LogOptions, Table
 from lrsched_cli.evidence.trainer_console import TrainerConsole
 
@@ -59,36 +61,37 @@ _FORMATS = (
 
 
 def read_console(lines: Iterable[str], name: str, options: LogOptions) -> Table:
-    """Of the formats that a log holds lines of, the first one in this order: Trainer's, then those above."""
-    trainer = TrainerConsole()
-    found: list[list[tuple[str | None, ...]]] = [[] for _ in _FORMATS]
-    live = len(_FORMATS)
-    for line in lines:
-        if trainer.read(line):
-            live = 0
-        for index in range(live):
-            if _FORMATS[index].sign in line and (match := _FORMATS[index].pattern.search(line)):
-                found[index].append(match.groups())
-                live = index + 1
+    """Of the formats that a log holds lines of, the first in this order: Trainer's, then those above."""
+    trainer, formats, rest = TrainerConsole(), list(_FORMATS), iter(lines)
+    columns: dict[str, Cells] = {}
+    done = 0
+    while batch := list(islice(rest, BATCH)):
+        trainer.read(batch)
+        for rank, (_, _, sign, pattern) in enumerate([] if trainer.rates else formats):
+            rows = [match.groups() for line in batch if sign in line and (match := pattern.search(line))]
+            if rows:
+                if rank < len(formats) - 1 or not columns:
+                    formats, columns = formats[: rank + 1], {key: Cells() for key in pattern.groupindex}
+                for cells, values in zip(columns.values(), zip(*rows, strict=True), strict=True):
+                    cells.add(range(done, done + len(rows)), values)
+                done += len(rows)
                 break
-    if not live:
+    if trainer.rates:
         return trainer.table(name, options)
-    for (kind, counting, _, pattern), rows in zip(_FORMATS, found, strict=True):
-        if rows:
-            cells = dict(zip(pattern.groupindex, zip(*rows, strict=True), strict=True))
-            table = Table(kind, {key: Column(range(len(rows)), cells[key]) for key in cells}, counting=counting)
-            return _without_rounded_steps(table) if "num_updates" in cells else table
-    raise LrschedError(
-        f"{name}: found no learning rates. lrsched reads trainer_state.json, TensorBoard files, CSV or TSV with a "
-        "header, JSON Lines, and the console output of Trainer, Megatron, DeepSpeed and fairseq."
-    )
+    if not columns:
+        raise LrschedError(
+            f"{name}: found no learning rates. lrsched reads trainer_state.json, TensorBoard files, CSV or TSV with a "
+            "header, JSON Lines, and the console output of Trainer, Megatron, DeepSpeed and fairseq."
+        )
+    kept = {
+        key: _exact_steps(cells.column()) if key == "num_updates" else cells.column() for key, cells in columns.items()
+    }
+    return Table(formats[-1].kind, kept, counting=formats[-1].counting)
 
 
-def _without_rounded_steps(table: Table) -> Table:
+def _exact_steps(steps: Column) -> Column:
     """fairseq prints its step to six digits, so past a million only steps on its logging interval are exact."""
-    steps = table.columns["num_updates"]
-    counts = [float(cell) for cell in steps.cells]
-    gaps = sorted(b - a for a, b in itertools.pairwise(counts) if b > a)
-    interval = gaps[len(gaps) // 2] if gaps else 1
-    exact = [row for row, count in enumerate(counts) if count < 1e6 or not count % interval]
-    return replace(table, columns={**table.columns, "num_updates": Column(exact, [counts[row] for row in exact])})
+    gaps = np.sort(np.diff(steps.values))
+    interval = max(1, gaps[len(gaps) // 2]) if len(gaps) else 1
+    is_exact = (steps.values < 1e6) | (steps.values % interval == 0)
+    return steps._replace(rows=steps.rows[is_exact], values=steps.values[is_exact])

@@ -1,5 +1,6 @@
 """JSON Lines, `trainer_state.json` and other whole-file JSON logs."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from itertools import chain, islice
 from typing import Any
@@ -7,10 +8,10 @@ from typing import Any
 from pydantic_core import from_json
 
 from lrsched_cli.errors import LrschedError
+from lrsched_cli.evidence.cells import BATCH, Cells, column_of
 from lrsched_cli.evidence.names import is_wanted
-from lrsched_cli.evidence.records import Column, LogOptions, Table
+from lrsched_cli.evidence.records import MAX_GROUPS, Column, LogOptions, Table
 
-_BATCH = 20_000
 _MAX_KEYS = 5_000
 
 
@@ -29,7 +30,7 @@ class Collector:
 
     def __init__(self, options: LogOptions) -> None:
         self.options = options
-        self.columns: dict[str, tuple[list[int], list[Any]]] = {}
+        self.columns: dict[str, Cells] = defaultdict(Cells)
         self.names: dict[str, None] = {}
 
     def add(self, rows: Sequence[int], records: Sequence[Any], prefix: str = "") -> None:
@@ -51,25 +52,23 @@ class Collector:
     def _extend(self, name: str, rows: Sequence[int], cells: list[Any]) -> None:
         first = next((cell for cell in cells if cell is not None), None)
         if type(first) is list and "[" not in name:  # one rate for each parameter group
-            for group in range(min(len(first), 64)):
+            for group in range(min(len(first), MAX_GROUPS)):
                 items = [cell[group] if type(cell) is list and len(cell) > group else None for cell in cells]
                 self._extend(
                     f"{name}[{group}]" if group else name, rows, [None if type(i) is list else i for i in items]
                 )
             return
-        column = self.columns.setdefault(name, ([], []))
-        column[0].extend(row for row, cell in zip(rows, cells, strict=True) if cell is not None)
-        column[1].extend(cell for cell in cells if cell is not None)
+        self.columns[name].add(rows, cells)
 
     def table(self, kind: str, **facts: Any) -> Table:
-        return Table(kind, {name: Column(*column) for name, column in self.columns.items()}, list(self.names), **facts)
+        return Table(kind, {name: cells.column() for name, cells in self.columns.items()}, list(self.names), **facts)
 
 
 def read_json_lines(lines: Iterable[str], name: str, options: LogOptions) -> Table:
     collector = Collector(options)
     numbered = ((number, line) for number, line in enumerate(lines, 1) if line.lstrip().startswith("{"))
     broken: int | None = None
-    while batch := list(islice(numbered, _BATCH)):
+    while batch := list(islice(numbered, BATCH)):
         records = []
         for number, line in batch:
             if broken:
@@ -101,7 +100,7 @@ def read_json(data: Any, options: LogOptions) -> Table:
         lists = {key: value for key, value in data.items() if isinstance(value, list) and value}
         nested = [value for value in lists.values() if isinstance(value[0], dict)]
         if lists and not nested and sum(is_wanted(key, options) for key in lists) > 1:
-            return Table("JSON log", {key: Column(range(1, len(cells) + 1), cells) for key, cells in lists.items()})
+            return Table("JSON log", {key: column_of(range(1, len(cells) + 1), cells) for key, cells in lists.items()})
         data = nested[0] if nested else [data]
     records = data if isinstance(data, list) else []
     # TensorBoard's JSON download is a list of [wall time, step, value].
@@ -114,9 +113,9 @@ def _sampled(entry: Any) -> Column | None:
     """One of Megatron's golden values: a list sampled at an interval, or a mapping from the step."""
     match entry:
         case {"values": dict(values)} if all(step.isdecimal() and len(step) < 15 for step in values):
-            return Column([int(step) for step in values], list(values.values()))
+            return column_of([int(step) for step in values], list(values.values()))
         case {"values": list(values), "start_step": int(start), "step_interval": int(every)} if (
             0 <= start < 1e9 > every > 0
         ):
-            return Column(range(start, start + every * len(values), every), values)
+            return column_of(range(start, start + every * len(values), every), values)
     return None

@@ -4,7 +4,7 @@ import io
 import re
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import chain, islice
+from itertools import chain
 from pathlib import Path
 
 from lrsched_cli.errors import LrschedError
@@ -49,23 +49,24 @@ def _read_table(files: list[Path], name: str, options: LogOptions, progress: Pro
         head = file.peek(4096)[:4096]  # type: ignore[attr-defined]
         if "tfevents" in files[0].name or is_event_file(head):
             return read_events(files, name, options, progress)
-        start = as_text(head, files[0]).lstrip()
+        as_text(head, files[0])  # refuses what is not text
         # Universal newlines also split at the carriage returns of progress bars.
         with io.TextIOWrapper(file, encoding="utf-8-sig", errors="replace") as text:
-            lines = chain.from_iterable(_batches(text, progress))
-            top = list(islice(lines, HEADER_LINES))
-            lines = chain(top, lines)
-            records = [line for line in top if re.match(r'\s*\{\s*".*\}\s*$', line)]
-            is_json = re.match(r'\{\s*["}]|\[\s*[{\[\]]', start)
-            filled = sum(not line.isspace() for line in top)
-            if is_json and not (
-                filled > 1 and records and records[0].lstrip().startswith(start[:20].partition("\n")[0].rstrip())
-            ):
-                return read_json(parse_json("".join(lines), name), options)
-            if records:
-                return read_json_lines(lines, name, options)
-            header = find_header(top, options)
-            return read_delimited(lines, *header, name, options) if header else read_console(lines, name, options)
+            return _read_text(_batches(text, progress), name, options)
+
+
+def _read_text(batches: Iterator[list[str]], name: str, options: LogOptions) -> Table:
+    first = next(batches, [])
+    top, whole = first[:HEADER_LINES], chain([first], batches)
+    filled = [line.strip() for line in top if not line.isspace()]
+    is_record = [bool(re.fullmatch(r'\{\s*".*\}', line)) for line in filled]
+    if re.match(r'\{\s*["}]|\[\s*[{\[\]]', "".join(filled[:2])) and not (is_record[0] and len(filled) > 1):
+        return read_json(parse_json("".join(map("".join, whole)), name), options)
+    lines = chain.from_iterable(whole)
+    if any(is_record):
+        return read_json_lines(lines, name, options)
+    header = find_header(top, options)
+    return read_delimited(lines, *header, name, options) if header else read_console(lines, name, options)
 
 
 def _batches(text: io.TextIOWrapper, progress: Progress) -> Iterator[list[str]]:

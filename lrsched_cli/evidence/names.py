@@ -59,6 +59,12 @@ def counter_kind(name: str) -> str | None:
     return next((kind for kind, pattern in _COUNTERS.items() if re.fullmatch(pattern, _last_part(name))), None)
 
 
+def is_count(name: str, options: LogOptions) -> bool:
+    """Whether a column holds whole numbers."""
+    is_step = step_rank(name) not in (None, EPOCH_RANK) or same_name(name, options.step_key or "")
+    return is_step or counter_kind(name) not in (None, "epochs")
+
+
 def group_stem(name: str) -> str:
     """The name without its parameter group, so that groups of one optimizer have the same stem."""
     if name.lower().startswith("lr-"):

@@ -6,9 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from lrsched_cli.evidence.records import Array
+from lrsched_cli.evidence.records import Array, Column
 
-_SAMPLE = 1000
 _FEW_VALUES = 8
 _FLOAT32_STEP = 2.0**-23
 
@@ -26,26 +25,34 @@ def half_step(values: Array, digits: int | Array) -> Array:
     return steps
 
 
-def written_forms(values: Array, cells: Sequence[Any] | Array) -> list[str]:
-    """An even sample of the cells as text, with the largest and the smallest."""
-    magnitudes = np.where(values == 0, np.inf, np.abs(values))
+def written_forms(values: Array, cells: Sequence[Any] = (), size: int = 1000) -> list[str]:
+    """An even sample of the numbers as they were written, with the largest and the smallest."""
+    smallest = np.where(values == 0, np.inf, np.abs(values)).argmin()
     rows: set[Any] = {
-        *np.linspace(0, len(values) - 1, min(len(values), _SAMPLE)).astype(int),
+        *np.linspace(0, len(values) - 1, min(len(values), size)).astype(int).tolist(),
         values.argmax(),
-        magnitudes.argmin(),
+        smallest,
     }
-    return [cells[row].strip() if isinstance(cells[row], str) else repr(float(values[row])) for row in rows]
+    is_text = [len(cells) and isinstance(cells[row], str) and cells[row].strip()[-1:].isdigit() for row in rows]
+    return [cells[row].strip() if text else repr(float(values[row])) for row, text in zip(rows, is_text, strict=True)]
 
 
-def precision_of(values: Array, cells: Sequence[Any] | Array) -> tuple[Array, bool]:
+def spreadsheet_digits(cells: Sequence[Any], forms: Sequence[str]) -> Array:
+    """A spreadsheet writes small numbers as 1.50E-05 among longer plain ones. Their own digits, and 0 for the rest."""
+    if not any("E" in form for form in forms):
+        return np.zeros(len(cells), np.int8)
+    texts = np.strings.lstrip(np.array(cells, dtype="U32"), " +-")
+    digits: Array = np.maximum(np.strings.find(texts, "E") - (np.strings.find(texts, ".") >= 0), 0)
+    return digits.astype(np.int8)
+
+
+def precision_of(column: Column) -> tuple[Array, bool]:
     """The bound for each rate, and whether the rates passed through float32.
 
     A log prints either so many significant digits or so many decimals, and may drop trailing zeros.
     The longest numbers give both counts, and the looser of the two bounds covers either habit.
     """
-    texts = written_forms(values, cells)
-    # A spreadsheet writes small numbers as 1.50E-05, each with digits of its own, among longer plain ones.
-    is_mixed = any("E" in text for text in texts)
+    values, texts = column.values, column.forms
     written = [digits_of(text) for text in texts if "E" not in text] or [(17, 300)]
     digits, decimals = (max(counts) for counts in zip(*written, strict=True))
     if len(set(texts)) < _FEW_VALUES:
@@ -55,18 +62,11 @@ def precision_of(values: Array, cells: Sequence[Any] | Array) -> tuple[Array, bo
             decimals = 300
         if not all("e" in text and "." in text for text in texts):
             digits = max(digits, 3)
-    bound = np.maximum(half_step(values, digits), 0.5 * 10.0 ** -min(decimals, 300))
-    if is_mixed:
-        own = np.array(
-            [
-                len(cell.partition("E")[0].strip(" +-").replace(".", "")) if "E" in cell else 0
-                for cell in map(str, cells)
-            ]
-        )
-        bound = np.where(own > 0, half_step(values, np.maximum(own, 3)), bound)
-        digits = min(digits, own.max())
-    with np.errstate(over="ignore"):
-        is_float32 = bool(values.any() and np.allclose(values.astype(np.float32), values, rtol=1e-13, atol=0))
+    bound = np.maximum(half_step(values, digits), 0.5 * 10.0 ** -min(max(decimals, 0), 300))
+    if column.own_digits.any():
+        bound = np.where(column.own_digits > 0, half_step(values, np.maximum(column.own_digits, 3)), bound)
+        digits = min(digits, int(column.own_digits.max()))
+    is_float32 = bool(values.any() and np.allclose(values.astype(np.float32), values, rtol=1e-13, atol=0))
     # Up to nine digits may be a float32 printed in its shortest form.
     relative = _FLOAT32_STEP if is_float32 or digits <= 9 else 1e-12
     return bound * (1 + 1e-9) + relative * np.abs(values), is_float32

@@ -14,6 +14,7 @@ Progress: TypeAlias = Callable[[int], None]  # told how many more bytes have bee
 Counting: TypeAlias = Literal["plain", "next", "applied", "trainer"]
 
 MAX_LOG_BYTES = 4 * 10**9
+MAX_GROUPS = 64
 
 
 class LogOptions(NamedTuple):
@@ -23,10 +24,13 @@ class LogOptions(NamedTuple):
 
 
 class Column(NamedTuple):
-    """The cells that are not empty, as text or numbers, and the rows that they are on."""
+    """The numbers of a column, and the rows that they are on."""
 
-    rows: Sequence[int] | Array
-    cells: Sequence[Any] | Array
+    rows: Array
+    values: Array
+    forms: Sequence[str]  # a sample of them as written
+    own_digits: Array  # for each, its significant digits if a spreadsheet gave it a form of its own, else 0
+    unreadable: tuple[int, str] | None = None  # the first cell that is no number, and its row
 
 
 @dataclass(frozen=True)
@@ -41,8 +45,6 @@ class Table:
     total: int | None = None
     arguments: Mapping[str, Any] | None = None  # Trainer's arguments, where the log carries them
     cut_row: int | None = None  # a last row that may end in the middle of a number
-    decimal_comma: bool = False
-    paths: tuple[Path, ...] = ()
 
 
 class Series(NamedTuple):

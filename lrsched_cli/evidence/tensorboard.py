@@ -10,9 +10,10 @@ from typing import Any, BinaryIO
 from google_crc32c import value as crc32c
 
 from lrsched_cli.errors import LrschedError
+from lrsched_cli.evidence.cells import column_of
 from lrsched_cli.evidence.json_logs import parse_json
 from lrsched_cli.evidence.names import is_rate, is_wanted
-from lrsched_cli.evidence.records import MAX_LOG_BYTES, Column, LogOptions, Progress, Table
+from lrsched_cli.evidence.records import MAX_LOG_BYTES, LogOptions, Progress, Table
 from lrsched_cli.formats.files import opened
 
 _BLOCK = 1 << 22
@@ -172,9 +173,8 @@ def read_events(paths: Sequence[Path], name: str, options: LogOptions, progress:
             columns[tag][1].extend(numbers)
     return Table(
         "TensorBoard log",
-        {tag: Column(*column) for tag, column in columns.items()},
+        {tag: column_of(*column) for tag, column in columns.items()},
         list({tag: None for run in chosen for tag in run.names}),
         rows_are_steps=True,
         arguments=next((run.arguments for run in chosen if isinstance(run.arguments, dict)), None),
-        paths=tuple(paths),
     )

@@ -1,11 +1,13 @@
 """Trainer's console output. Its lines of metrics carry no step, so the steps come from the progress bars."""
 
 import re
+from collections import defaultdict
 from itertools import pairwise
 from typing import Any
 
 from lrsched_cli.errors import LrschedError
-from lrsched_cli.evidence.records import Column, LogOptions, Table
+from lrsched_cli.evidence.cells import column_of
+from lrsched_cli.evidence.records import LogOptions, Table
 
 _RATE = re.compile(r"'learning_rate': '?([-+.\deE]+)'?[,}]")
 _EPOCH = re.compile(r"'epoch': '?([-+.\deE]+)'?[,}]")
@@ -18,34 +20,31 @@ class TrainerConsole:
     def __init__(self) -> None:
         self.rates: list[str] = []
         self.epochs: list[str | None] = []
-        self.bars_after: list[dict[int, int]] = []  # for each rate, the first step drawn after it, by the bar's total
-        self.redrawn: dict[int, dict[int, None]] = {}  # by the bar's total, steps drawn just after a wipe
+        # By the bar's total: the first step drawn after each rate, and the steps drawn just after a wipe.
+        self.after: dict[int, dict[int, int]] = defaultdict(dict)
+        self.redrawn: dict[int, list[int]] = defaultdict(list)
         self.was_wiped = False
 
-    def read(self, line: str) -> bool:
-        """Whether the line held a rate."""
-        has_rate = False
-        if "%|" in line and (bar := _BAR.match(line)):
-            step, total = int(bar[1]), int(bar[2])
-            if self.bars_after and len(self.bars_after[-1]) < 4:
-                self.bars_after[-1].setdefault(total, step)
-            if self.was_wiped:
-                self.redrawn.setdefault(total, {})[step] = None
-            self.was_wiped = False
-        elif line.startswith("     ") and line.isspace():
-            self.was_wiped = True
-        if "'learning_rate'" in line and "loss'" in line and (rate := _RATE.search(line)):
-            epoch = _EPOCH.search(line)
-            self.rates.append(rate[1])
-            self.epochs.append(epoch[1] if epoch else None)
-            self.bars_after.append({})
-            has_rate = True
-        return has_rate
+    def read(self, lines: list[str]) -> None:
+        for line in lines:
+            if "%|" in line and (bar := _BAR.match(line)):
+                step, total = int(bar[1]), int(bar[2])
+                self.after[total].setdefault(len(self.rates) - 1, step)
+                if self.was_wiped:
+                    self.redrawn[total].append(step)
+                self.was_wiped = False
+            elif line.startswith("     ") and line.isspace():
+                self.was_wiped = True
+            if "'learning_rate'" in line and "loss'" in line and (rate := _RATE.search(line)):
+                epoch = _EPOCH.search(line)
+                self.rates.append(rate[1])
+                self.epochs.append(epoch[1] if epoch else None)
 
     def table(self, name: str, options: LogOptions) -> Table:
-        totals = self.redrawn or {total: {} for bars in self.bars_after for total in bars}
         # Evaluation and loading have bars of their own. Training's is the one that is wiped and redrawn most.
-        total = max(totals, key=lambda total: (len(totals[total]), total), default=None)
+        total = max(
+            self.after, key=lambda total: (len(set(self.redrawn[total])), len(self.after[total]), total), default=None
+        )
         steps = self._from_interval(options.log_every) if options.log_every else total and self._from_bars(total)
         if not steps:
             raise LrschedError(
@@ -59,11 +58,11 @@ class TrainerConsole:
             "epoch": self.epochs[: len(steps)],
         }
         return Table(
-            "Trainer console log", {k: Column(rows, v) for k, v in columns.items()}, counting="trainer", total=total
+            "Trainer console log", {k: column_of(rows, v) for k, v in columns.items()}, counting="trainer", total=total
         )
 
     def _from_bars(self, total: int) -> list[int] | None:
-        after = [bars.get(total) for bars in self.bars_after]
+        after = list(map(self.after[total].get, range(len(self.rates))))
         steps = [step for step in (after[:-1] if after[-1] is None else after) if step is not None]
         if (
             steps
@@ -73,7 +72,7 @@ class TrainerConsole:
         ):
             return steps
         # Buffered lines arrive late, in clumps. The bar was still wiped and redrawn when each was printed.
-        redrawn = sorted(self.redrawn.get(total, ()))
+        redrawn = sorted(set(self.redrawn[total]))
         gaps = sorted({b - a for a, b in pairwise([0, *redrawn[:20]])} | set(redrawn[:20]))
         for interval in filter(None, gaps):
             steps = [step for step in redrawn if not step % interval]

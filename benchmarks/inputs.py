@@ -1,0 +1,77 @@
+"""Write the benchmarks' inputs into the current folder. Usage: python inputs.py peers | SIZE..."""
+
+import json
+import sys
+from pathlib import Path
+
+import numpy as np
+from tensorboard.compat.proto.event_pb2 import Event
+from tensorboard.summary.writer import record_writer
+
+import lrsched_cli
+
+
+def intended(total: int) -> lrsched_cli.Schedule:
+    return lrsched_cli.load(peak=3e-4, floor="10%", warmup="2%", total=total)
+
+
+def write_events(path: Path, rates: list[float]) -> None:
+    with path.open("wb") as file:
+        writer = record_writer.RecordWriter(file)
+        for step, rate in enumerate(rates):
+            event = Event(wall_time=1.7e9 + step, step=step)
+            event.summary.value.add(tag="train/lr", simple_value=rate)
+            writer.write(event.SerializeToString())
+
+
+def for_peers() -> None:
+    import torch
+
+    Path("events").mkdir()
+    write_events(Path("events/events.out.tfevents.1.host"), intended(400_000).lr(range(400_000)).tolist())
+    # 300 tensors of weights and 600 of Adam's moments, as in a language model, make 2 GB.
+    weights = {f"layers.{i}.weight": torch.zeros(560_000, requires_grad=True) for i in range(300)}
+    optimizer = torch.optim.AdamW(weights.values(), lr=3e-4)
+    scheduler = torch.optim.lr_scheduler.LambdaLR(optimizer, lambda update: update / 2000)
+    sum(weight.sum() for weight in weights.values()).backward()
+    for _ in range(2):
+        optimizer.step()
+        scheduler.step()
+    states = {"optimizer": optimizer.state_dict(), "scheduler": scheduler.state_dict()}
+    torch.save({"model": {name: weight.detach() for name, weight in weights.items()}, "step": 2, **states}, "big.pt")
+
+
+def of_size(size: int) -> None:
+    lr, t, rng = intended(size).lr, np.arange(size), np.random.default_rng(0)
+
+    def write(suffix: str, line: str, rates: np.ndarray, header: str = "") -> None:
+        rows = (line.format(t=step, lr=rate, seen=256 * step, size=size) for step, rate in enumerate(rates.tolist()))
+        Path(f"{size}.{suffix}").write_text(header + "".join(rows))
+
+    tables = {
+        "csv": lr(t),
+        "restarted": lr(t % (size * 2 // 3)),
+        "skips": lr(t - np.cumsum(rng.random(size) < 1 / 500)),
+        "noise": lr(t) * rng.uniform(0.9, 1.1, size),
+        "stairs": 0.99 ** (t // (size // 100)),
+    }
+    for suffix, rates in tables.items():
+        write(suffix, "{t},2.5,{lr!r},{seen}\n", rates, "step,loss,lr,examples\n")
+    write("jsonl", '{{"step": {t}, "loss": 2.5, "lr": {lr!r}, "examples": {seen}}}\n', lr(t))
+    megatron = " iteration {t:8}/{size:8} | consumed samples: {seen:12} | learning rate: {lr:.6E} | lm loss: 2.5 |\n"
+    write("megatron", megatron, lr(t))
+    console = "\r          \r{{'loss': 2.5, 'learning_rate': {lr!r}}}\n\r 50%|#####     | {t}/{size} [00:01<00:01]"
+    write("trainer_console", console, lr(t))
+    history = [
+        {"epoch": step / 977, "learning_rate": rate, "loss": 2.5, "step": step}
+        for step, rate in enumerate(lr(t).tolist())
+    ]
+    Path(f"{size}.trainer_state").write_text(json.dumps({"log_history": history, "max_steps": size}, indent=2))
+    write_events(Path(f"{size}.events"), lr(t).tolist())
+    Path(f"{size}.restarts.yaml").write_text(f"peak: 1\ntotal: {size}\ncycles: {size // 10}\nbatch_size: 8\n")
+    stairs = {"peak": 1, "total": size, "decay": "step", "gamma": 0.999, "milestones": list(range(50, size, 100))}
+    Path(f"{size}.milestones.json").write_text(json.dumps(stairs))
+
+
+for argument in sys.argv[1:]:
+    for_peers() if argument == "peers" else of_size(int(argument))

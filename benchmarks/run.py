@@ -1,0 +1,107 @@
+"""Time lrsched beside its peers, then on inputs of growing size.
+
+Usage: python benchmarks/run.py [peers] [growth]     (needs `pip install ".[bench]"` and 3 GB of temporary space)
+"""
+
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+HERE = Path(__file__).resolve().parent
+LRSCHED = [str(Path(sys.executable).with_name("lrsched"))]
+PEER = [sys.executable, str(HERE / "peers.py")]
+INPUTS = [sys.executable, str(HERE / "inputs.py")]
+SCHEDULE = "--peak 3e-4 --floor 10% -W 2% --batch-size 256"
+
+
+class Timing(NamedTuple):
+    seconds: float
+    megabytes: float
+
+    def __str__(self) -> str:
+        return f"{self.seconds:7.3f} s {self.megabytes:5.0f} MB"
+
+
+def once(command: list[str]) -> Timing:
+    start = time.perf_counter()
+    process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    _, status, usage = os.wait4(process.pid, 0)
+    process.returncode = os.waitstatus_to_exitcode(status)
+    # Exit 1 is a verdict from lrsched, and a failure from a peer.
+    if process.returncode not in ((0, 1) if command[:1] == LRSCHED else (0,)):
+        sys.exit(f"failed: {' '.join(command)}")
+    return Timing(time.perf_counter() - start, usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3))
+
+
+def timed(program: list[str], arguments: str = "", runs: int = 5) -> Timing:
+    """The median of whole processes, after one that warms the caches. Slow ones run twice."""
+    command = [*program, *arguments.split()]
+    timings = [once(command) for _ in range(runs if once(command).seconds < 1.5 else 2)]
+    return Timing(statistics.median(t.seconds for t in timings), max(t.megabytes for t in timings))
+
+
+def report(job: str, ours: Timing, peer: str, theirs: Timing) -> None:
+    print(f"{job:<30}{ours}   {peer:<22}{theirs}  {theirs.seconds / ours.seconds:6.2f}x", flush=True)
+
+
+def peers() -> None:
+    print(f"{'job':<30}{'lrsched':>18}   {'peer':<22}{'':>18}  faster by")
+    Path("config.yaml").write_text((HERE.parent / "sample_configs" / "config.yaml").read_text())
+    bare = timed([sys.executable, str(HERE / "bare_app.py")], "table", 15)
+    for job, steps in (("table --steps 0:20", 20), ("check-resume --step 1234", 1234)):
+        ours = timed(LRSCHED, job, 15)
+        report(job, ours, "transformers script", timed(PEER, f"step {steps}"))
+        report("", ours, "bare typer app", bare)
+    report("plot, T = 10^5", timed(LRSCHED, "plot"), "script with pyplot", timed(PEER, "plot 100000"))
+    report("plot, T = 10^9", timed(LRSCHED, "plot -T 1B"), "itself at T = 10^3", timed(LRSCHED, "plot -W 20 -T 1k"))
+    export = f"export {SCHEDULE} -o rates.csv -T"
+    ours = timed(LRSCHED, f"{export} 1M")
+    for library in ("pandas", "polars"):
+        report("export, 10^6 rows" * (library == "pandas"), ours, library, timed(PEER, f"{library} 1000000"))
+    print(f"{'export, 10^7 rows':<30}{timed(LRSCHED, f'{export} 10M')}")
+    subprocess.run([*INPUTS, "peers"], check=True)
+    ours = timed(LRSCHED, f"audit events {SCHEDULE} -T 400k")
+    report("audit, 400,000 scalars", ours, "EventAccumulator", timed(PEER, "accumulate 0"))
+    ours = timed(LRSCHED, "check-resume --checkpoint big.pt")
+    report("check-resume, 2 GB", ours, "torch.load(mmap=True)", timed(PEER, "checkpoint 0"))
+    subprocess.run([sys.executable, str(HERE / "in_process.py")], check=True)
+
+
+def growth() -> None:
+    sizes = (1_000, 100_000, 1_000_000)
+    subprocess.run([*INPUTS, *map(str, sizes)], check=True)
+    print(f"\n{'job, at N =':<34}" + "".join(f"{size:>20,}" for size in sizes))
+    logs = ("csv", "jsonl", "trainer_state", "megatron", "trainer_console", "events")
+    jobs = {f"audit {log}": f"audit {{n}}.{log} {SCHEDULE} -T {{n}}" for log in logs}
+    jobs |= {f"audit, {fault}": f"audit {{n}}.{fault} {SCHEDULE} -T {{n}}" for fault in ("restarted", "skips", "noise")}
+    jobs |= {f"fit {log}": f"fit {{n}}.{log}" for log in ("csv", "stairs", "noise")}
+    jobs |= {
+        "show": f"show {SCHEDULE} -T {{n}} --weight-decay 0.1",
+        "show, T = 1000 N": f"show {SCHEDULE} -T {{n}}k --weight-decay 0.1",
+        "compare": f"compare {SCHEDULE} -T {{n}} --to workers=4",
+        "rescale": f"rescale {SCHEDULE} -T {{n}} --at 500 --to workers=3",
+        "simulate": f"simulate {SCHEDULE} -T {{n}}",
+        "table, N rows": f"table {SCHEDULE} -T {{n}} --steps :",
+        "export, N / 10 stairs": "export --peak 1 -T {n} --decay step --gamma 0.9999 --every 10",
+        "export, N / 10 restarts": "export {n}.restarts.yaml",
+        "show, N / 10 restarts": "show {n}.restarts.yaml",
+        "plot, N / 10 restarts": "plot {n}.restarts.yaml",
+        "show, N / 100 milestones": "show {n}.milestones.json",
+    }
+    for name, job in jobs.items():
+        print(f"{name:<34}" + "".join(f"  {timed(LRSCHED, job.format(n=size), 3)}" for size in sizes), flush=True)
+
+
+if __name__ == "__main__":
+    suites = {"peers": peers, "growth": growth}
+    if not set(sys.argv[1:]) <= suites.keys():
+        sys.exit(__doc__)
+    with tempfile.TemporaryDirectory() as folder:
+        os.chdir(folder)
+        for suite in sys.argv[1:] or suites:
+            suites[suite]()
