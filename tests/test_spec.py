@@ -104,6 +104,5 @@ def test_flags_override_the_file_and_take_the_old_decay_keys_along():
 
 @pytest.mark.parametrize("path", sorted(SAMPLES.iterdir()), ids=lambda path: path.name)
 def test_samples_load(lrsched, path):
-    flags = "--dataset-size 4096 --workers 2" if path.name == "trainer.yaml" else ""
-    codes = [finding["code"] for finding in lrsched(f"show --json {flags}", path).json["findings"]]
-    assert codes == ["ignored_key"] * bool(flags)
+    codes = [finding["code"] for finding in lrsched("show --json", path).json["findings"]]
+    assert codes == ["ignored_key"] * (path.name == "trainer.yaml")

@@ -36,10 +36,11 @@ def audit(schedule: Schedule, log: Log, logged: Logged | None = None) -> Audit:
     if log.unit == "epochs":
         return _audit_epochs(schedule, log)
     log = _by_update(schedule, log)
-    shorter = without_last_row(log)
-    found = _healthy(schedule, log, logged) or (shorter and _healthy(schedule, shorter, logged))
-    found = found or _faulty(schedule, shorter or log, logged)
-    verdict, notes = found.verdict, [*log.notes, *_logging_note(schedule, found, logged)]
+    found = _healthy(schedule, log, logged) or _faulty(schedule, log, logged)
+    if not found.verdict.ok and (shorter := without_last_row(log)):
+        retried = _healthy(schedule, shorter, logged) or _faulty(schedule, shorter, logged)
+        found = min(found, retried, key=lambda reading: reading.verdict.cost)
+    verdict, notes = found.verdict, [*found.log.notes, *_logging_note(schedule, found, logged)]
     not_checked = not_ruled_out(schedule, found.evidence) if verdict.ok else []
     if verdict.ok and len(allowed := conventions(log, logged)) > 1 and "off_by_one" not in not_checked:
         other = next(convention for convention in allowed if convention != found.convention)

@@ -4,7 +4,7 @@ from collections import defaultdict
 
 from lrsched_cli.analysis.diagnosis import Verdict
 
-_WORDS = {
+WORDS = {
     "ok": ("The rates follow the schedule.", ""),
     "off_by_one": (
         "Update t gets lr(t{offset:+d}), so the schedule runs one update {early_or_late}.",
@@ -77,7 +77,7 @@ _WORDS = {
 def in_words(verdict: Verdict) -> tuple[str, str]:
     """What happened, and the fix."""
     facts = defaultdict(int, verdict.facts, early_or_late="early" if verdict.facts.get("offset", 0) > 0 else "late")
-    happened, fix = (text.format_map(facts) for text in _WORDS[verdict.cause])
+    happened, fix = (text.format_map(facts) for text in WORDS[verdict.cause])
     if verdict.facts.get("at_update"):
         happened += f" It begins at or shortly before update {verdict.facts['at_update']:,}."
     return happened, fix

@@ -60,7 +60,8 @@ def without_last_row(log: Log) -> Log | None:
     if not log.last_may_be_cut or min(len(series.steps) for series in log.groups) < 2:
         return None
     groups = [s._replace(steps=s.steps[:-1], rates=s.rates[:-1], precision=s.precision[:-1]) for s in log.groups]
-    return replace(log, groups=tuple(groups), last_may_be_cut=False)
+    note = "The last line has no end and its rate does not fit, so it was left out as half written."
+    return replace(log, groups=tuple(groups), last_may_be_cut=False, notes=(*log.notes, note))
 
 
 def epoch_obstacle(log: Log) -> str:

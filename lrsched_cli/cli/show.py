@@ -18,7 +18,7 @@ def command(
 ) -> None:
     """Show each resolved value with its origin, and warn of what will go wrong.
 
-    Example: lrsched show sft.yaml --dataset-size 52000 --workers 8
+    Example: lrsched show trainer.yaml --workers 8
     """
     found = preflight(choose(given, config, example=not (json or strict)))
     if json:

@@ -64,6 +64,8 @@ class _Chooser:
         if self.options.lr_key:
             return [self._named(re.sub(r"#\d+$", "", self.options.lr_key), "--lr-key")]
         keys = [key for key, column in self.table.columns.items() if names.is_rate(key) and len(column.rows)]
+        if not keys and (empty := next(filter(names.is_rate, self.all_names), None)):
+            raise LrschedError(f"{self.name}: found no learning rates; {brief(empty)} holds no numbers yet.")
         if not keys:
             raise LrschedError(
                 f"{self.name}: found no learning rates in this {self.table.kind}. {self.has}. "

@@ -67,18 +67,17 @@ class Collector:
 def read_json_lines(lines: Iterable[str], name: str, options: LogOptions) -> Table:
     collector = Collector(options)
     numbered = ((number, line) for number, line in enumerate(lines, 1) if line.lstrip().startswith("{"))
-    broken: int | None = None
     while batch := list(islice(numbered, BATCH)):
         records = []
         for number, line in batch:
-            if broken:
-                raise LrschedError(
-                    f"{name}: line {broken} is not valid JSON, and is not the last. Repair or delete it."
-                )
             try:
                 records.append(from_json(line))
-            except ValueError:
-                broken = number  # a running job may have written only part of its last line
+            except ValueError as error:
+                # A running job may have written only part of its last line.
+                if line.endswith("}\n") or number != batch[-1][0] or next(numbered, None):
+                    raise LrschedError(
+                        f"{name}: line {number} is not valid JSON: {error}. Repair or delete it."
+                    ) from None
         collector.add([number for number, _ in batch[: len(records)]], records)
     return collector.table("JSON Lines log")
 

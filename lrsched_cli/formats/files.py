@@ -1,5 +1,6 @@
 """Open input files, with a size limit and errors that name the file."""
 
+import io
 import os
 import stat
 from collections.abc import Iterator
@@ -40,9 +41,9 @@ def read_bytes(path: Path, limit: int) -> bytes:
 
 
 def as_text(data: bytes, path: Path) -> str:
-    if b"\0" in data[:4096]:
+    if data.count(0, 0, 4096) > min(len(data), 4096) / 50:
         raise LrschedError(f"{path}: not UTF-8 text; it is binary or UTF-16. Save it as UTF-8 (a sheet as CSV).")
-    return data.decode("utf-8-sig", errors="replace")
+    return io.TextIOWrapper(io.BytesIO(data), encoding="utf-8-sig", errors="replace").read()
 
 
 def find_beside(name: str, referrer: Path | None) -> Path | None:

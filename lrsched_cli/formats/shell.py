@@ -49,7 +49,7 @@ class _Script:
 
     def run_text(self, text: str) -> None:
         self.shell.spend(len(text) + 1000)
-        self.run(self.parser.parse(text.replace("\r\n", "\n").encode()).root_node)
+        self.run(self.parser.parse(text.encode()).root_node)
 
     def run(self, node: Node) -> None:
         self.shell.spend(10)

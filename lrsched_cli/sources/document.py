@@ -22,7 +22,7 @@ _SUFFIXES = {
 # For a file whose name does not tell, the first pattern that some line matches.
 _CONTENTS = {
     "json": r"\A\s*\{",
-    "shell": r"\A#!.*sh|^[ \t]*(export|torchrun|deepspeed|accelerate|python3?|srun) [^=]|\\\r?$",
+    "shell": r"\A#!.*sh|^[ \t]*(export|torchrun|deepspeed|accelerate|python3?|srun) [^=]|\\$",
     "yaml": r"^[\w-]+:(\s|$)",
     "toml": r"^\[\w+\]|^(peak|total) *=",
     "python": r"^\w+ *= ",

@@ -34,7 +34,7 @@ def read_script(script: Document, request: Request) -> Source:
         documents = recognised or documents[-1:]
     sources = [source for document in documents if (source := read_framework(document, request))]
     if not sources:
-        raise Unsupported(script.name, "found no command of a known framework (--framework NAME forces one)")
+        raise Unsupported(script.name, "found no command of a known framework; it may start a trainer")
     for other in sources[1:]:
         if changes := differences(sources[0].schedule, other.schedule):
             raise LrschedError(

@@ -66,7 +66,8 @@ def trainer_schedule(keys: Settings, kind: str, key: str, run: Run, defaults: di
 def read_run(keys: Settings) -> Run:
     document = keys.document
     is_trl = document.runs(r"trl|(sft|dpo|kto|grpo)\.py") or document.has(*_TRL_KEYS)
-    peak = keys.read("learning_rate", values.positive, None if is_trl else 5e-5, "peak")
+    default = None if is_trl or "learning_rate" in document.values else 5e-5
+    peak = keys.read("learning_rate", values.positive, default, "peak")
     batches = _batches(keys)
     total = keys.length("total", batches)
     if total is None:
