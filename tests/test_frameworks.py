@@ -30,7 +30,7 @@ def saved(config):
         (TRAINER | {"lr_scheduler_kwargs": {"num_cycles": 1}}, "", ["rises_after_end"]),
         (TRAINER | {"warmup_steps": 200}, "", ["warmup_covers_run", "peak_not_reached"]),
         (TRAINER | {"warmup_ratio": 0.5}, "", ["ignored_key", "version_dependent"]),
-        (TRAINER | {"deepspeed": {"scheduler": DECAY}}, "", ["scheduler_overridden", "dead_updates"]),
+        (TRAINER | {"deepspeed": {"scheduler": DECAY}}, "-T 100", ["scheduler_overridden", "dead_updates"]),
         (TRAINER | {"deepspeed": {"zero_optimization": {}}}, "", []),
         (
             TRAINER | {"lr_scheduler_type": "inverse_sqrt", "lr_scheduler_kwargs": {"timescale": 5}},
@@ -65,6 +65,7 @@ def test_findings(lrsched, config, flags, codes):
         (TRAINER | {"num_warmup_steps": 5}, ["num_warmup_steps", "spec"]),
         (TRAINER | {"deepspeed": "ds.json"}, ["ds.json", "--deepspeed"]),
         (TRAINER | {"deepspeed": {"optimizer": {"params": {"lr": 0.5}}}}, ["mismatch"]),
+        (TRAINER | {"deepspeed": {"scheduler": DECAY}}, ["total_num_steps", "mismatch"]),
         (TRAINER | {"learning_rate": "${oc.env:LR}"}, ["--peak"]),
         ({"num_train_epochs": 2}, ["--workers", "--dataset-size"]),
         ({"num_train_epochs": 2, "num_generations": 8}, ["--peak", "--total"]),

@@ -43,16 +43,10 @@ def find_drift(batches: Batches, kind: str, counter: Counter) -> dict[str, Any] 
     before, after = paces[:split], paces[split:]
     slow, fast = sorted((before, after), key=_middle)
     # Short last batches only ever lower the pace, so the slower side must stay clear of the faster one's middle.
-    if (
-        len(slow) >= 3
-        and len(fast) >= 2
-        and np.sort(slow)[(len(slow) - 1) * 19 // 20 + (len(slow) < 21)] * (1 + noise) < _middle(fast)
-    ):
-        return {
-            "at_update": int(steps[split]),
-            "factor": _tidy(_middle(after) / _middle(before)),
-            "counter": counter.name,
-        }
+    ceiling = np.sort(slow)[len(slow) - 1 - len(slow) // 20]  # but for one interval in twenty
+    if len(slow) >= 3 and len(fast) >= 2 and ceiling * (1 + noise) < _middle(fast):
+        factor = _tidy(_middle(after) / _middle(before))
+        return {"at_update": int(steps[split]), "factor": factor, "counter": counter.name}
     pace = float(np.sort(paces)[len(paces) * 3 // 4])  # that of full batches
     if kind == "examples" and _is_another_batch(batches, pace):
         return {"at_update": 0, "factor": _tidy(pace), "counter": counter.name}

@@ -58,7 +58,7 @@ def check_checkpoint(
 
 def _updates_done(schedule: Schedule, saved: Checkpoint) -> tuple[int, str]:
     step, own = saved.step, saved.optimizer_step
-    if own and saved.step_key not in ("global_steps", "") and saved.kind == "torch.save file":
+    if own and saved.kind == "torch.save file":
         # A hand-written loop may save the index of its last update, or count microbatches.
         microbatches = own * (schedule.batches.first.accumulation or 1)
         if step in (own - 1, microbatches) and step != own:
@@ -92,7 +92,7 @@ def _counter_verdict(schedule: Schedule, saved: Checkpoint, counter: int, done: 
     if skipped is None and saved.optimizer_step is not None and 0 <= done - saved.optimizer_step <= most_skips(done):
         skipped = done - saved.optimizer_step
     lengths = None
-    if saved.epoch is not None and counter in (saved.epoch, saved.epoch + 1):
+    if _is_epoch(saved, counter):
         lengths = np.array([max(2, done // counter) if counter else done + 1])
     evidence = Evidence(
         np.array([done]),
@@ -111,13 +111,18 @@ def _counter_verdict(schedule: Schedule, saved: Checkpoint, counter: int, done: 
     return replace(verdict, cause=cause, facts=facts, also_fits=tuple(other for other in causes if other != cause))
 
 
+def _is_epoch(saved: Checkpoint, counter: int) -> bool:
+    """Whether the counter is the saved epoch, read before or after that epoch's step."""
+    return saved.epoch is not None and counter - saved.epoch in (0, 1)
+
+
 def _harmless_counter(schedule: Schedule, saved: Checkpoint, counter: int, done: int) -> str | None:
     """Why a counter that is not the update count does no harm, given that the saved rate is right."""
     ahead = landmarks(schedule, min(done, schedule.total))
     if np.array_equal(schedule.lr(ahead), schedule.lr(np.maximum(ahead + counter - done, 0))):
         return f"The scheduler's counter is {counter:,}, which changes no rate from here on."
     is_multiple = counter > done > 0 and not counter % done
-    counts_epochs = counter and (counter - (saved.epoch or -2) in (0, 1) or (counter < done and not done % counter))
+    counts_epochs = counter and (_is_epoch(saved, counter) or (counter < done and not done % counter))
     if not _lone_agrees(schedule, counter, schedule.lr(done)) and (is_multiple or counts_epochs):
         return f"The scheduler's counter is {counter:,} and its rate is right, so its lengths were scaled to match."
     if is_multiple and counter == done * (schedule.batches.stage_at(done).workers or 1):
@@ -154,12 +159,8 @@ def _check_own_state(schedule: Schedule, resume: Resume, saved: Checkpoint) -> R
             updates, theirs.lr(updates), np.full(len(updates), slack(schedule.peak)), total=theirs.total
         )
         return replace(resume, verdict=diagnose(schedule, evidence), notes=notes)
-    batches = theirs.batches, schedule.batches
-    if (
-        all(each.first.global_batch for each in batches)
-        and done
-        and (factor := batches[0].consumed(done) / batches[1].consumed(done)) != 1
-    ):
+    factor = theirs.batches.consumed(done) / (schedule.batches.consumed(done) or 1)
+    if done and factor != 1 and theirs.batches.first.global_batch and schedule.batches.first.global_batch:
         return replace(resume, verdict=Verdict("batch_drift", {"factor": float(factor), "at_update": 0}), notes=notes)
     return replace(resume, verdict=Verdict("ok"), notes=notes)
 

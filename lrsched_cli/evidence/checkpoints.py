@@ -10,23 +10,16 @@ from typing import Any
 from lrsched_cli.errors import LrschedError
 from lrsched_cli.evidence.json_logs import parse_json
 from lrsched_cli.evidence.records import MAX_LOG_BYTES, Checkpoint
-from lrsched_cli.formats.files import as_text, opened, read_bytes
+from lrsched_cli.formats.files import as_text, by_number, opened, read_bytes
 from lrsched_cli.formats.torch_files import TorchFile, attributes
 
 _STEP_KEYS = (
-    "global_step",
-    "global_steps",
-    "num_updates",
-    "updates_done",
-    "step",
-    "iter_num",
-    "iteration",
-    "steps",
-    "iter",
+    *("global_step", "global_steps", "num_updates", "updates_done", "completed_steps", "optimizer_step"),
+    *("step", "iter_num", "iteration", "steps", "iter"),
 )
 _KINDS = {"pytorch-lightning_version": "Lightning checkpoint", "ds_version": "DeepSpeed checkpoint"}
 _WEIGHTS = ("state_dict", "model", "module", "model_state_dict", "state", "loops", "ds_config", "hyper_parameters")
-# The files of a checkpoint folder that hold more than weights. The first match of each pattern is read.
+# The files of a checkpoint folder that hold more than weights. The last match of each pattern is read.
 _PARTS = (
     *("scheduler.pt", "scheduler.bin", "optimizer.pt", "optimizer.bin"),
     *("*mp_rank_00_model_states.pt", "*mp_rank_00_optim_states.pt"),
@@ -53,13 +46,9 @@ def _read_folder(folder: Path) -> Checkpoint:
     state = folder / "trainer_state.json"
     if state.is_file():
         found = replace(_read_file(state, found), kind="Trainer folder")
-    parts = [
-        max(files, key=lambda file: (len(str(file)), file)) for part in _PARTS if (files := list(folder.glob(part)))
-    ]
+    parts = [max(files, key=by_number) for part in _PARTS if (files := list(folder.glob(part)))]
     if not parts and not state.is_file():
-        inner = sorted(
-            [*folder.glob("checkpoint*"), *folder.glob("*.ckpt"), *folder.glob("*.pt*")], key=lambda p: (len(p.name), p)
-        )
+        inner = sorted([*folder.glob("checkpoint*"), *folder.glob("*.ckpt"), *folder.glob("*.pt*")], key=by_number)
         hint = f"Pass one checkpoint, such as {inner[-1]}." if inner else "Pass the checkpoint file itself."
         raise LrschedError(f"{folder}: not a Trainer, Accelerate or DeepSpeed checkpoint folder. {hint}")
     for part in parts:

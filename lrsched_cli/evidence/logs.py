@@ -14,7 +14,7 @@ from lrsched_cli.evidence.delimited import HEADER_LINES, find_header, read_delim
 from lrsched_cli.evidence.json_logs import parse_json, read_json, read_json_lines
 from lrsched_cli.evidence.records import MAX_LOG_BYTES, Log, LogOptions, Progress, Table
 from lrsched_cli.evidence.tensorboard import is_event_file, read_events
-from lrsched_cli.formats.files import as_text, opened
+from lrsched_cli.formats.files import as_text, by_number, opened
 
 _STATE, _ARGUMENTS = "trainer_state.json", "training_args.bin"
 
@@ -23,7 +23,7 @@ def log_files(path: Path) -> list[Path]:
     """The files that a path stands for: itself, or the log in a folder."""
     if not path.is_dir():
         return [path]
-    checkpoints = sorted(path.glob(f"checkpoint-*/{_STATE}"), key=lambda file: (len(file.parent.name), file))
+    checkpoints = sorted(path.glob(f"checkpoint-*/{_STATE}"), key=by_number)
     for candidate in (path / _STATE, path / "trainer_log.jsonl", path / "metrics.csv"):
         if candidate.is_file():
             return [candidate]

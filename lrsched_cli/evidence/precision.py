@@ -1,7 +1,6 @@
 """How far printing may have moved a log's numbers, judged from the numbers themselves."""
 
 from collections.abc import Sequence
-from decimal import Decimal
 from typing import Any
 
 import numpy as np
@@ -14,8 +13,9 @@ _FLOAT32_STEP = 2.0**-23
 
 def digits_of(text: str) -> tuple[int, int]:
     """A number's significant digits and decimal places, as written."""
-    _, digits, exponent = Decimal(text).as_tuple()
-    return len(digits), -int(exponent)
+    mantissa, _, exponent = text.lower().partition("e")
+    digits = mantissa.replace(".", "").lstrip("+-0")
+    return len(digits) or 1, len(mantissa.partition(".")[2]) - int(exponent[:9] or 0)
 
 
 def half_step(values: Array, digits: int | Array) -> Array:

@@ -51,3 +51,8 @@ def find_beside(name: str, referrer: Path | None) -> Path | None:
     folders = [referrer.parent, *referrer.resolve().parents[1:]] if referrer else []
     candidates = [folder / name for folder in [*folders, Path()]] + [folder / Path(name).name for folder in folders[:1]]
     return next((path for path in candidates if os.path.isfile(path)), None)  # noqa: PTH113 (never raises)
+
+
+def by_number(path: Path) -> tuple[int, Path]:
+    """A sort key under which checkpoint-1000 follows checkpoint-500."""
+    return len(str(path)), path

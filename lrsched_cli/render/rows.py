@@ -14,6 +14,7 @@ from lrsched_cli.render.terminal import Page, row_layout
 
 _CHUNK = 1 << 13
 _MAX_BOUNDARIES = 12
+_EXAMPLES, _PHASE = 2, 3  # their places among the columns
 
 
 def around_boundaries(schedule: Schedule) -> list[range]:
@@ -66,13 +67,16 @@ def _rows(schedule: Schedule, updates: Ints) -> Iterator[tuple[Any, ...]]:
     columns: list[Any] = [
         [None] * len(updates) if column is None else column.tolist() for column in _columns(schedule, updates)
     ]
-    columns[3] = [schedule.phases[index][1] for index in columns[3]]
+    columns[_PHASE] = [schedule.phases[index][1] for index in columns[_PHASE]]
     return zip(*columns, strict=True)
 
 
 def write_csv(schedule: Schedule, ranges: Sequence[range], file: BinaryIO, advance: Callable[[int], None]) -> None:
     """orjson prints whole arrays, and each float in the shortest form that reads back exactly."""
     import orjson
+
+    def printed(numbers: Any) -> list[bytes]:
+        return orjson.dumps(numbers, option=orjson.OPT_SERIALIZE_NUMPY)[1:-1].split(b",")
 
     phases = np.array([name.encode() for _, name in schedule.phases], dtype=object)
     file.write(",".join(header(schedule)).encode() + b"\n")
@@ -82,12 +86,7 @@ def write_csv(schedule: Schedule, ranges: Sequence[range], file: BinaryIO, advan
         known = [(index, column) for index, column in enumerate(columns) if column is not None]
         cells: list[Any] = [None] * (len(updates) * len(known))
         for place, (index, column) in enumerate(known):
-            text = (
-                phases[column].tolist()
-                if index == 3
-                else orjson.dumps(column, option=orjson.OPT_SERIALIZE_NUMPY)[1:-1].split(b",")
-            )
-            cells[place :: len(known)] = text
+            cells[place :: len(known)] = phases[column].tolist() if index == _PHASE else printed(column)
         file.write(layout * len(updates) % tuple(cells))
         advance(len(updates))
 
@@ -114,7 +113,7 @@ def print_table(page: Page, schedule: Schedule, ranges: Sequence[range], *, mark
     )
     digits = 9 if sum(map(len, ranges)) > len(sample) else max(digits, 1)
     formats = {"lr": f"{{:.{digits}e}}", "phase": "{}", "epoch": "{:.4f}"}
-    shown = [(i, formats.get(name, "{:,}")) for i, name in enumerate(names) if i != 2 or schedule.batches.known]
+    shown = [(i, formats.get(name, "{:,}")) for i, name in enumerate(names) if i != _EXAMPLES or schedule.batches.known]
     examples = list(_rows(schedule, sample))
     widths = [max(len(names[i]), *(len(form.format(row[i])) for row in examples)) for i, form in shown]
     left = [place for place, (i, _) in enumerate(shown) if names[i] == "phase"]

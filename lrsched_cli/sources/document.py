@@ -48,8 +48,9 @@ class Document:
         if key in self.values:
             value = self.values[key]
         else:
-            value = self.values
-            for part in key.split("."):
+            top, *parts = key.split(".")
+            value = self.values.get(top)
+            for part in parts:
                 items = value.items() if isinstance(value, Mapping) else ()
                 value = next((item for name, item in items if key_name(name) == part), None)
         for text in self.loose:

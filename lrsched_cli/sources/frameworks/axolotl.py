@@ -10,8 +10,9 @@ from lrsched_cli.core.schedule import Schedule
 from lrsched_cli.core.segments import fall, hold
 from lrsched_cli.formats import values
 from lrsched_cli.sources.document import Document
-from lrsched_cli.sources.frameworks import deepspeed, transformers
+from lrsched_cli.sources.frameworks import transformers
 from lrsched_cli.sources.frameworks.trainer_curves import TYPES, Run
+from lrsched_cli.sources.frameworks.trainer_deepspeed import deepspeed_schedule
 from lrsched_cli.sources.settings import Framework, Settings
 
 _COSINE_KEYS = ("lr_quadratic_warmup", "cosine_min_lr_ratio", "cosine_constant_lr_ratio")
@@ -38,7 +39,7 @@ def read(keys: Settings) -> Schedule:
     else:
         keys.expect_only(_KEYS, "axolotl")
     run = transformers.read_run(keys) if is_saved else _run(keys)
-    if replaced := deepspeed.replacing(keys, run, type_key):
+    if replaced := deepspeed_schedule(keys, run, type_key):
         return replaced
     kind = keys.choice(type_key, TYPES, "cosine")
     if kind == "cosine" and (own := _own_cosine(keys, run)):

@@ -1,11 +1,9 @@
-"""DeepSpeed's three warmup schedulers, alone or named by a Trainer config.
+"""DeepSpeed's three warmup schedulers.
 
 Their counter starts at -1 and steps after the optimizer, so update t gets the scheduler's value at t - 1.
 """
 
-import math
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 from lrsched_cli.core.batches import Batches, Stage
@@ -14,16 +12,12 @@ from lrsched_cli.core.schedule import Schedule
 from lrsched_cli.core.segments import Segment, fall, hold, rise
 from lrsched_cli.errors import LrschedError
 from lrsched_cli.formats import values
-from lrsched_cli.formats.files import find_beside
-from lrsched_cli.formats.mappings import parse_mapping
 from lrsched_cli.formats.values import Unresolved
-from lrsched_cli.sources.document import Document, from_mapping, read_file
-from lrsched_cli.sources.frameworks.trainer_curves import Run
+from lrsched_cli.sources.document import Document
 from lrsched_cli.sources.settings import Framework, Settings
-from lrsched_cli.sources.source import Finding
 
-_PARAMS = "scheduler.params."
-_SIZE, _ACCUMULATION, _GLOBAL = "train_micro_batch_size_per_gpu", "gradient_accumulation_steps", "train_batch_size"
+PARAMS = "scheduler.params."
+SIZE, ACCUMULATION, GLOBAL = "train_micro_batch_size_per_gpu", "gradient_accumulation_steps", "train_batch_size"
 _COMMON = ("warmup_num_steps", "warmup_type", "last_batch_iteration")
 _TYPES = {
     "warmuplr": (*_COMMON, "warmup_min_lr", "warmup_max_lr"),
@@ -33,8 +27,8 @@ _TYPES = {
 
 
 def recognises(document: Document) -> bool:
-    return document.has("zero_optimization", _SIZE, "scheduler.params") or (
-        document.has(_GLOBAL) and document.has("optimizer.params")
+    return document.has("zero_optimization", SIZE, "scheduler.params") or (
+        document.has(GLOBAL) and document.has("optimizer.params")
     )
 
 
@@ -46,88 +40,16 @@ def read(keys: Settings) -> Schedule:
         )
     batches = keys.batches(_stage(keys))
     weight_decay = keys.optional("optimizer.params.weight_decay", values.non_negative, None, "weight_decay")
-    return _schedule(keys, batches, keys.length("total", batches), weight_decay)
-
-
-def replacing(keys: Settings, run: Run, type_key: str) -> Schedule | None:
-    """The schedule of the DeepSpeed config that a Trainer names, if that has one: it wins."""
-    config = _named_config(keys)
-    if config is None:
-        return None
-    keys.paths += config.paths
-    stage = run.batches.first
-    trainer = {
-        "optimizer.params.lr": run.peak,
-        _PARAMS + "warmup_max_lr": run.peak,
-        _PARAMS + "warmup_min_lr": 0,
-        _PARAMS + "warmup_num_steps": run.warmup,
-        _PARAMS + "total_num_steps": run.total,
-        _SIZE: stage.batch_size,
-        _ACCUMULATION: stage.accumulation,
-    }
-    inner = keys.within(config, keep_flags=False)
-    for key, value in trainer.items():
-        literal = inner.optional(key, values.signed)
-        # Trainer checks neither of these two; flags override both files.
-        is_checked = not key.endswith(("warmup_min_lr", "total_num_steps")) and not keys.flags.keys() & _ROLES.get(
-            key, set()
-        )
-        if is_checked and None not in (literal, value) and not math.isclose(literal or 0, value or 0):
-            inner.refuse(key, f'Trainer has {value:g}, and fails on the mismatch. Write "auto"')
-    if not config.has("scheduler"):
-        return None
-    is_auto = {key: isinstance(config.get(key), Unresolved) for key in trainer}
-    filled = {key: value for key, value in trainer.items() if is_auto[key] or (config.has(key) and key in _ROLES)}
-    origins = dict(keys.origins)
-    inner = keys.within(config.with_values({"optimizer.params.lr": run.peak, **filled}), keep_flags=False)
-    schedule = _schedule(inner, run.batches, run.total, run.weight_decay)
-    for role in ("peak", "warmup"):
-        if role in origins and keys.origins[role].partition(";")[0] in (*filled, "optimizer.params.lr"):
-            keys.origins[role] += f", from Trainer's {origins[role]}"
-    asked = keys.document.get(type_key)
-    if asked and not (keys.document.syntax == "pickle" and asked == "linear"):
-        message = (
-            f"{config.name} has a scheduler section, so DeepSpeed's {config.get('scheduler.type')} runs and "
-            f"{type_key} = {values.brief(asked)} does not. Delete that section to get the schedule you asked for."
-        )
-        keys.findings.append(Finding("scheduler_overridden", message))
-    return schedule
-
-
-_ROLES = {
-    "optimizer.params.lr": {"peak"},
-    _PARAMS + "warmup_max_lr": {"peak"},
-    _PARAMS + "warmup_num_steps": {"warmup", "total"},
-    _SIZE: {"batch_size"},
-    _ACCUMULATION: {"accumulation"},
-}
-
-
-def _named_config(keys: Settings) -> Document | None:
-    document, chosen = keys.document, keys.request.deepspeed
-    if chosen is not None:
-        return None if chosen.lower() == "none" else read_file(Path(chosen))
-    named = document.get("hf_deepspeed_config.config") or document.get("deepspeed")
-    name = f"{document.name}: deepspeed"
-    if isinstance(named, str) and named.lstrip().startswith("{"):
-        named = parse_mapping(named, "json", name)
-    if isinstance(named, dict):
-        return from_mapping(name, "json", named)
-    if not named:
-        return None
-    path = find_beside(named, document.paths[0] if document.paths else None) if isinstance(named, str) else None
-    if path is None:
-        keys.need("deepspeed", f"the DeepSpeed file {values.brief(named)} was not found, and may replace the schedule")
-    return read_file(path) if path else None
+    return warmup_schedule(keys, batches, keys.length("total", batches), weight_decay)
 
 
 def _stage(keys: Settings) -> Stage:
-    size = keys.optional(_SIZE, values.positive_count, None, "batch_size")
-    accumulation = keys.optional(_ACCUMULATION, values.positive_count, None, "accumulation")
-    batch, workers = keys.optional(_GLOBAL, values.positive_count), keys.workers()
+    size = keys.optional(SIZE, values.positive_count, None, "batch_size")
+    accumulation = keys.optional(ACCUMULATION, values.positive_count, None, "accumulation")
+    batch, workers = keys.optional(GLOBAL, values.positive_count), keys.workers()
     if not accumulation and batch and size:
-        return keys.stage(batch, _GLOBAL, size, workers)
-    if not keys.document.has(_ACCUMULATION):
+        return keys.stage(batch, GLOBAL, size, workers)
+    if not keys.document.has(ACCUMULATION):
         accumulation = accumulation or 1
     if not (batch and accumulation and (size or workers)):
         return Stage(0, size, accumulation, workers, batch)
@@ -135,37 +57,37 @@ def _stage(keys: Settings) -> Stage:
         return Stage(0, size, accumulation, workers)
     missing, rest = divmod(batch, accumulation * (size or workers or 1))
     if rest:
-        keys.refuse(_GLOBAL, "DeepSpeed needs it to be microbatch x accumulation x workers")
-    keys.origins["workers" if size else "batch_size"] = f"{_GLOBAL} over its other factors"
+        keys.refuse(GLOBAL, "DeepSpeed needs it to be microbatch x accumulation x workers")
+    keys.origins["workers" if size else "batch_size"] = f"{GLOBAL} over its other factors"
     return Stage(0, size or missing, accumulation, missing if size else workers)
 
 
-def _schedule(keys: Settings, batches: Batches, total: int | None, weight_decay: float | None) -> Schedule:
+def warmup_schedule(keys: Settings, batches: Batches, total: int | None, weight_decay: float | None) -> Schedule:
     kind = keys.choice("scheduler.type", _TYPES)
     keys.origins["decay"] = f"DeepSpeed's {keys.document.get('scheduler.type')}"
     params = keys.document.get("scheduler.params")
     for name in map(values.key_name, params if isinstance(params, dict) else ()):
         if name not in _TYPES[kind]:
-            keys.refuse(_PARAMS + name, "this scheduler fails on it. Remove it")
-    if keys.read(_PARAMS + "last_batch_iteration", values.integer, -1) != -1:
-        keys.unsupported(_PARAMS + "last_batch_iteration")
+            keys.refuse(PARAMS + name, "this scheduler fails on it. Remove it")
+    if keys.read(PARAMS + "last_batch_iteration", values.integer, -1) != -1:
+        keys.unsupported(PARAMS + "last_batch_iteration")
     horizon = None if kind == "warmuplr" else _horizon(keys, total)
     if total is None:
         total = horizon or 1
         keys.origins["total"] = "total_num_steps, as the file gives no run length; --total sets one"
         if horizon is None:
             keys.need("total", "WarmupLR has no end, and the file gives no run length")
-    warmup = max(2, keys.updates(_PARAMS + "warmup_num_steps", "warmup", batches, total, 1000))
+    warmup = max(2, keys.updates(PARAMS + "warmup_num_steps", "warmup", batches, total, 1000))
     peak = _peak(keys, kind)
     if kind == "warmupcosinelr":
-        first = peak * keys.read(_PARAMS + "warmup_min_ratio", values.share, 0.0)
-        floor = peak * keys.read(_PARAMS + "cos_min_ratio", values.share, 1e-4)
-        keys.origins["floor"] = keys.origins[_PARAMS + "cos_min_ratio"]
+        first = peak * keys.read(PARAMS + "warmup_min_ratio", values.share, 0.0)
+        floor = peak * keys.read(PARAMS + "cos_min_ratio", values.share, 1e-4)
+        keys.origins["floor"] = keys.origins[PARAMS + "cos_min_ratio"]
     else:
-        is_auto = isinstance(keys.document.get(_PARAMS + "warmup_min_lr"), Unresolved)
-        first = 0.0 if is_auto else keys.read(_PARAMS + "warmup_min_lr", values.non_negative, 0.0)
-        floor, keys.origins["floor"] = (peak, "no decay") if horizon is None else (first, _PARAMS + "warmup_min_lr")
-    if keys.choice(_PARAMS + "warmup_type", ("log", "linear"), "log") == "log":
+        is_auto = isinstance(keys.document.get(PARAMS + "warmup_min_lr"), Unresolved)
+        first = 0.0 if is_auto else keys.read(PARAMS + "warmup_min_lr", values.non_negative, 0.0)
+        floor, keys.origins["floor"] = (peak, "no decay") if horizon is None else (first, PARAMS + "warmup_min_lr")
+    if keys.choice(PARAMS + "warmup_type", ("log", "linear"), "log") == "log":
         ramp = rise(warmup, first, peak, "log")
     else:
         ramp = rise(warmup + 1, first, peak, origin=1)
@@ -177,7 +99,7 @@ def _schedule(keys: Settings, batches: Batches, total: int | None, weight_decay:
 
 
 def _horizon(keys: Settings, total: int | None) -> int:
-    key = _PARAMS + "total_num_steps"
+    key = PARAMS + "total_num_steps"
     if not isinstance(keys.document.get(key), Unresolved):
         return keys.read(key, values.positive_count)
     if total is None:
@@ -186,7 +108,7 @@ def _horizon(keys: Settings, total: int | None) -> int:
 
 
 def _peak(keys: Settings, kind: str) -> float:
-    key, optimizer = _PARAMS + "warmup_max_lr", "optimizer.params.lr"
+    key, optimizer = PARAMS + "warmup_max_lr", "optimizer.params.lr"
     is_old = (0,) < keys.version < (0, 17)
     if kind == "warmupcosinelr" or (kind == "warmuplr" and not is_old and not keys.document.has(key)):
         return keys.read(optimizer, values.positive, role="peak")
@@ -208,8 +130,8 @@ def _after_warmup(keys: Settings, kind: str, warmup: int, horizon: int, peak: fl
 
 def restate(document: Document, plan: Plan) -> dict[str, Any]:
     batch = plan.batches.stages[-1]
-    keys = {_SIZE: batch.batch_size, _ACCUMULATION: batch.accumulation, _GLOBAL: batch.examples}
-    return {key: value for key, value in keys.items() if document.has(key) or key == _ACCUMULATION}
+    keys = {SIZE: batch.batch_size, ACCUMULATION: batch.accumulation, GLOBAL: batch.examples}
+    return {key: value for key, value in keys.items() if document.has(key) or key == ACCUMULATION}
 
 
 FRAMEWORK = Framework(("0.16", "0.20"), recognises, read, restate=restate)

@@ -10,8 +10,8 @@ from lrsched_cli.core.plan import Plan
 from lrsched_cli.core.schedule import Schedule
 from lrsched_cli.formats import values
 from lrsched_cli.sources.document import Document
-from lrsched_cli.sources.frameworks import deepspeed
 from lrsched_cli.sources.frameworks.trainer_curves import TYPES, Run, curve, options_of
+from lrsched_cli.sources.frameworks.trainer_deepspeed import deepspeed_schedule
 from lrsched_cli.sources.settings import Framework, Settings
 
 SCHEDULE_KEYS = ("lr_scheduler_type", "lr_scheduler_kwargs", "warmup_steps", "warmup_ratio")
@@ -47,7 +47,7 @@ def read(keys: Settings, complete: Callable[[str, Run], dict[str, Any]] = lambda
     """`complete` gives a wrapper's defaults for `lr_scheduler_kwargs`."""
     keys.expect_only(SCHEDULE_KEYS, "transformers")
     run = read_run(keys)
-    if replaced := deepspeed.replacing(keys, run, "lr_scheduler_type"):
+    if replaced := deepspeed_schedule(keys, run, "lr_scheduler_type"):
         return replaced
     kind = keys.choice("lr_scheduler_type", TYPES, "linear")
     return trainer_schedule(keys, kind, "lr_scheduler_type", run, complete(kind, run))
