@@ -8,8 +8,8 @@ class LrschedError(ValueError):
 class Unsupported(LrschedError):
     """A framework, schedule type or option whose rates lrsched does not model."""
 
-    def __init__(self, source: str, found: str) -> None:
+    def __init__(self, source: str, found: str, otherwise: str = "") -> None:
         super().__init__(
             f"{source}: {found}, which lrsched does not model. State the schedule as a spec instead: "
-            "`lrsched init --peak RATE --warmup W --total T` writes one."
+            f"`lrsched init --peak RATE --warmup W --total T` writes one. {otherwise}".strip()
         )

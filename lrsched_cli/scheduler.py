@@ -21,6 +21,8 @@ class Scheduler:
     """
 
     def __init__(self, optimizer: Optimizer, schedule: Schedule) -> None:
+        if not isinstance(schedule, Schedule):
+            raise TypeError(f"Scheduler takes a Schedule, not {type(schedule).__name__}: pass lrsched_cli.load(...)")
         self.optimizer = optimizer
         self.schedule = schedule
         self.updates_done = 0

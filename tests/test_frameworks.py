@@ -50,6 +50,10 @@ def saved(config):
         ("CosineAnnealingWarmRestarts(opt, 50)", "--peak 1 -T 40", ["no_restart"]),
         ("StepLR(opt, 50)", "--peak 1 -T 40", ["decay_unfinished"]),
         ("OneCycleLR(opt, 0.1, 105)", "", []),
+        ("OneCycleLR(opt, 0.1, epochs=2, steps_per_epoch=len(loader))", "-T 100", []),
+        ("tx = optax.adamw(optax.cosine_decay_schedule(1.0, 50))", "", []),
+        ("CosineAnnealingLR(SGD(weights, 0.1), 50, eta_min=1)", "", ["above_peak"]),
+        (TRAINER | {"lr_scheduler_type": "constant"}, "--decay cosine", []),
     ],
 )
 def test_findings(lrsched, config, flags, codes):
@@ -78,6 +82,7 @@ def test_findings(lrsched, config, flags, codes):
         (TIMM | {"workers": 8}, ["--workers", "--dataset-size"]),
         ({"pipe-parallel-size": 1, "train-iters": 9, "lr-decay-style": "cosine", "lr": 1}, ["GPT-NeoX"]),
         (TRAINER | {"optimizer": {"_component_": "torch.optim.AdamW"}}, ["torchtune"]),
+        (TRAINER | {"batch_size": 32}, ["batch_size", "spec"]),
         (TRAINER | {"exp_manager": {}}, ["NeMo"]),
         ({f"key{i}": i for i in range(9)} | {"lr": 1}, ["unknown kind", "lr = 1"]),
         (MEGATRON + " --train-iters 9 --lr-decay-tokens 5", ["lr_decay_tokens"]),
@@ -86,7 +91,7 @@ def test_findings(lrsched, config, flags, codes):
         ("ReduceLROnPlateau(opt)", ["ReduceLROnPlateau"]),
         ("SequentialLR(o, [ChainedScheduler([ExponentialLR(o, 0.9)]), StepLR(o, 5)], [9])", ["ExponentialLR"]),
         ("StepLR(opt, 5)", ["--peak", "--total"]),
-        ("OneCycleLR(opt, 1, len(loader))", ["total_steps", "len"]),
+        ("OneCycleLR(opt, 1, len(loader))", ["--total"]),
         ("optax.cosine_decay_schedule(1, decay_step=5)", ["decay_step"]),
     ],
 )
@@ -155,3 +160,8 @@ def test_show_says_where_values_come_from(lrsched):
     out = lrsched("show --workers 2 --dataset-size 1003", CASES / "frameworks/hf-cosine-ratio-epochs/sft.yaml").out
     for text in ("transformers 4.57", "ceil(3 epochs x 32 updates)", "warmup_ratio: 0.1 x 96", "--workers", "384"):
         assert text in out
+
+
+@pytest.mark.parametrize("text", ["max_iters = 5\nopt = torch.optim.AdamW(w)", "learning_rate = 1\nmax_steps = 5"])
+def test_a_training_script_is_not_taken_for_a_config(lrsched, text):
+    assert lrsched("export", write("train.py", text)).refused("spec")

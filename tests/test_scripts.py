@@ -26,6 +26,7 @@ LAUNCH = "python train.py --lr_scheduler_type linear --max_steps 100"
         'S=7B; case $S in 1B|3B) A=1;; 7*) A=2;; *) A=3;; esac; [ -z "$U" ] && U=4; show $A $U',
         'f() { show "$1" "$@"; }; export A=1; for x in a b; do A=$A$x; done; f $A 2',
         'C="show --k \'{\\"a\\": 1}\'"; eval $C',
+        "A=1; while [[ $# -gt 0 ]]; do A=$2; shift; done; show $A $#",
         'A=1; B=2; cd . && show --x="$A $B" "a $A" 2>&1 | cat',
     ],
 )
@@ -56,6 +57,13 @@ def test_what_is_unknown_matters_only_if_the_schedule_needs_it():
         ("torchrun --nproc_per_node 8 --nnodes $N t.py --num_train_epochs 1", ["--workers"]),
         ("llamafactory-cli train missing.yaml", ["missing.yaml"]),
         ("swift sft --learning_rate 1 --num_train_epochs 1", ["ms-swift"]),
+        (f"source common.sh\n{LAUNCH} --learning_rate ${{LR:-1}}", ["--peak"]),
+        (f"{LAUNCH} \\\n# --bf16 \\\n --warmup_steps 5", ["line 3", "cut off"]),
+        (f"{LAUNCH} --lr 1", ["lr = '1'"]),
+        (
+            "#SBATCH -p a\ntorchrun --nnodes ${SLURM_NNODES:-1} --nproc_per_node 8 t.py --num_train_epochs 1",
+            ["--workers"],
+        ),
         ("echo hello", ["no command"]),
         ("A=x\n" + "A=$A$A\n" * 60 + LAUNCH, ["limit"]),
         ("f() { f; }; f", ["calls itself"]),
@@ -75,6 +83,12 @@ def test_refusals(lrsched, script, words):
         ("accelerate launch --config_file launcher.yaml", 6),
         ("deepspeed --include localhost:0,1,2", 3),
         ("CUDA_VISIBLE_DEVICES=4,5 python", 2),
+        ("deepspeed --include a:0,1@b:0,1", 4),
+        ("#SBATCH --nodes=4\nsrun torchrun --nnodes ${SLURM_NNODES:-1} --nproc_per_node 8", 32),
+        ("NNODES=2 NPROC_PER_NODE=4 python", 8),
+        ("accelerate launch --num_processes 8 --parallelism_config_cp_size 2", 4),
+        ("torchrun --nproc_per_node 8 $MORE", None),
+        ("CUDA_VISIBLE_DEVICES=0,1 deepspeed --exclude localhost:0", None),
         ("deepspeed --hostfile h --num_gpus 8", None),
     ],
 )
@@ -89,9 +103,22 @@ def test_workers(launcher, workers):
     [
         "python sft.py recipes/a.yaml --max_steps=10",
         "trl sft --config recipes/a.yaml --max_steps 10",
-        "lmf train recipes/a.yaml max_steps=10",
+        "accelerate launch --config_file x.yaml sft.py --config_file recipes/a.yaml --max_steps 10",
+        "lmf train recipes/a.yaml max_steps=10\nlmf export --finetuning_type lora",
     ],
 )
 def test_a_script_over_its_config(command):
     write("recipes/a.yaml", "learning_rate: 1\nmax_steps: 100")
     assert load(write("scripts/a.sh", command)).lr(5) == 0.5
+
+
+def test_a_deepspeed_file_given_to_the_launcher_wins():
+    write("ds.json", '{"scheduler": {"type": "WarmupLR", "params": {"warmup_num_steps": "auto"}}}')
+    script = write("a.sh", "accelerate launch --deepspeed_config_file ds.json t.py --learning_rate 1 --max_steps 9")
+    assert load(script).lr(8) == 1
+
+
+def test_short_and_shortened_flags():
+    trainer = load(write("a.sh", f"{LAUNCH} --gradient_accumulation 4 --per_gpu_train_batch_size 3"))
+    timm = load(write("a.sh", "./distributed_train.sh 2 data -b 64 --sched cosine --lr-base 0.1"), dataset_size=999)
+    assert (trainer.batches.first.examples, timm.peak) == (12, 0.05)

@@ -37,6 +37,7 @@ class Change:
     same_batch_accumulation: Fraction | None  # what would keep the old global batch
     edited_lr: float | None  # the rate at `at` if the source's total were simply edited
     rule: str | None
+    processes_per_worker: int
     keys: Mapping[str, Any] | None  # the framework's own keys to change; None if it cannot express the plan
 
 
@@ -67,7 +68,19 @@ def change_plan(source: Source, targets: Mapping[str, str], at: int = 0, rule: s
             edited = revised(source, {"total": after.total}).schedule.lr(at)
     kept = by_example(source.schedule, after) if not (length or rule) else None
     keys = _framework_keys(source, replanned.plan, after, at)
-    return Change(source, at, spec, after, replanned.rounded, kept, accumulation, edited, rule, keys)
+    return Change(
+        source,
+        at,
+        spec,
+        after,
+        replanned.rounded,
+        kept,
+        accumulation,
+        edited,
+        rule,
+        _processes_per_worker(source),
+        keys,
+    )
 
 
 def _plan(source: Source, *, needs_batch: bool) -> Plan:
@@ -111,7 +124,11 @@ def _framework_keys(source: Source, plan: Plan, wanted: Schedule, at: int) -> di
     if theirs.segments[-1].unit == "examples" and at and (view := by_example(wanted, theirs)):
         has_data = view.lengths[1] >= view.lengths[0]
         return keys if theirs.total == wanted.total and has_data and view.first is None else None
-    return keys if theirs.total == wanted.total and first_difference(wanted, theirs, at) is None else None
+    if theirs.total != wanted.total or first_difference(wanted, theirs, at or wanted.warmup) is not None:
+        return None
+    is_exact = at or first_difference(wanted, theirs) is None
+    # nanoGPT's warmup starts one of its own steps above zero, and no key sets that.
+    return keys if is_exact or (theirs.warmup == wanted.warmup and source.framework == "nanogpt") else None
 
 
 def _processes_per_worker(source: Source) -> int:

@@ -11,6 +11,8 @@ from lrsched_cli.core.schedule import Schedule
 from lrsched_cli.core.segments import SPANS
 from lrsched_cli.sources.source import Finding, Source
 
+_MATCH = "Make the decay end with the run: check its length, and any num_cycles or gamma."
+
 
 @dataclass(frozen=True)
 class Preflight:
@@ -31,9 +33,14 @@ def _unkept_promises(schedule: Schedule, top: int) -> Iterator[Finding]:
     if warmup >= total:
         message = f"The warmup of {warmup:,} updates fills the run of {total:,}, which ends at {last:.4g}. Shorten it."
         yield Finding("warmup_covers_run", message)
-    share = schedule.lr(top) / schedule.peak
+    share = schedule.lr(top) / schedule.peak / schedule.batches.stage_at(top).rate_scale
+    if share > 1 + 1e-9:
+        message = (
+            f"The rate climbs past the peak, to {schedule.lr(top):.4g} at update {top:,}. Lower the floor or gamma."
+        )
+        yield Finding("above_peak", message)
     if share < 1 - 1e-4 and not _passes_peak_between_updates(schedule):
-        fix = "Shorten the warmup." if warmup >= total else "Start the decay where the warmup ends, or raise the peak."
+        fix = "Shorten the warmup." if warmup >= total else "Start the decay at W (in timm, set warmup_prefix)."
         message = f"The highest rate is {schedule.lr(top):.6g}, {share:.2%} of the peak, at update {top:,}. {fix}"
         yield Finding("peak_not_reached", message)
     if warmup >= total:
@@ -42,7 +49,7 @@ def _unkept_promises(schedule: Schedule, top: int) -> Iterator[Finding]:
     if horizon is not None and horizon > total + 1 and schedule.floor < schedule.peak:
         message = (
             f"The decay ends at update {horizon:,}, but the run stops at {total:,}, with a rate of {last:.4g} "
-            f"rather than {schedule.floor:.4g}. Make the two lengths equal."
+            f"rather than {schedule.floor:.4g}. {_MATCH}"
         )
         yield Finding("decay_unfinished", message)
     elif schedule.decay == "step" and last == schedule.lr(top) > schedule.floor:
@@ -65,7 +72,7 @@ def _passes_peak_between_updates(schedule: Schedule) -> bool:
 def _past_the_curve(schedule: Schedule) -> Iterator[Finding]:
     last, horizon = schedule.total - 1, schedule.horizon
     updates = landmarks(schedule, 0, last)
-    fix = "Make the schedule as long as the run."
+    fix = _MATCH
     if horizon is not None and horizon < last and schedule.segment_at(last).shape in SPANS:
         rates = schedule.lr(landmarks(schedule, horizon, last))
         if rates.max() > rates[0]:

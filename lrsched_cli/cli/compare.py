@@ -11,6 +11,7 @@ from lrsched_cli.errors import LrschedError
 from lrsched_cli.render.reports import compare as report
 from lrsched_cli.render.terminal import print_json, remark
 from lrsched_cli.sources.loading import revised
+from lrsched_cli.sources.source import flag_name
 from lrsched_cli.sources.spec_keys import KEYS
 
 _MAX_SCHEDULES = 26
@@ -46,6 +47,12 @@ def command(
     if given.call is not None or not sources:
         sources.append(choose(given, None))
     named = [(source.title, source.schedule) for source in sources]
+    for key, value in given.request.flags.items():
+        stating = [
+            source.name for source in sources if source.document.has(key) and str(source.document.get(key)) != value
+        ]
+        if stating and len(sources) > 1:
+            remark(f"{flag_name(key)} {value} also overrides {', '.join(stating)}.")
     if changes:
         what_if = ", ".join(f"{key}={value}" for key, value in changes.items())
         named.append((f"{sources[0].name} with {what_if}", revised(sources[0], changes).schedule))

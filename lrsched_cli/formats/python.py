@@ -52,35 +52,37 @@ class Call:
         return f"{self.name}(...)"
 
 
-def read_python(text: str, name: str, known: Mapping[str, Any] | None = None) -> tuple[dict[str, Any], Any]:
-    """The names that a module sets over the `known` ones, and the value of its last statement."""
+def read_python(text: str, name: str, known: Mapping[str, Any] | None = None) -> tuple[dict[str, Any], list[Call]]:
+    """The names that a module sets over the `known` ones, and its calls, each after those in its arguments."""
     try:
         with warnings.catch_warnings(action="ignore"):
             module = ast.parse(textwrap.dedent(text).strip())
         scope = _Scope(known or {})
-        values = [scope.run(statement) for statement in module.body]
+        for statement in module.body:
+            scope.run(statement)
     except SyntaxError as error:
         raise LrschedError(f"{name}: not valid Python: line {error.lineno}: {error.msg}.") from None
     except (RecursionError, MemoryError, ValueError):
         raise LrschedError(f"{name}: the Python is nested too deeply, or a number in it is too long.") from None
-    return scope.names, values[-1] if values else None
+    return scope.names, scope.calls
 
 
 class _Scope:
     def __init__(self, known: Mapping[str, Any]) -> None:
         self.known = known
         self.names: dict[str, Any] = {}
+        self.calls: list[Call] = []
 
-    def run(self, statement: ast.stmt) -> Any:
+    def run(self, statement: ast.stmt) -> None:
         match statement:
-            case ast.Expr(node):
-                return self.value(node)
+            case ast.Expr(node) | ast.Return(ast.expr() as node):
+                self.value(node)
             case ast.Assign(targets, node):
-                return self._assign(targets, self.value(node))
+                self._assign(targets, self.value(node))
             case ast.AnnAssign(target, _, ast.expr() as node):
-                return self._assign([target], self.value(node))
+                self._assign([target], self.value(node))
             case ast.AugAssign(target, op, node):
-                return self._assign([target], self.value(ast.BinOp(target, op, node)))
+                self._assign([target], self.value(ast.BinOp(target, op, node)))
             case ast.FunctionDef(name) | ast.ClassDef(name):
                 self.names[name] = Unresolved(f"the code of {name}")
             case ast.If(test, body, orelse) if isinstance(condition := self.value(test), bool):
@@ -92,9 +94,8 @@ class _Scope:
                 self.names |= {alias.asname or alias.name: Unresolved(f"imported from {module}") for alias in aliases}
             case _:
                 self._forget(statement)
-        return None
 
-    def _assign(self, targets: list[ast.expr], value: Any) -> Any:
+    def _assign(self, targets: list[ast.expr], value: Any) -> None:
         for target in targets:
             if isinstance(target, ast.Name):
                 self.names[target.id] = value
@@ -103,7 +104,6 @@ class _Scope:
                     self._assign([element], item)
             else:
                 self._forget(target)
-        return value
 
     def _forget(self, tree: ast.AST) -> None:
         for node in ast.walk(tree):
@@ -131,7 +131,8 @@ class _Scope:
                 if name in _FUNCTIONS and not keywords:
                     return self._arithmetic(_FUNCTIONS[name], args, node)
                 kwargs = {keyword.arg or "**": self.value(keyword.value) for keyword in keywords}
-                return Call(name, [self.value(arg) for arg in args], kwargs)
+                self.calls.append(Call(name, [self.value(arg) for arg in args], kwargs))
+                return self.calls[-1]
         return Unresolved(ast.unparse(node))
 
     def _arithmetic(self, function: Callable[..., Any] | None, nodes: list[ast.expr], whole: ast.expr) -> Any:

@@ -18,6 +18,7 @@ from lrsched_cli.formats.shell_words import Expander, Variables, is_known, reada
 _COMPARISONS: dict[str, Callable[[int, int], bool]] = {
     f"-{name}": getattr(operator, name) for name in ("eq", "ne", "lt", "le", "gt", "ge")
 }
+_DEVICE_VARIABLES = ("CUDA_VISIBLE_DEVICES", "NPROC_PER_NODE", "NNODES")
 _SUCCEEDS = re.compile(r"(true|cd|mkdir|echo|source|set)\b")
 _ENVIRONMENT_SETUP = re.compile(r"activate|bashrc|profile|conda|modules?\b|set_?env", re.IGNORECASE)
 
@@ -25,12 +26,16 @@ _ENVIRONMENT_SETUP = re.compile(r"activate|bashrc|profile|conda|modules?\b|set_?
 class Command(NamedTuple):
     line: int
     words: list[str]
-    visible_devices: str | None
+    environment: dict[str, str]  # the variables that say how many devices it gets
     unread_source: str | None  # a sourced file that could not be read, and so may set anything
 
 
 def read_commands(text: str, path: Path) -> list[Command]:
     script = _Script(path)
+    if re.search(r"^#SBATCH", text, re.MULTILINE):
+        nodes = re.search(r"^#SBATCH +(?:--nodes[ =]+|-N *)(\d+)\s", text, re.MULTILINE)
+        script.shell.is_slurm_job = True
+        script.shell.variables |= {name: [nodes[1]] for name in ("SLURM_NNODES", "SLURM_JOB_NUM_NODES") if nodes}
     try:
         script.run_text(text)
     except RecursionError:
@@ -45,7 +50,6 @@ class _Script:
         self.parser = Parser(Language(tree_sitter_bash.language()))
         self.commands: list[Command] = []
         self.functions: dict[str, Node] = {}
-        self.unread_source: str | None = None
 
     def run_text(self, text: str) -> None:
         self.shell.spend(len(text) + 1000)
@@ -69,6 +73,8 @@ class _Script:
                 self._choose([(truth if truth is None or sign.type == "&&" else not truth, [right])])
             case "for_statement":
                 self._loop(node)
+            case "while_statement" if node.children[0].type == "while":
+                self._choose([(self._truth(node.named_children[0]) and None, node.named_children)])
             case "while_statement" | "c_style_for_statement":
                 self._choose([(None, node.named_children)])
             case "function_definition":
@@ -104,15 +110,15 @@ class _Script:
 
     def _command(self, node: Node) -> None:
         variables = self.shell.variables
-        devices = variables.get("CUDA_VISIBLE_DEVICES", [])
+        environment = {name: variables[name][0] for name in _DEVICE_VARIABLES if variables.get(name)}
         words: list[str] = []
         for child in node.named_children:
             if child.type == "ERROR":
                 self.run(child)
             elif child.type == "variable_assignment":
                 value = child.child_by_field_name("value")
-                if value and text_of(child.children[0]) == "CUDA_VISIBLE_DEVICES":
-                    devices = [self.shell.text(value)]
+                if value and text_of(child.children[0]) in _DEVICE_VARIABLES:
+                    environment[text_of(child.children[0])] = self.shell.text(value)
             elif child.type not in ("comment", "file_redirect", "herestring_redirect"):
                 words += self.shell.words(child)
         inline = [i + 2 for i, word in enumerate(words[:-2]) if word.endswith("sh") and words[i + 1] in ("-c", "-lc")]
@@ -133,7 +139,7 @@ class _Script:
                 self.run_text(words[inline[0]])
             case _:
                 line = node.start_point.row + 1
-                self.commands.append(Command(line, words, next(iter(devices), None), self.unread_source))
+                self.commands.append(Command(line, words, environment, self.shell.unread_source))
 
     def _source(self, name: str) -> None:
         if _ENVIRONMENT_SETUP.search(name):
@@ -142,7 +148,7 @@ class _Script:
         if path:
             self.run_text(as_text(read_bytes(path, MAX_CONFIG_BYTES), path))
         else:
-            self.unread_source = readable(name)
+            self.shell.unread_source = readable(name)
 
     def _loop(self, node: Node) -> None:
         name = text_of(node.named_children[0])
@@ -201,7 +207,7 @@ class _Script:
         if node.type == "unary_expression" and sign in ("-z", "-n") and operands:
             text = self.shell.text(operands[0])
             # A variable that the script never sets is empty here, as in ${NAME:-default}.
-            is_unset = not self.unread_source and re.fullmatch(r"\$\w+", readable(text))
+            is_unset = not self.shell.unread_source and re.fullmatch(r"\$(?!SLURM_)\w+", readable(text))
             return (not text or bool(is_unset)) == (sign == "-z") if is_known(text) or is_unset else None
         if node.type == "binary_expression" and len(operands) == 2:
             left, right = (self.shell.text(operand) for operand in operands)

@@ -51,6 +51,8 @@ class Expander:
     def __init__(self, name: str) -> None:
         self.name = name
         self.variables: Variables = {"@": []}
+        self.unread_source: str | None = None  # a sourced file that was not found, and so may set anything
+        self.is_slurm_job = False
         self._work = 0
 
     def spend(self, amount: int) -> None:
@@ -134,6 +136,8 @@ class Expander:
 
     def _expansion(self, node: Node) -> list[str]:
         source = text_of(node).strip()
+        if source in ("$#", "${#}"):
+            return [str(len(self.variables["@"]))]
         match = re.fullmatch(r"\$\{?(#?)(\w+|[@*])(?:\[([@*]|\d{1,9})\])?(?:(:?[-=+?])(.*))?\}?", source, re.DOTALL)
         if not match:
             return [unknown(source)]
@@ -155,6 +159,8 @@ class Expander:
             position = int(name[:9]) - 1
             return self.variables["@"][position : position + 1] or None
         items = self.variables.get(name)
+        if items is None and (self.unread_source or (self.is_slurm_job and name.startswith("SLURM_"))):
+            return [unknown(f"${name}")]  # it may well be set, so a default does not apply
         if items is None or name == "@" or index in ("@", "*"):
             return items
         return items[int(index or 0) : int(index or 0) + 1]

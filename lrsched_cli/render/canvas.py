@@ -47,6 +47,17 @@ class _Short(Formatter):
         return tick_labels(list(values))
 
 
+class _Rates(Formatter):
+    """One notation along the whole axis."""
+
+    def __call__(self, x: float, pos: int | None = None) -> str:
+        return rate(x, 8)
+
+    def format_ticks(self, values: list[float]) -> list[str]:
+        is_large = max(map(abs, values), default=0) >= 0.01
+        return [f"{round(value, 12) + 0.0:.8g}" if is_large else self(value) for value in values]
+
+
 @contextmanager
 def figure(path: Path, inputs: Iterable[Path], title: str, subtitle: str, panels: int = 2) -> Iterator[Sequence[Axes]]:
     """Panels side by side. When the block ends, the first panel's labels become the legend and the file is written."""
@@ -61,7 +72,7 @@ def figure(path: Path, inputs: Iterable[Path], title: str, subtitle: str, panels
         for panel in axes:
             panel.grid(axis="y")
             panel.xaxis.set_major_formatter(_Short())
-            panel.yaxis.set_major_formatter(FuncFormatter(lambda value, _: rate(value, 6)))
+            panel.yaxis.set_major_formatter(_Rates())
         yield axes
         handles, labels = axes[0].get_legend_handles_labels()
         labels = [_fitted(label.removeprefix(" "), 70) for label in labels]

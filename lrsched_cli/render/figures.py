@@ -20,6 +20,7 @@ from lrsched_cli.sources.source import Source
 
 _PHASES = {"warmup": "#E69F0030", "stable": "#009E731c", "decay": "#56B4E91c", "floor": "#00000012"}
 _DASHES = ("-", "--", "-.", ":")
+_BACKING = {"facecolor": "white", "alpha": 0.75, "linewidth": 0, "pad": 1}
 _MAX_MARKS = 40
 
 
@@ -74,7 +75,8 @@ def _mark_updates(panel: Axes, axis: Axis, start: int, stop: int) -> None:
                 if number
                 else f"{len(shown)} {kind} changes"
             )
-            panel.axvline(float(axis.at([at])[0]), color=colour, linewidth=1, linestyle="--", label=label)
+            dashes = _DASHES[1 + number * (len(shown) <= 3)]
+            panel.axvline(float(axis.at([at])[0]), color=colour, linewidth=1, linestyle=dashes, label=label)
 
 
 def _mark_rates(panel: Axes, axis: Axis) -> None:
@@ -89,7 +91,7 @@ def _mark_rates(panel: Axes, axis: Axis) -> None:
                 "xytext": (0, 3),
                 "textcoords": "offset points",
             }
-            panel.annotate(f"{name} {rate(value, 6)}", ha=side, fontsize=9, color=GREY, **where)  # type: ignore[arg-type]
+            panel.annotate(f"{name} {rate(value, 6)}", ha=side, fontsize=9, color=GREY, bbox=_BACKING, **where)  # type: ignore[arg-type]
     panel.set_ylim(low, high)
 
 
@@ -155,8 +157,15 @@ def plot_comparison(path: Path, inputs: Iterable[Path], comparison: Comparison, 
 
 def plot_descents(path: Path, inputs: Iterable[Path], descents: Sequence[Descent], subtitle: str) -> None:
     with figure(path, inputs, "Gradient descent on a quadratic", subtitle) as (rates, losses):
-        for descent, colour in zip(descents, COLOURS, strict=False):
-            style = {"color": colour, "marker": "o" if len(descent.x) <= 60 else "", "markersize": 4}
+        for number, (descent, colour) in enumerate(zip(descents, COLOURS, strict=False)):
+            # Earlier runs are drawn wider, so that they show where later ones cover them.
+            width = 1.2 * (len(descents) - number) + 0.3
+            style = {
+                "color": colour,
+                "linewidth": width,
+                "marker": "o" * (len(descent.x) <= 60),
+                "markersize": width + 2,
+            }
             rows = _outline(descent.rates)
             rates.plot(rows, descent.rates[rows], drawstyle="steps-post", label=legend_label(descent.name), **style)  # type: ignore[arg-type]
             rows = grid(0, len(descent.x) - 1, 5000)

@@ -40,7 +40,7 @@ def _panel(axis: Axis, curve: Curve, width: int, has_colour: bool, log_y: bool) 
     else:
         low = float(y.min()) if curve.updates[0] and np.ptp(y) else min(0.0, float(y.min()))
         high = float(y.max()) if y.max() > low else low + 1
-    heights, places = np.linspace(0, 1, 5), np.linspace(0, 1, 5 if width > 60 else 3)
+    heights, ticks = np.linspace(0, 1, 5), _round_ticks(float(x[0]), float(x[-1]), width // 12)
     levels = low + heights * (high - low)
     digits = 3 if log_y else 3 + max(0, int(math.log10(max(abs(high), abs(low)) / (high - low))))
     picture = plotext.figure
@@ -50,7 +50,15 @@ def _panel(axis: Axis, curve: Curve, width: int, has_colour: bool, log_y: bool) 
     picture.theme("simple" if has_colour else "colorless")
     line = picture.signal(((x - x[0]) / (x[-1] - x[0] or 1)).tolist(), ((y - low) / (high - low)).tolist())
     picture.draw(line.lines())
-    picture.ruler("x").lim(0, 1).ticks(places.tolist(), tick_labels((x[0] + places * (x[-1] - x[0])).tolist()))
+    picture.ruler("x").lim(0, 1).ticks(
+        [float((tick - x[0]) / (x[-1] - x[0] or 1)) for tick in ticks], tick_labels(ticks)
+    )
     picture.ruler("y").lim(0, 1).ticks(heights.tolist(), [rate(10**v if log_y else v, digits) for v in levels.tolist()])
     picture.label(axis.label)
     return str(picture.build().string(colorless=not has_colour)).splitlines()
+
+
+def _round_ticks(low: float, high: float, most: int) -> list[float]:
+    least = (high - low or 1) / most
+    step = next(size for leading in (1, 2, 5, 10) if (size := leading * 10.0 ** math.floor(math.log10(least))) >= least)
+    return [index * step for index in range(math.ceil(low / step), math.floor(high / step) + 1)] or [low]

@@ -84,14 +84,16 @@ def from_mapping(name: str, syntax: str, mapping: Mapping[Any, Any], paths: tupl
 
 
 def from_call(text: str) -> Document:
-    from lrsched_cli.formats.python import Call, read_python
+    from lrsched_cli.formats.python import read_python
 
     if len(text) > MAX_CONFIG_BYTES:
         raise LrschedError("--call: longer than the limit of 10 MB.")
-    _, call = read_python(text, "--call")
-    if not isinstance(call, Call):
+    calls = read_python(text, "--call")[1]
+    if not calls:
         raise LrschedError(f"--call is {brief(text)}: paste a constructor, such as 'StepLR(optimizer, step_size=30)'")
-    return Document("--call", "call", call=call)
+    # The schedule may be pasted inside an optimizer, or with a line that steps it.
+    schedules = [call for call in calls if re.search(r"LR|[Ss]chedul|[Dd]ecay|Restarts", call.function)]
+    return Document("--call", "call", call=(schedules or calls)[-1])
 
 
 def read_file(path: Path) -> Document:
@@ -108,8 +110,7 @@ def read_file(path: Path) -> Document:
     if syntax == "python":
         from lrsched_cli.formats.python import read_python
 
-        names, call = read_python(text, name)
-        return Document(name, syntax, _lowered(names), (path,), text, call)
+        return Document(name, syntax, _lowered(read_python(text, name)[0]), (path,), text)
     return from_mapping(name, syntax, parse_mapping(text, syntax, name), (path,))
 
 

@@ -34,7 +34,10 @@ def read_script(script: Document, request: Request) -> Source:
         documents = recognised or documents[-1:]
     sources = [source for document in documents if (source := read_framework(document, request))]
     if not sources:
-        raise Unsupported(script.name, "found no command of a known framework; it may start a trainer")
+        raise LrschedError(
+            f"{script.name}: found no command of a framework that lrsched models. Force one with --framework NAME, "
+            "or state the schedule as a spec: `lrsched init` writes one."
+        )
     for other in sources[1:]:
         if changes := differences(sources[0].schedule, other.schedule):
             raise LrschedError(

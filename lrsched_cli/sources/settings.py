@@ -23,9 +23,12 @@ from lrsched_cli.sources.spec_keys import KEYS
 
 T = TypeVar("T")
 
+# How Accelerate is told to split a model over processes.
+LAUNCHER_SPLITS = tuple(f"parallelism_config_{kind}_size" for kind in ("tp", "cp", "sp"))
+
 # Keys that sound as if they shape the schedule. One that a framework does not have points to another trainer.
 _SHAPES_RATES = re.compile(
-    r"warm_?up|schedul|cooldown|anneal|^sched$|^lr_(?!mult)|^(min|max|end|final|peak|base)_(lr|learning)"
+    r"warm_?up|schedul|cooldown|anneal|^(sched|decay|lr)$|^lr_(?!mult)|^(min|max|end|final|peak|base)_(lr|learning)"
     r"|^(lr_)?decay_(steps|iters|ratio|rate|style|type)|^(max|num|total)_(train|training)_steps$|^(max_|num_)?epochs$"
 )
 
@@ -119,7 +122,7 @@ class Settings:
         processes: int | None = self.flag("workers")
         if processes is None and self.document.processes:
             processes, self.origins["workers"] = self.document.processes
-        sizes = [self.optional(key, values.positive_count, 1) for key in model_parallel]
+        sizes = [self.optional(key, values.positive_count, 1) for key in model_parallel if self.document.has(key)]
         if processes is None or None in sizes:
             return None
         split = math.prod(size or 1 for size in sizes)
@@ -188,8 +191,10 @@ class Settings:
         for key, value in self.document.values.items():
             if key not in known and value not in (None, False, 0) and _SHAPES_RATES.search(key):
                 if self.request.framework is None:
-                    found = f"looks like {framework} but sets {key} = {brief(value)}"
-                    raise Unsupported(self.document.name, f"{found} (to ignore it, pass --framework {framework})")
+                    found = f"resembles {framework} but sets {key} = {brief(value)}"
+                    raise Unsupported(
+                        self.document.name, found, f"If that key does nothing, pass --framework {framework}."
+                    )
                 self.ignored(key, framework, "Remove it, or check that your script does not read it.")
 
     def schedule(self, segments: Sequence[Segment], total: int, batches: Batches, **facts: Any) -> Schedule:

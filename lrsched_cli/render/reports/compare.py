@@ -61,13 +61,14 @@ def _whole(value: float | None) -> str:
 
 def view_rows(view: View | None, unit: str) -> list[list[str]]:
     if view is None:
-        return [[f"by {unit}", "unknown: pass --batch-size and --workers"]]
+        return [[f"by {unit}", "unknown: a source lacks --batch-size or --workers"]]
     lengths = f"{count(view.lengths[0])} against {count(view.lengths[1])} {unit}s"
     if view.first is None or view.largest is None:
         return [[f"by {unit}", "the same" if view.same else f"the same rates, but different lengths: {lengths}"]]
 
     def described(gap: Gap) -> str:
-        return f"at {unit} {count(gap.at)}: {rate(gap.first_lr, 7)} against {rate(gap.other_lr, 7)}"
+        digits = next((n for n in (7, 10, 13) if rate(gap.first_lr, n) != rate(gap.other_lr, n)), 17)
+        return f"at {unit} {count(gap.at)}: {rate(gap.first_lr, digits)} against {rate(gap.other_lr, digits)}"
 
     return [
         [f"by {unit}", "different" + ("" if view.same_length else f"; {lengths}")],

@@ -56,6 +56,10 @@ def _remarks(change: Change) -> Iterator[str]:
         yield "The rate at each example count is unchanged."
     for key, exact, updates in change.rounded[:8]:
         yield f"Rounded: {key} comes to {exact:,.10g} updates, rounded up to {count(updates)}."
+    if change.source.framework == "nanogpt" and change.keys and change.after.warmup != change.source.schedule.warmup:
+        yield "With nanoGPT's keys, the warmup starts at peak / (W + 1) of the new W. The spec keeps the old start."
+    if change.processes_per_worker > 1:
+        yield f"Workers are data-parallel here; each is {change.processes_per_worker} processes."
     if change.rule:
         yield f"The rate is scaled {_RULES[change.rule]} rule of thumb. It is no guarantee."
     if (accumulation := change.same_batch_accumulation) is not None:

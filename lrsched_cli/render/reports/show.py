@@ -61,8 +61,13 @@ def _values(source: Source) -> list[list[str]]:
         if source.plan and source.origins[key] != "default":
             value = getattr(source.plan, key)
             values[key] = value if isinstance(value, str) else rate(value) if isinstance(value, float) else count(value)
+    lacking = {"accumulation": "workers"} if stage.stated_batch and not stage.workers else {}
     rows = [
-        [key, value, f"pass {flag_name(key)}" if value == "unknown" else source.origins.get(key, "default")]
+        [
+            key,
+            value,
+            f"pass {flag_name(lacking.get(key, key))}" if value == "unknown" else source.origins.get(key, "default"),
+        ]
         for key, value in values.items()
     ]
     if batches.known:

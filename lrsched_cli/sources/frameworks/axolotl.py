@@ -12,7 +12,7 @@ from lrsched_cli.formats import values
 from lrsched_cli.sources.document import Document
 from lrsched_cli.sources.frameworks import transformers
 from lrsched_cli.sources.frameworks.trainer_curves import TYPES, Run
-from lrsched_cli.sources.frameworks.trainer_deepspeed import deepspeed_schedule
+from lrsched_cli.sources.frameworks.trainer_deepspeed import deepspeed_schedule, named_config
 from lrsched_cli.sources.settings import Framework, Settings
 
 _COSINE_KEYS = ("lr_quadratic_warmup", "cosine_min_lr_ratio", "cosine_constant_lr_ratio")
@@ -38,8 +38,9 @@ def read(keys: Settings) -> Schedule:
         keys.version = (4, 57) if keys.document.has("warmup_ratio") else (5, 27)
     else:
         keys.expect_only(_KEYS, "axolotl")
-    run = transformers.read_run(keys) if is_saved else _run(keys)
-    if replaced := deepspeed_schedule(keys, run, type_key):
+    deepspeed = named_config(keys)
+    run = transformers.read_run(keys, deepspeed) if is_saved else _run(keys)
+    if replaced := deepspeed_schedule(keys, deepspeed, run, type_key):
         return replaced
     kind = keys.choice(type_key, TYPES, "cosine")
     if kind == "cosine" and (own := _own_cosine(keys, run)):
@@ -77,7 +78,7 @@ def _run(keys: Settings) -> Run:
 
 def _epoch_total(keys: Settings, batches: Batches) -> int:
     if keys.read("sample_packing", values.boolean, False) or keys.document.has("rl", "pretraining_dataset"):
-        keys.need("total", "with sample_packing, rl or a streamed dataset, only the trainer knows the run's length")
+        keys.need("total", "with sample_packing, rl or a streamed dataset, only the trainer can count an epoch")
         return 1
     keys.need_batch(batches, "the run's length is in epochs", dataset=True)
     epochs = keys.read("num_epochs", values.positive, 1.0, "total")

@@ -79,8 +79,8 @@ def call_schedule(
             keys.need("total", "the schedule has no end of its own")
         total = math.ceil(max(ends, default=1))
         keys.origins["total"] = "where the decay ends, as the call gives no run length; --total sets one"
-    rates = [rate for segment in segments for rate in (segment.first, segment.last if segment.shape in SPANS else 0)]
-    if not 0 < max(rates) < math.inf:
+    rates = [s.last if s.phase == "warmup" and s.shape in SPANS else s.first for s in segments if s.phase != "floor"]
+    if not 0 < max(rates, default=0) < math.inf:
         raise LrschedError(f"{keys.document.name}: the rates are all 0, or overflow. Check the arguments.")
     falling = next((segment for segment in segments if segment.phase == "decay"), None)
     names = {"staircase": "step", "constant": "step"}

@@ -17,7 +17,7 @@ from lrsched_cli.sources.spec_keys import MAX_CHANGES
 _LENGTHS = ("train", "lr_decay", "lr_warmup", "lr_wsd_decay")
 _KEYS = (
     *(f"{length}_{unit}" for length in _LENGTHS for unit in ("iters", "samples")),
-    *("min_lr", "lr_decay_style", "lr_wsd_decay_style", "lr_warmup_init", "lr_warmup_fraction"),
+    *("lr", "min_lr", "lr_decay_style", "lr_wsd_decay_style", "lr_warmup_init", "lr_warmup_fraction"),
     *("override_opt_param_scheduler", "use_checkpoint_opt_param_scheduler", "override_lr_scheduler"),
     *("cuda_graph_warmup_steps", "overlap_p2p_communication_warmup_flush", "pipeline_schedule"),
 )
@@ -34,9 +34,10 @@ def recognises(document: Document) -> bool:
 
 def read(keys: Settings) -> Schedule:
     document = keys.document
+    for key in ("step_batch_size_schedule", "train_tokens", "lr_decay_tokens", "lr_warmup_tokens"):
+        if document.has(key):
+            keys.unsupported(key)
     keys.expect_only(_KEYS, "megatron")
-    if document.has("train_tokens"):
-        keys.unsupported("train_tokens")
     unit, other = ("iters", "samples") if document.has("train_iters") else ("samples", "iters")
     if not document.has("train_iters", "train_samples") and not any(document.has(f"{n}_samples") for n in _LENGTHS):
         unit, other = other, unit

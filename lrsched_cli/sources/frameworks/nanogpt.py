@@ -1,10 +1,12 @@
 """nanoGPT's config files: Python that runs over the defaults of its `train.py`."""
 
+import re
 from typing import Any
 
 from lrsched_cli.core.plan import Plan
 from lrsched_cli.core.schedule import Schedule
 from lrsched_cli.core.segments import fall, hold, rise
+from lrsched_cli.errors import Unsupported
 from lrsched_cli.formats import values
 from lrsched_cli.sources.document import Document, over_defaults
 from lrsched_cli.sources.settings import Framework, Settings
@@ -31,8 +33,9 @@ def recognises(document: Document) -> bool:
 
 def read(keys: Settings) -> Schedule:
     keys = keys.within(over_defaults(keys.document, _DEFAULTS))
-    if keys.document.has("get_lr"):
-        keys.unsupported("get_lr")  # a training script, whose own code gives the rates
+    for name, value in keys.document.values.items():
+        if name == "get_lr" or re.search(r"optim|Adam|SGD", getattr(value, "name", "")):
+            raise Unsupported(keys.document.name, f"found {name}, and so a training script with code of its own")
     keys.expect_only(list(_DEFAULTS), "nanogpt")
 
     def setting(key: str, parse: Any, role: str = "") -> Any:

@@ -5,6 +5,7 @@ from bisect import bisect_right
 from dataclasses import replace
 from typing import Any
 
+from lrsched_cli.core.batches import Batches
 from lrsched_cli.core.schedule import MAX_TOTAL, Schedule
 from lrsched_cli.core.segments import Segment, drops, fall, hold, joined, rise
 from lrsched_cli.errors import LrschedError, Unsupported
@@ -71,6 +72,12 @@ def _warm_restarts(keys: Settings, peak: float) -> list[Segment]:
 
 
 def _one_cycle_total(keys: Settings) -> int:
+    stated = (keys.document.get(key) for key in ("total_steps", "epochs", "steps_per_epoch"))
+    if any(isinstance(value, Call | values.Unresolved) for value in stated):
+        total = keys.length("total", Batches())
+        if total is None:
+            keys.need("total", "OneCycleLR's length is worked out by the script")
+        return total or 100
     if not keys.document.has("total_steps"):
         return keys.read("epochs", values.positive_count) * keys.read("steps_per_epoch", values.positive_count)
     return keys.read("total_steps", values.positive_count)
@@ -161,6 +168,8 @@ def _build(keys: Settings, call: Any, peak: float) -> tuple[Segment, ...]:
 def _optimizer_rate(call: Any) -> Any:
     """The `lr` of an optimizer that was pasted along with its scheduler."""
     while isinstance(call, Call) and "lr" not in call.kwargs:
+        if call.function in ("SGD", "Adam", "AdamW", "RMSprop"):
+            return next(iter(call.args[1:]), None)
         call = call.kwargs.get("optimizer", call.kwargs.get("schedulers", next(iter(call.args), None)))
         call = call[0] if type(call) is list and call else call
     return call.kwargs["lr"] if isinstance(call, Call) else None

@@ -41,9 +41,7 @@ def read(keys: Settings) -> Schedule:
     size_key = "training.batch_size" if is_early or document.has("training.batch_size") else "training.local_batch_size"
     size = keys.optional(size_key, values.positive_count, 8, "batch_size")
     tables = ("parallelism", "training", "experimental")
-    workers = keys.workers(
-        [f"{table}.{key}" for table in tables for key in _PARALLEL if document.has(f"{table}.{key}")]
-    )
+    workers = keys.workers([f"{table}.{key}" for table in tables for key in _PARALLEL])
     stated = max(0, keys.optional("training.global_batch_size", values.integer) or 0)
     stage = keys.stage(stated, "training.global_batch_size", size, workers)
     batches = keys.batches(stage, sequence_key="training.seq_len", sequence_default=2048)

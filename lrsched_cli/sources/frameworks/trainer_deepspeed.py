@@ -16,9 +16,8 @@ from lrsched_cli.sources.source import Finding
 _RATE = "optimizer.params.lr"
 
 
-def deepspeed_schedule(keys: Settings, run: Run, type_key: str) -> Schedule | None:
+def deepspeed_schedule(keys: Settings, config: Document | None, run: Run, type_key: str) -> Schedule | None:
     """None if no DeepSpeed scheduler replaces Trainer's own."""
-    config = _named_config(keys)
     if config is None:
         return None
     shared = _shared_values(keys, config, run)
@@ -66,7 +65,7 @@ def _shared_values(keys: Settings, config: Document, run: Run) -> dict[str, floa
     return shared
 
 
-def _named_config(keys: Settings) -> Document | None:
+def named_config(keys: Settings) -> Document | None:
     document, chosen = keys.document, keys.request.deepspeed
     if chosen is not None:
         return None if chosen.lower() == "none" else read_file(Path(chosen))

@@ -11,11 +11,16 @@ from lrsched_cli.core.schedule import Schedule
 from lrsched_cli.formats import values
 from lrsched_cli.sources.document import Document
 from lrsched_cli.sources.frameworks.trainer_curves import TYPES, Run, curve, options_of
-from lrsched_cli.sources.frameworks.trainer_deepspeed import deepspeed_schedule
-from lrsched_cli.sources.settings import Framework, Settings
+from lrsched_cli.sources.frameworks.trainer_deepspeed import deepspeed_schedule, named_config
+from lrsched_cli.sources.settings import LAUNCHER_SPLITS, Framework, Settings
 
 SCHEDULE_KEYS = ("lr_scheduler_type", "lr_scheduler_kwargs", "warmup_steps", "warmup_ratio")
-_OWN_KEYS = ("per_device_train_batch_size", "lr_scheduler_type", "num_train_epochs", "warmup_ratio")
+_SIZE, _ACCUMULATION = "per_device_train_batch_size", "gradient_accumulation_steps"
+_OTHER_NAMES = {
+    _SIZE: "per_gpu_train_batch_size",
+    _ACCUMULATION: "accelerator_config.gradient_accumulation_kwargs.num_steps",
+}
+_OWN_KEYS = (_SIZE, "lr_scheduler_type", "num_train_epochs", "warmup_ratio")
 _SEQUENCE_KEYS = ("max_length", "max_seq_length", "block_size", "model_max_length", "cutoff_len")
 # TRL's trainers each have a default rate of their own.
 _TRL_KEYS = ("packing", "dataset_text_field", "beta", "loss_type", "num_generations", "use_peft", "dataset_num_proc")
@@ -29,7 +34,10 @@ _OWN_EPOCHS = (
 def recognises(document: Document) -> bool:
     is_for_model = document.has("model_name_or_path", "output_dir") and document.has("do_train", "learning_rate")
     has_steps = document.has("learning_rate") and document.has("max_steps")
-    return document.has(*_OWN_KEYS) or is_for_model or has_steps or document.runs("trl")
+    # A Python file may build its arguments in any way, so its names prove nothing.
+    return document.syntax != "python" and (
+        document.has(*_OWN_KEYS) or is_for_model or has_steps or document.runs("trl")
+    )
 
 
 def dated(document: Document) -> str | None:
@@ -45,30 +53,43 @@ def dated(document: Document) -> str | None:
 
 def read(keys: Settings, complete: Callable[[str, Run], dict[str, Any]] = lambda kind, run: {}) -> Schedule:
     """`complete` gives a wrapper's defaults for `lr_scheduler_kwargs`."""
+    keys = keys.within(_under_usual_names(keys.document))
     keys.expect_only(SCHEDULE_KEYS, "transformers")
-    run = read_run(keys)
-    if replaced := deepspeed_schedule(keys, run, "lr_scheduler_type"):
+    if keys.document.has("batch_size") and not keys.document.has(_SIZE) and keys.request.framework is None:
+        keys.unsupported("batch_size")  # Trainer has no such key, so this file is for another program
+    deepspeed = named_config(keys)
+    run = read_run(keys, deepspeed)
+    if replaced := deepspeed_schedule(keys, deepspeed, run, "lr_scheduler_type"):
         return replaced
     kind = keys.choice("lr_scheduler_type", TYPES, "linear")
     return trainer_schedule(keys, kind, "lr_scheduler_type", run, complete(kind, run))
 
 
+def _under_usual_names(document: Document) -> Document:
+    """Trainer takes some values under other keys too, and its command line takes a flag by its first letters."""
+    full = (_SIZE, _ACCUMULATION, "learning_rate", "num_train_epochs") if document.program else ()
+    shortened = {key: short for key in full for short in document.values if len(short) > 9 and key.startswith(short)}
+    names = shortened | {key: other for key, other in _OTHER_NAMES.items() if document.has(other)}
+    return document.with_values({key: document.get(other) for key, other in names.items()})
+
+
 def trainer_schedule(keys: Settings, kind: str, key: str, run: Run, defaults: dict[str, Any]) -> Schedule:
     keys.origins["decay"] = f"{keys.origins[key]}: {kind}"
-    if kind == "constant":
+    if kind == "constant" and keys.flags.keys() & {"warmup", "decay"}:
+        kind = "constant_with_warmup"
+    elif kind == "constant":
         for ignored in ("warmup_steps", "warmup_ratio"):
             keys.ignored(ignored, "The constant scheduler", f"Set {key} to constant_with_warmup.")
         keys.origins["warmup"] = "the constant scheduler has none"
-        keys.used_flags.discard("warmup")
     return curve(keys, kind, run, defaults | options_of(keys.document))
 
 
-def read_run(keys: Settings) -> Run:
+def read_run(keys: Settings, deepspeed: Document | None) -> Run:
     document = keys.document
     is_trl = document.runs(r"trl|(sft|dpo|kto|grpo)\.py") or document.has(*_TRL_KEYS)
     default = None if is_trl or "learning_rate" in document.values else 5e-5
     peak = keys.read("learning_rate", values.positive, default, "peak")
-    batches = _batches(keys)
+    batches = _batches(keys, deepspeed)
     total = keys.length("total", batches)
     if total is None:
         total = keys.read("max_steps", values.integer, -1, "total")
@@ -78,17 +99,20 @@ def read_run(keys: Settings) -> Run:
     return Run(peak, _warmup(keys, total) if warmup is None else warmup, total, batches, weight_decay)
 
 
-def _batches(keys: Settings) -> Batches:
+def _batches(keys: Settings, deepspeed: Document | None) -> Batches:
     document = keys.document
-    size = keys.optional("per_device_train_batch_size", values.positive_count, 8, "batch_size")
-    accumulation = keys.optional("gradient_accumulation_steps", values.positive_count, 1, "accumulation")
-    workers = keys.workers()
+    size = keys.optional(_SIZE, values.positive_count, 8, "batch_size")
+    accumulation = keys.optional(_ACCUMULATION, values.positive_count, 1, "accumulation")
+    splits = {key: deepspeed.get(key) for key in ("tensor_parallel.autotp_size",) if deepspeed and deepspeed.get(key)}
+    workers = keys.within(document.with_values(splits)).workers([*splits, *LAUNCHER_SPLITS])
     if workers is None and document.has("distributed_state.num_processes"):
         # One process that sees several GPUs gives each a batch.
         devices = max(1, keys.read("_n_gpu", values.integer, 1))
         workers = keys.read("distributed_state.num_processes", values.positive_count, role="workers") * devices
     sequence_key = next((key for key in _SEQUENCE_KEYS if document.has(key)), "")
     batches = keys.batches(Stage(0, size, accumulation, workers), sequence_key=sequence_key)
+    if batches.dataset_size and (cap := keys.optional("max_train_samples", values.positive_count)):
+        batches = replace(batches, dataset_size=min(batches.dataset_size, cap))
     if not (batches.dataset_size and size and accumulation and workers):
         return batches
     drops_last = keys.read("dataloader_drop_last", values.boolean, False)
@@ -142,8 +166,8 @@ def restate(document: Document, plan: Plan) -> dict[str, Any]:
     if document.get("lr_scheduler_type") == "warmup_stable_decay":
         options |= {"num_stable_steps": start - plan.warmup, "num_decay_steps": end - start}
     return {
-        "per_device_train_batch_size": batch.batch_size,
-        "gradient_accumulation_steps": batch.accumulation,
+        _SIZE: batch.batch_size,
+        _ACCUMULATION: batch.accumulation,
         "learning_rate": plan.peak,
         "max_steps": plan.final_total,
         "warmup_steps": plan.warmup,
