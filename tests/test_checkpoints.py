@@ -2,6 +2,7 @@
 
 import os
 import pickle
+import shutil
 import zipfile
 from pathlib import Path
 
@@ -54,6 +55,10 @@ def check(lrsched):
         (state(rate=load(peak=1e-3, warmup=20, total=200).lr(60)), "floor_mismatch"),
         (state(rate=5.4321987e-4), "unexplained"),
         (state(scheduler=None), "no_scheduler_state"),
+        (state(scheduler=None, config={"scheduler": {"warmup": 20, "last_epoch": 60}}), "no_scheduler_state"),
+        (state(last_epoch=3), "ok"),
+        ({"state": state()}, "ok"),
+        (tuple(state().values()), "ok"),
     ],
 )
 def test_causes(check, saved, cause):
@@ -123,3 +128,15 @@ def test_a_zero_folder_keeps_its_rate_in_another_file(lrsched):
     write("out/global_step60/bf16_zero_pp_rank_0_mp_rank_00_optim_states.pt", pickle.dumps(shard))
     write("out/latest", "global_step60\n")
     assert lrsched("check-resume --json --checkpoint out").json.items() >= {"ok": True, "found_lr": LR(60)}.items()
+
+
+def test_trainer_ignores_its_scheduler_without_the_optimizer(lrsched):
+    shutil.copytree(CASES / "checkpoints/hf5_ok/checkpoint-80", "a", ignore=shutil.ignore_patterns("optimizer.pt"))
+    report = lrsched("check-resume --json --checkpoint a").json
+    assert (report["cause"], "optimizer.pt" in report["notes"][0]) == ("no_scheduler_state", True)
+
+
+def test_doubts_are_named(check):
+    assert "--step 60" in check(state(step=59, optimizer=None)).json["notes"][0]
+    assert "several optimizers" in check(state(critic=state()["optimizer"])).json["notes"][0]
+    assert check(state(rate=float("nan"))).refused("not a finite number")

@@ -127,3 +127,17 @@ def test_short_batches_padding_and_rounded_epochs_are_not_drift(lrsched, seed):
         )
         report = lrsched("audit log.csv --json --peak 1e-3 -W 50 -T 1000 --batch-size 8").json
         assert report["ok"], (name, per_epoch, every, report)
+
+
+def test_stairs_keep_falling_past_the_total(lrsched):
+    rates = load(call="StepLR(o, 300, 0.5)", peak=1, total=1000).lr(4 * T + 3)
+    assert (
+        audited(lrsched, rates, "--peak 1 -T 1000 --decay step --gamma 0.5 --every 300 -K 4")["cause"]
+        == "per_microbatch"
+    )
+
+
+def test_a_restart_on_a_plateau_shows_only_later(lrsched):
+    rates = load(call="StepLR(o, 500, 0.5)", peak=1, total=1000).lr(np.where(T < 420, T, T - 420))
+    report = audited(lrsched, rates, "--peak 1 -T 1000 --decay step --gamma 0.5 --every 500")
+    assert (report["cause"], report["facts"]["at_update"]) == ("restarted", 420)

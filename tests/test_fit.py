@@ -59,6 +59,8 @@ def test_a_partial_or_coarse_log_gives_no_wrong_value(lrsched, seed):
         ({"decay": "step", "gamma": 0.5, "milestones": [300, 400]}, range(1000), ("step", 1e-3, None, 50, None)),
         ({"decay_start": 800}, range(100, 1000), ("cosine", 1e-3, 1e-4, None, 1000)),
         ({"cycles": 3}, range(1000), ("cosine", 1e-3, 1e-4, 50, 1000)),
+        ({"cycles": 3}, range(0, 1001, 10), ("cosine", 1e-3, 1e-4, 50, 1000)),
+        ({"cycles": 5, "decay": "linear"}, range(0, 1000, 7), ("linear", 1e-3, 1e-4, 50, 1000)),
         ({"warmup_shape": "log"}, range(1000), ("cosine", 1e-3, 1e-4, 50, 1000)),
     ],
 )

@@ -36,6 +36,7 @@ FORMS = {
         "step,lr\n" + "".join(f"{t},{lr:{'.2E' if lr < 2e-4 else '.9f'}}\n" for t, lr in rows)
     ),
     "fixed decimals": lambda rows: table(line="{t}.0,{lr:.5f},2", rows=rows),
+    "printed lists": lambda rows: table("# step lr", "{t} [{lr!r}]", rows),
     "newest first": lambda rows: table(rows=rows[::-1]),
     "header again": lambda rows: table(rows=rows[:30]) + table(rows=rows[20:]),
     "groups": lambda rows: table("step,lr_0,lr_1", "{t},{tenth!r},{lr!r}", rows),
@@ -89,6 +90,9 @@ def test_a_log_cut_at_any_byte_of_its_end_stays_healthy(audit, form):
         (table("step,lr_g,lr_d", "{t},{lr},{tenth}"), ["'lr_g', 'lr_d'", "--lr-key"]),
         (table("step,iter,lr", "{t},1{t},{lr}"), ["'step', 'iter'", "--step-key"]),
         (table("epoch,lr", "{t},{lr}"), ["epochs"]),
+        (table(line="0,{lr},2"), ["at step 0"]),
+        (table(line="{t},0.00,2"), ["rounded to 0"]),
+        (table() + "300,nan,2\n" * 9, ["NaN from row 69"]),
         (table(rows=ROWS * 3), ["starts over"]),
         ('{"step": 1, "lr": 1}\n{"step": 2, "l\n{"step": 3, "lr": 1}\n', ["line 2"]),
         ('{\n "log_history": [{"step": 1, "learning_rate": 0', ["not valid JSON"]),
@@ -150,3 +154,14 @@ def test_a_row_for_each_epoch_can_confirm(audit):
 def test_the_plot_marks_where_they_part(audit):
     assert audit(table(rows=[(t, LR(t % 150)) for t, _ in ROWS]), "--plot", "a.svg").code == 1
     assert "they part at update 150" in Path("a.svg").read_text()
+
+
+def test_a_printed_step_with_thousands(lrsched):
+    write("a.log", "".join(f"step {t:,} | lr {t / 1e7:.3e}\n" for t in range(0, 3000, 100)))
+    assert lrsched("audit a.log --json --peak 1e-3 -W 10k -T 20k").json.items() >= {"ok": True, "rows": 30}.items()
+
+
+def test_what_a_healthy_verdict_leaves_open_is_said(audit):
+    notes = " ".join(audit(table("step,lr_0,lr_1", "{t},{lr!r},1.{t}", [*ROWS, (250, 1e-4)])).json["notes"])
+    assert "past the total" in notes
+    assert "lr_1 follows another curve" in notes

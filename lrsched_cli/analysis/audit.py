@@ -1,5 +1,6 @@
 """Did a run get the rates that it was meant to, and if not, why?"""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -40,8 +41,13 @@ def audit(schedule: Schedule, log: Log, logged: Logged | None = None) -> Audit:
     if not found.verdict.ok and (shorter := without_last_row(log)):
         retried = _healthy(schedule, shorter, logged) or _faulty(schedule, shorter, logged)
         found = min(found, retried, key=lambda reading: reading.verdict.cost)
-    verdict, notes = found.verdict, [*found.log.notes, *_logging_note(schedule, found, logged)]
+    verdict, notes = (
+        found.verdict,
+        [*found.log.notes, *_logging_note(schedule, found, logged), *_cautions(schedule, found)],
+    )
     not_checked = not_ruled_out(schedule, found.evidence) if verdict.ok else []
+    if verdict.ok and not found.evidence.rates.any() and schedule.lr(found.evidence.updates).any():
+        raise LrschedError(f"{log.name}: every rate is rounded to 0, so nothing can be checked. Log more digits.")
     if verdict.ok and len(allowed := conventions(log, logged)) > 1 and "off_by_one" not in not_checked:
         other = next(convention for convention in allowed if convention != found.convention)
         direction = "early" if other.offset < found.convention.offset else "late"
@@ -97,7 +103,27 @@ def _faulty(schedule: Schedule, log: Log, logged: Logged | None) -> Audit:
     groups = [log.groups[0], *([highest] if highest is not log.groups[0] else [])]
     readings = [_reading(schedule, log, series, each) for series in groups for each in conventions(log, logged)]
     judged = [replace(reading, verdict=diagnose(schedule, reading.evidence)) for reading in readings]
-    return min(judged, key=lambda reading: (reading.verdict.cost, -(reading.verdict.first_bad_update or 0) // 4))
+    return min(judged, key=_assumptions)
+
+
+def _assumptions(reading: Audit) -> tuple[float, int, int]:
+    """Between conventions, the simpler fault wins, then the one with fewer skips, then the one that begins later."""
+    verdict = reading.verdict
+    return verdict.cost, verdict.facts.get("skipped", 0), -(verdict.first_bad_update or 0) // 4
+
+
+def _cautions(schedule: Schedule, found: Audit) -> Iterator[str]:
+    last, own = int(found.evidence.updates[-1]), found.series
+    if last > schedule.total:
+        yield (
+            f"The log runs to update {last:,}, past the total of {schedule.total:,}. If its step counts microbatches "
+            "or examples, audit a count of updates instead, with --step-key."
+        )
+    for other in found.log.groups:
+        if other is not own and np.array_equal(other.steps, own.steps) and own.rates.any():
+            ratio = other.rates.max() / np.abs(own.rates).max()
+            if (np.abs(other.rates - ratio * own.rates) > 0.05 * other.rates.max() + 2 * other.precision).any():
+                yield f"Not checked: {other.name} follows another curve than {own.name}. Audit it with --lr-key."
 
 
 def _logging_note(schedule: Schedule, found: Audit, logged: Logged | None) -> list[str]:

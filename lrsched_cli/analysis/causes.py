@@ -15,7 +15,7 @@ WORDS = {
         "Step it only when the optimizer steps.",
     ),
     "per_worker": (
-        "The scheduler steps {factor} times for each update, once per worker, as it does under Accelerate.",
+        "The scheduler steps {factor} times for each update. Accelerate steps one once for each worker.",
         "Multiply its warmup and total by {factor}, or set step_scheduler_with_optimizer=False.",
     ),
     "per_epoch": (

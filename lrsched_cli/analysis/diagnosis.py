@@ -55,8 +55,10 @@ def diagnose(schedule: Schedule, evidence: Evidence, kinds: Sequence[Kind] = ALL
         return Verdict("ok")
     tried = [test for kind, test in HYPOTHESES if kind in kinds and (kind == "fixed" or case.can_solve)]
     best, *rest = sorted([_UNEXPLAINED, *(found for test in tried for found in test(case))], key=lambda e: e.cost)
-    # A jump is the general form of every shift, and says nothing beside a named one.
-    rivals = [found.cause for found in rest if found.cost <= best.cost + _WORTH_NAMING and found.cause != "jumped"]
+    rivals = [found.cause for found in rest if found.cost <= best.cost + _WORTH_NAMING]
+    if best.cause in ("off_by_one", "restarted", "skipped_updates") or case.size == 1:
+        # A jump is the general form of every shift, and says nothing beside a named one.
+        rivals = [cause for cause in rivals if cause != "jumped"]
     if best.cause == "never_stepped":
         # With an absurd enough value, almost any hypothesis gives a flat line.
         rivals = [cause for cause in rivals if cause in ("per_epoch", "restarted")]
@@ -75,7 +77,7 @@ def not_ruled_out(schedule: Schedule, evidence: Evidence) -> list[str]:
         probes["never_stepped"] = [schedule.lr(updates * 0)]
     else:
         del probes["off_by_one"]  # a flat curve has no wrong place
-    probes["peak_mismatch"] = [edits.scaled(schedule, 1.1 * schedule.peak).lr(updates)]
+    probes["peak_mismatch"] = [edits.scaled(schedule, factor * schedule.peak).lr(updates) for factor in (0.9, 1.1)]
     probes["warmup_mismatch"] = [edits.with_warmup(schedule, schedule.warmup * 5 // 4 + 2).lr(updates)]
     if schedule.last_span:
         probes["total_mismatch"] = [edits.with_total(schedule, schedule.total * 11 // 10 + 1).lr(updates)]

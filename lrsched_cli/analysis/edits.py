@@ -70,9 +70,11 @@ def with_total(schedule: Schedule, total: int, *, slide: bool = False) -> Schedu
 
 
 def past_the_end(schedule: Schedule) -> list[Schedule]:
-    """The schedule, and for a cosine also the one that climbs again past its end, as most schedulers' do."""
+    """The schedule, and the one that goes on past T as real schedulers do: a cosine climbs, and stairs keep falling."""
     span = schedule.last_span
-    if span is None or span.shape != "cosine" or span.cycles:
+    if span is None:
+        return [schedule, replace(schedule, holds_end=False)] if schedule.holds_end else [schedule]
+    if span.shape != "cosine":
         return [schedule]
     kept = schedule.segments[: schedule.segments.index(span) + 1]
     return [schedule, replace(schedule, segments=kept, holds_end=False)]

@@ -59,7 +59,8 @@ def _complexity(found: Fit) -> tuple[bool, int, float]:
     """A convention that is off by one still fits, but needs more values, and less round ones."""
     values = found.values | found.extras
     unusual = len(values.keys() & {"update_zero", "decay_start", "decay_end", "warmup_start"})
-    digits = sum(min(significant_digits(value), 8) for value in values.values() if isinstance(value, int | float))
+    numbers = [value for value in (*values.values(), *values.get("milestones", ())) if isinstance(value, int | float)]
+    digits = sum(min(significant_digits(number), 8) for number in numbers)
     return not found.fits, 30 * unusual + digits, 0 if found.fits else found.residual
 
 

@@ -79,7 +79,8 @@ def too_often_by_another_factor(case: Case) -> Iterator[Explanation]:
 def too_slowly(case: Case) -> Iterator[Explanation]:
     if factor := case.solve(np.arange(2, _MAX_FACTOR + 1), _slowed):
         lengths = {"warmup_updates": case.schedule.warmup * factor, "total_updates": case.schedule.total * factor}
-        yield from _explain(case, _slowed, factor, "stretched", 2.8, factor=factor, **lengths)
+        cost = 2.2 if any(factor == speed[0] for speed in _speeds(case)) else 2.8
+        yield from _explain(case, _slowed, factor, "stretched", cost, factor=factor, **lengths)
 
 
 def _slowed(factor: Ints | int, t: Ints) -> object:
@@ -111,7 +112,7 @@ def restarted_just_now(case: Case) -> Iterator[Explanation]:
     """For one rate: the first of a fresh scheduler, or its second."""
     if case.size == 1:
         for position in (0, 1):
-            yield from _explain(case, np.minimum, position, "restarted", 1.19)
+            yield from _explain(case, np.minimum, position, "restarted", 1.05)
 
 
 def restarted(case: Case) -> Iterator[Explanation]:
@@ -119,11 +120,16 @@ def restarted(case: Case) -> Iterator[Explanation]:
     row = case.first_bad
     while row < case.size:
         update = int(case.updates[row])
-        candidates = _up_to(update, max(2, int(case.updates[row - 1]) if row else 0))
+        candidates = _up_to(update, starts[-1] + 1 if starts else 2)
         kept, lasted = case.longest_lasting(candidates, lambda r, t: t - r, np.arange(row, case.size), case.schedule)
         if not lasted or len(starts) >= min(_MAX_RESTARTS, 1 + case.size // 3):
             return
-        starts.append(min(kept[-1000:].tolist(), key=significant_digits))
+        # On a plateau a restart shows only later, so the rows since it must fit it as well.
+        options = sorted(kept[::-1][:1000].tolist(), key=significant_digits)[:3] + kept[-1:].tolist()
+        start = next((start for start in options if _fits_since(case, start, row)), None)
+        if start is None:
+            return
+        starts.append(start)
         row += lasted
     # Evidence that is a little behind from its first rate on looks more like skipped updates than like a restart.
     interval = case.interval
@@ -131,6 +137,12 @@ def restarted(case: Case) -> Iterator[Explanation]:
     looks_resumed = case.first_bad or not is_slight or case.onset - starts[0] <= interval < starts[0]
     facts = {"at_update": starts[0], **({"restarted_at": starts} if len(starts) > 1 else {})}
     yield Explanation("restarted", (2 if looks_resumed else 3.4) + (len(starts) > 1), facts)
+
+
+def _fits_since(case: Case, start: int, row: int) -> bool:
+    """Update `start` itself is left out: it keeps the saved rate if the optimizer was loaded last."""
+    rows = slice(int(case.updates.searchsorted(start, side="right")), row)
+    return bool(case.agrees(case.schedule.lr(case.updates[rows] - start), rows).all())
 
 
 def skipped_updates(case: Case) -> Iterator[Explanation]:
@@ -182,9 +194,10 @@ def jumped(case: Case) -> Iterator[Explanation]:
 
 def _positions_of(case: Case, row: int) -> Ints:
     """The updates at which the schedule has a row's rate, found by narrowing down where it crosses that rate."""
-    updates = landmarks(case.schedule)
+    curve = case.curves[-1]
+    updates = landmarks(curve, 0, 2 * curve.total)
     while True:
-        excess = case.schedule.lr(updates) - case.rates[row]
+        excess = curve.lr(updates) - case.rates[row]
         side = np.sign(excess) * (np.abs(excess) > case.tolerance[row])
         crossings = np.flatnonzero((side[:-1] * side[1:] <= 0) & (np.diff(updates) > 1))
         if not len(crossings) or len(crossings) > _MAX_CANDIDATES // 16:

@@ -11,10 +11,10 @@ def round_numbers(low: float, high: float, *, whole: bool = False) -> Iterator[f
     middle, seen = float(low + high) / 2, {0.0}
     leading = math.floor(math.log10(max(abs(low), abs(high), 1e-300)))
     for places in range(-leading, 1 if whole else 17 - leading):
-        number = round(middle, places)
-        if low <= number <= high and number not in seen:
-            seen.add(number)
-            yield int(number) if whole else number
+        for number in (round(middle, places), round(2 * middle, places) / 2):  # 750 is rounder than 730
+            if low <= number <= high and number not in seen and not (whole and number % 1):
+                seen.add(number)
+                yield int(number) if whole else number
 
 
 def roundest(low: float, high: float, *, whole: bool = False) -> float:

@@ -23,11 +23,35 @@ def check_checkpoint(
     schedule: Schedule, saved: Checkpoint, step: int | None = None, *, rate_from_step: bool = False
 ) -> Resume:
     done, counted_by = (step, "--step") if step is not None else _updates_done(schedule, saved)
+    resume = _judged(schedule, saved, done, rate_from_step)
+    doubts = _step_doubts(schedule, saved, resume) if step is None else []
+    return replace(resume, counted_by=counted_by, notes=(*saved.notes, *resume.notes, *doubts))
+
+
+def _step_doubts(schedule: Schedule, saved: Checkpoint, resume: Resume) -> list[str]:
+    """A hand-written loop may save the index of its last update, or count microbatches."""
+    if saved.kind != "torch.save file" or saved.step is None:
+        return []
+    if resume.updates_done != saved.step:
+        return [
+            f"{saved.step_key} is {saved.step:,}, and the optimizer's count was trusted instead. --step N overrides it."
+        ]
+    if saved.optimizer_step is None and saved.counter and saved.step in _other_counts(schedule, saved.counter):
+        return [f"If {saved.step_key} counts from 0, or counts microbatches, say so with --step {saved.counter}."]
+    return []
+
+
+def _other_counts(schedule: Schedule, updates: int) -> set[int]:
+    microbatches = updates * (schedule.batches.first.accumulation or 1)
+    return {updates - 1, microbatches - 1, microbatches} - {updates}
+
+
+def _judged(schedule: Schedule, saved: Checkpoint, done: int, rate_from_step: bool) -> Resume:
     group = next((i for i, base in enumerate(saved.base_rates) if math.isclose(base, schedule.peak, rel_tol=1e-6)), 0)
     rates = [rates[min(group, len(rates) - 1)] for rates in (saved.optimizer_rates, saved.scheduler_rates) if rates]
     if not all(map(math.isfinite, rates)):
         raise LrschedError(f"{saved.name}: the saved rate is not a finite number. The checkpoint may be damaged.")
-    resume = Resume(done, schedule.lr(done), next(iter(rates), None), checkpoint=saved, counted_by=counted_by)
+    resume = Resume(done, schedule.lr(done), next(iter(rates), None), checkpoint=saved)
     if saved.own_state is not None:
         return _check_own_state(schedule, resume, saved)
     if rate_from_step:
@@ -46,6 +70,8 @@ def check_checkpoint(
     if saved.counter is None or saved.counter == done:
         if by_rate.ok and saved.total not in (None, schedule.total) and schedule.last_span:
             notes.append(f"The run was saved with a total of {saved.total:,}; so far its rates are the same.")
+        if not by_rate.ok and by_rate.cause != "unexplained" and by_rate.cost > 2:
+            notes.append("One saved rate cannot prove which value differs. Audit the run's log to be sure.")
         return replace(resume, verdict=by_rate, notes=tuple(notes))
     if rates and by_rate.ok and (excuse := _harmless_counter(schedule, saved, saved.counter, done)):
         return replace(resume, verdict=by_rate, notes=(*notes, excuse))
@@ -58,11 +84,8 @@ def check_checkpoint(
 
 def _updates_done(schedule: Schedule, saved: Checkpoint) -> tuple[int, str]:
     step, own = saved.step, saved.optimizer_step
-    if own and saved.kind == "torch.save file":
-        # A hand-written loop may save the index of its last update, or count microbatches.
-        microbatches = own * (schedule.batches.first.accumulation or 1)
-        if step in (own - 1, microbatches) and step != own:
-            return own, f"the optimizer's count; {saved.step_key} is {step}"
+    if own and saved.kind == "torch.save file" and step in _other_counts(schedule, own):
+        step = None
     for count, source in ((step, saved.step_key), (own, "the optimizer's count")):
         if count is not None:
             return count, source

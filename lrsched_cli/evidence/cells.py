@@ -14,8 +14,9 @@ from lrsched_cli.evidence.records import Array, Column
 from lrsched_cli.formats.values import brief
 
 BATCH = 20_000
-_MISSING = {"", "nan", "na", "n/a", "#n/a", "none", "null", "-"}
-_MAX_FOOTER_ROWS = 5
+_MISSING = {"", "na", "n/a", "#n/a", "none", "null", "-"}
+MAX_FOOTER_ROWS = 5
+_WRAPPED = re.compile(r"^(?:\[|tensor\(|np\.float\d+\()+([^],)]*).*")  # as Python prints a list of rates, or a tensor
 
 
 class Cells:
@@ -27,6 +28,7 @@ class Cells:
         self._parts: list[tuple[Array, Array, Array]] = []
         self._forms: list[str] = []
         self._unreadable: list[tuple[int, str]] = []
+        self._nans: list[int] = []
 
     def add(self, rows: Sequence[int], cells: Sequence[Any]) -> "Cells":
         if None in cells or "" in cells:
@@ -51,10 +53,11 @@ class Cells:
         # Words in the last few rows are a footer, such as "Total", or a number that a running job has half written.
         is_footer = (
             len(rows)
-            and len(self._unreadable) <= _MAX_FOOTER_ROWS
+            and len(self._unreadable) <= MAX_FOOTER_ROWS
             and all(row > rows[-1] for row, _ in self._unreadable)
         )
-        return Column(rows, values, self._forms, digits, None if is_footer else next(iter(self._unreadable), None))
+        unreadable = None if is_footer else next(iter(self._unreadable), None)
+        return Column(rows, values, self._forms, digits, unreadable, self._nans)
 
     def _at_once(self, cells: Sequence[Any]) -> Array | None:
         """The usual case: every cell is a finite number. orjson reads decimals several times faster than float()."""
@@ -72,6 +75,7 @@ class Cells:
         kept: tuple[list[int], list[str]] = [], []
         for row, cell in zip(rows, cells, strict=True):
             text = (cell if isinstance(cell, str) else brief(cell)).strip().lstrip("'")
+            text = _WRAPPED.sub(r"\1", text)
             text = (
                 re.sub(r"\D", "", text)
                 if self._grouped(text)
@@ -83,7 +87,9 @@ class Cells:
             ):
                 kept[0].append(row)
                 kept[1].append(text)
-            elif text.lower() not in _MISSING and len(self._unreadable) <= _MAX_FOOTER_ROWS:
+            elif text.lower() == "nan":
+                self._nans.append(row)
+            elif text.lower() not in _MISSING and len(self._unreadable) <= MAX_FOOTER_ROWS:
                 self._unreadable.append((row, text))
         return kept
 

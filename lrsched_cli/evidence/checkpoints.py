@@ -1,6 +1,7 @@
 """Find the step, the scheduler's state and the optimizer's rates in a checkpoint, leaving the weights on disk."""
 
 import math
+import re
 from collections import deque
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -18,7 +19,8 @@ _STEP_KEYS = (
     *("step", "iter_num", "iteration", "steps", "iter"),
 )
 _KINDS = {"pytorch-lightning_version": "Lightning checkpoint", "ds_version": "DeepSpeed checkpoint"}
-_WEIGHTS = ("state_dict", "model", "module", "model_state_dict", "state", "loops", "ds_config", "hyper_parameters")
+# Weights, and configs, which may describe a scheduler without holding its state.
+_NOT_STATE = re.compile(r"state_dict|model(_state_dict)?|module|loops|.*(config|cfg|args|param(eter)?s)")
 # The files of a checkpoint folder that hold more than weights. The last match of each pattern is read.
 _PARTS = (
     *("scheduler.pt", "scheduler.bin", "optimizer.pt", "optimizer.bin"),
@@ -54,6 +56,14 @@ def _read_folder(folder: Path) -> Checkpoint:
     for part in parts:
         if not found.optimizer_rates or "optim" not in part.name:
             found = _read_file(part, found)
+    if (
+        state.is_file()
+        and found.has_scheduler
+        and not any(folder.glob("*optimizer*"))
+        and not any(folder.glob("global_step*"))
+    ):
+        note = "The folder has no optimizer.pt, and Trainer loads scheduler.pt only together with it."
+        found = replace(found, has_scheduler=False, notes=(note,))
     arguments = folder / "training_args.bin"
     return replace(found, config=arguments if arguments.is_file() else None)
 
@@ -77,20 +87,26 @@ def _read_file(path: Path, found: Checkpoint) -> Checkpoint:
     facts |= contents.optimizer() | contents.scheduler(is_whole_file="scheduler" in path.stem)
     if found.step is None:
         facts |= contents.step()
+    if contents.has_several_optimizers():
+        facts["notes"] = ("Not checked: the checkpoint holds several optimizers, and only the first was read.",)
     return replace(found, **{key: value for key, value in facts.items() if value is not None})
 
 
 class _Contents:
     def __init__(self, root: Any, file: TorchFile | None) -> None:
-        self.root, self.file = attributes(root), file
+        # Some loops save a tuple of states.
+        self.root = (
+            {f"state{i}": item for i, item in enumerate(root[:9])} if type(root) in (list, tuple) else attributes(root)
+        )
+        self.file = file
 
     def number(self, value: Any) -> float | None:
         value = self.file.plain(value) if self.file else value
-        return value if type(value) in (int, float) and abs(value) < 1e18 else None
+        return value if type(value) is float or (type(value) is int and abs(value) < 1e18) else None
 
     def count(self, value: Any) -> int | None:
         number = self.number(value)
-        return int(number) if number is not None and number >= 0 and number == math.floor(number) else None
+        return int(number) if number is not None and 0 <= number < 1e18 and not number % 1 else None
 
     def rates(self, values: Any) -> list[float] | None:
         rates = [self.number(value) for value in values[:1000]] if isinstance(values, list | tuple) else []
@@ -108,15 +124,22 @@ class _Contents:
             section = attributes(value[0] if isinstance(value, list | tuple) and value else value)
             yield key, section
             if depth < 3 and len(section) < 200:
-                queue += [(k, v, depth + 1) for k, v in section.items() if isinstance(k, str) and k not in _WEIGHTS]
+                queue += [
+                    (k, v, depth + 1) for k, v in section.items() if isinstance(k, str) and not _NOT_STATE.fullmatch(k)
+                ]
 
     def step(self) -> dict[str, Any]:
         for name, section in self.sections():
-            if name in ("", "meta", "trainer", "train_state", "trainer_state") and section.get("format") != "lrsched":
+            if re.fullmatch(r"|meta|state|progress|train\w*", name) and section.get("format") != "lrsched":
                 for key in _STEP_KEYS:
                     if (step := self.count(section.get(key))) is not None:
                         return {"step": step, "step_key": key}
         return {}
+
+    def has_several_optimizers(self) -> bool:
+        lists = [value for value in self.root.values() if isinstance(value, list | tuple)]
+        states = [*self.root.values(), *(item for items in lists for item in items[:2])]
+        return sum("param_groups" in attributes(state) for state in states) > 1
 
     def optimizer(self) -> dict[str, Any]:
         for _, section in self.sections():
@@ -142,7 +165,11 @@ class _Contents:
             facts = {"has_scheduler": True, "scheduler_rates": self.rates(section.get("_last_lr"))}
             if bases := self.rates(section.get("base_lrs")):
                 facts["base_rates"] = bases
-            if (counter := self.count(section.get("last_epoch"))) is not None:
+            # A loop's own `last_epoch`, beside its other states, is not a scheduler's.
+            is_scheduler = (
+                "sched" in key.lower() or is_whole_file or section.keys() & {"_step_count", "_last_lr", "base_lrs"}
+            )
+            if is_scheduler and (counter := self.count(section.get("last_epoch"))) is not None:
                 return facts | {"counter": counter, "counter_key": "last_epoch"}
             # DeepSpeed's own schedulers start counting at -1.
             if (last := self.number(section.get("last_batch_iteration"))) is not None:

@@ -9,6 +9,7 @@ import numpy as np
 
 from lrsched_cli.errors import LrschedError
 from lrsched_cli.evidence import names
+from lrsched_cli.evidence.cells import MAX_FOOTER_ROWS
 from lrsched_cli.evidence.ordering import MAX_STEP, setbacks, standing_rows, turns
 from lrsched_cli.evidence.precision import precision_of
 from lrsched_cli.evidence.records import MAX_GROUPS, Array, Column, Counter, Counting, Log, LogOptions, Series, Table
@@ -63,7 +64,11 @@ class _Chooser:
     def rate_keys(self) -> list[str]:
         if self.options.lr_key:
             return [self._named(re.sub(r"#\d+$", "", self.options.lr_key), "--lr-key")]
-        keys = [key for key, column in self.table.columns.items() if names.is_rate(key) and len(column.rows)]
+        keys = [
+            key
+            for key, column in self.table.columns.items()
+            if names.is_rate(key) and (len(column.rows) or column.unreadable)
+        ]
         if not keys and (empty := next(filter(names.is_rate, self.all_names), None)):
             raise LrschedError(f"{self.name}: found no learning rates; {brief(empty)} holds no numbers yet.")
         if not keys:
@@ -80,7 +85,7 @@ class _Chooser:
             return _OWN_STEP
         if chosen:
             return self._named(chosen, "--step-key")
-        rate_rows = columns[self.rate_keys[0]].rows[-99:]
+        rate_rows = self._checked(self.rate_keys[0]).rows[-99:]
         ranks = {key: rank for key in columns if (rank := names.step_rank(key)) is not None}
         ranks = {key: rank for key, rank in ranks.items() if _positions(rate_rows, columns[key].rows)[0].size}
         if not ranks:
@@ -122,6 +127,7 @@ class _Chooser:
         kept, steps = self._stepped(column.rows)
         if not len(kept):
             return
+        self._check_gaps(key, column, steps)
         self.may_be_cut |= bool(column.rows[kept[-1]] == self.table.cut_row)
         precision, is_float32 = precision_of(column)
         count = min(turns(steps, column.values[kept]), MAX_GROUPS) if "DeepSpeed" in self.table.kind else 1
@@ -133,6 +139,16 @@ class _Chooser:
                 order = standing_rows(steps[self.turn])
                 own = kept[self.turn][order]
                 yield Series(label, steps[self.turn][order], column.values[own], precision[own], is_float32)
+
+    def _check_gaps(self, key: str, column: Column, steps: Array) -> None:
+        if len(steps) > MAX_GROUPS and not np.ptp(steps):
+            raise LrschedError(f"{self.name}: all {len(steps):,} rates are at step {steps[0]}. Log each with its step.")
+        # Data frames write NaN for "not logged here", but not on every row from some point on.
+        last = [row for row in column.nans if row > column.rows[-1]]
+        if len(last) > MAX_FOOTER_ROWS:
+            raise LrschedError(f"{self.name}: {brief(key)} is NaN from row {last[0]} on. Check the scheduler's inputs.")
+        if column.nans:
+            self.notes.append(f"Not checked: {len(column.nans):,} rows where {key} is NaN.")
 
     def _note_setbacks(self, steps: Array) -> None:
         found = setbacks(steps)

@@ -52,7 +52,7 @@ _FORMATS = (
         None,
         "",
         re.compile(
-            r"\b(?:global_step|step|iter(?:ation)?)\W{1,12}(?P<step>\d+)\b"
+            r"\b(?:global_step|step|iter(?:ation)?)\W{1,12}(?P<step>\d{1,3}(?:,\d{3})+|\d+)\b"
             rf".{{0,400}}?\b(?:lr|learning[ _]rate)\W{{1,4}}?(?P<lr>{_NUMBER})[\s,|;)\]}}]",
             re.IGNORECASE,
         ),

@@ -22,7 +22,7 @@ def _split(lines: list[str], delimiter: str) -> list[list[str]]:
 
 
 def _titles(line: str, delimiter: str) -> list[str]:
-    return [cell.strip() for cell in _split([line[:100_000]], delimiter)[0]]
+    return [cell.strip() for cell in _split([line[:100_000].lstrip("# ")], delimiter)[0]]
 
 
 def find_header(lines: Sequence[str], options: LogOptions) -> tuple[int, str] | None:
@@ -45,7 +45,10 @@ def find_header(lines: Sequence[str], options: LogOptions) -> tuple[int, str] | 
 def read_delimited(lines: Iterable[str], header_at: int, delimiter: str, name: str, options: LogOptions) -> Table:
     rest = islice(lines, header_at, None)
     header = _titles(next(rest), delimiter)
-    titles = [title if header.index(title) == i else f"{title} ({i + 1})" for i, title in enumerate(header)]
+    titles = [
+        title if title and header.index(title) == i else f"{title or 'column'}_{i + 1}"
+        for i, title in enumerate(header)
+    ]
     if [title.lower() for title in header[:3]] == ["wall time", "step", "value"] and not options.lr_key:
         titles[2] = "lr (Value)"  # a TensorBoard download does not name its scalar
     columns = {

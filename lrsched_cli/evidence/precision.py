@@ -47,7 +47,7 @@ def spreadsheet_digits(cells: Sequence[Any], forms: Sequence[str]) -> Array:
 
 
 def precision_of(column: Column) -> tuple[Array, bool]:
-    """The bound for each rate, and whether the rates passed through float32.
+    """The bound for each rate, and whether the rates may have been computed in float32.
 
     A log prints either so many significant digits or so many decimals, and may drop trailing zeros.
     The longest numbers give both counts, and the looser of the two bounds covers either habit.
@@ -58,7 +58,7 @@ def precision_of(column: Column) -> tuple[Array, bool]:
     if len(set(texts)) < _FEW_VALUES:
         # 0.001 in a constant run is a round number, not a rounded one, unless zeros pad it to a fixed width.
         is_padded = any(text.endswith("0") and digits_of(text)[1] > 1 for text in texts if "e" not in text.lower())
-        if not is_padded and decimals < 4:
+        if not is_padded and (decimals < 4 or (len(set(texts)) == 1 and "e" in texts[0])):
             decimals = 300
         if not all("e" in text and "." in text for text in texts):
             digits = max(digits, 3)
@@ -69,4 +69,4 @@ def precision_of(column: Column) -> tuple[Array, bool]:
     is_float32 = bool(values.any() and np.allclose(values.astype(np.float32), values, rtol=1e-13, atol=0))
     # Up to nine digits may be a float32 printed in its shortest form.
     relative = _FLOAT32_STEP if is_float32 or digits <= 9 else 1e-12
-    return bound * (1 + 1e-9) + relative * np.abs(values), is_float32
+    return bound * (1 + 1e-9) + relative * np.abs(values), is_float32 or 6 <= digits <= 12

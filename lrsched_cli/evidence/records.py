@@ -31,6 +31,7 @@ class Column(NamedTuple):
     forms: Sequence[str]  # a sample of them as written
     own_digits: Array  # for each, its significant digits if a spreadsheet gave it a form of its own, else 0
     unreadable: tuple[int, str] | None = None  # the first cell that is no number, and its row
+    nans: Sequence[int] = ()  # the rows that hold NaN
 
 
 @dataclass(frozen=True)
@@ -101,3 +102,4 @@ class Checkpoint:
     epoch: int | None = None
     skipped: int | None = None
     config: Path | None = None
+    notes: tuple[str, ...] = ()

@@ -41,7 +41,7 @@ def read_bytes(path: Path, limit: int) -> bytes:
 
 
 def as_text(data: bytes, path: Path) -> str:
-    if data.count(0, 0, 4096) > min(len(data), 4096) / 50:
+    if b"\0" in data[:32]:
         raise LrschedError(f"{path}: not UTF-8 text; it is binary or UTF-16. Save it as UTF-8 (a sheet as CSV).")
     return io.TextIOWrapper(io.BytesIO(data), encoding="utf-8-sig", errors="replace").read()
 

@@ -39,6 +39,7 @@ class Model:
     decay: str
     values: Mapping[str, float]
     free: tuple[str, ...]
+    repeats: bool = False  # the decay restarts at its end, for ever
 
     def with_values(self, values: Mapping[str, float], *, fixed: bool = False) -> "Model":
         free = tuple(name for name in self.free if not (fixed and name in values))
@@ -66,7 +67,11 @@ class Model:
         if self.decay in SPANS:
             end = max(values["end"], start + 1e-9)
             curve = fall(start, end, peak, floor, self.decay, parameter=max(values.get("power", 1.0), 1e-3))
-            rates[decaying] = curve.rates(np.minimum(updates[decaying], end))
+            places = updates[decaying]
+            if self.repeats:
+                # The margin keeps a restart that falls on a row from slipping past it while the solver moves.
+                places = places - np.floor((places - start + 0.01) / (end - start)) * (end - start)
+            rates[decaying] = curve.rates(np.minimum(places, end))
         elif self.decay != "constant":
             origin = start if self.decay == "exponential" else max(start, 1.0)
             length = max(values.get("half_life", origin), 1e-9)

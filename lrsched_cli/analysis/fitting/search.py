@@ -49,9 +49,13 @@ def warmups(rows: Rows) -> Iterator[tuple[str | None, Values, tuple[str, ...]]]:
     for shape, frees_first in [*from_zero, *((shape, True) for shape in WARMUP_SHAPES)]:
         values = {"first": float(rows.rates[0]) * frees_first, "warmup": float(rows.updates[top]) - 0.25}
         free = ("warmup", "first")[: 1 + frees_first]
-        if shape == "linear" or top >= len(free) + (shape != "increment"):
+        if shape == "linear" or top >= (1 if shape == "increment" else 3):
             ramp = Model(shape, "constant", {**values, "peak": float(rows.rates.max())}, (*free, "peak"))
             ramp = solved(ramp.with_values({"warmup": float(rows.updates[top])}), rows.take(slice(top)))
+            if shape == "linear" and not frees_first and rows.rates[top - 1] > 0:
+                # Between sparse rows, the slope places the warmup's end more closely than the highest row does.
+                reached = float(rows.updates[top - 1] * rows.rates.max() / rows.rates[top - 1])
+                values["warmup"] = min(values["warmup"], max(reached, float(rows.updates[top - 1]) + 0.25))
             if ramp.fits(rows.take(slice(top))):
                 yield shape, values, free
 
@@ -81,6 +85,8 @@ def candidates(rows: Rows, shape: str | None, ramp: Values, ramp_free: tuple[str
                     values |= {"floor": lowest} if has_tail else {}
                 model = Model(shape, decay, base | values, (*free, *values))
                 group.append(model)
+                if decay == "polynomial":
+                    group += [model.with_values({"power": 0.5}), model.with_values({"end": last + (last - start) / 4})]
                 if decay in ("linear", "one_minus_sqrt") and not has_tail:
                     # These fit with the end anywhere past the last row, so keep it clear of that corner.
                     far = {

@@ -37,7 +37,7 @@ def smooth(rows: Rows, known: Known) -> Fit:
             nearest = min([nearest, *(model.residual(sample) for model in models)])
             fitting = {m.decay: m for m in reversed(models) if m.fits(sample) and m.worst(rows) < 1.5 and m.is_sane}
             if fitting:
-                return _agreed([_described(model, sample, rows, known) for model in fitting.values()])
+                return _agreed([described(model, sample, rows, known) for model in fitting.values()])
     return Fit(False, nearest)
 
 
@@ -50,11 +50,14 @@ def _agreed(fits: list[Fit]) -> Fit:
     return Fit(True, min(found.residual for found in fits), values, notes=(f"The decay could be {decays}.",))
 
 
-def _described(model: Model, sample: Rows, rows: Rows, known: Known) -> Fit:
+def described(model: Model, sample: Rows, rows: Rows, known: Known) -> Fit:
     model = _pinned(model, sample, known, rows.interval)
     unknown = undetermined(model, sample)
-    order = ("power", "warmup", "peak", "start", "end", "floor", "first")
+    order = ("power", "warmup", "peak", "floor", "start", "end", "first")
     model = settled(model, sample, tuple(name for name in order if name in model.free and name not in unknown))
+    model = _with_round_gamma(model, sample) if "half_life" in model.free else model
+    if model.values.get("floor", 0) < 0:  # the decay reaches zero before the end that was assumed
+        unknown |= {"floor", "end"}
     found = {
         name: int(value) if value % 1 == 0 else value for name, value in model.values.items() if name not in unknown
     }
@@ -63,6 +66,12 @@ def _described(model: Model, sample: Rows, rows: Rows, known: Known) -> Fit:
     start = found.get("start")
     values = {"peak": found.get("peak"), **ramp, **decay, "decay_start": None if start == ramp["warmup"] else start}
     return Fit(True, model.residual(rows), determined(values), extras, (*notes, *more_notes))
+
+
+def _with_round_gamma(model: Model, rows: Rows) -> Model:
+    gamma = 0.5 ** (1 / max(model.values["half_life"], 1e-3))
+    rounded = (number for digits in range(1, 8) if 0 < (number := round(gamma, digits)) < 1)
+    return next(filter(None, (model.held_at({"half_life": math.log(0.5, n)}, rows, 1) for n in rounded)), model)
 
 
 def _pinned(model: Model, rows: Rows, known: Known, interval: float) -> Model:
@@ -120,6 +129,9 @@ def _decay_values(model: Model, found: dict[str, Any], rows: Rows, known: Known)
         values |= {"gamma": float(f"{0.5 ** (1 / found['half_life']):.12g}"), "every": 1}
     if model.decay == "constant":
         is_unfinished = known.total and rows.updates[-1] + 2 * rows.interval < known.total
+        # To a few digits, the top of a long cosine is flat too.
+        is_brief = rows.updates[-1] < 5 * found.get("warmup", 0) and rows.tolerance[-1] > 1e-5 * rows.rates[-1]
+        is_unfinished = is_unfinished or (is_brief and not known.total)
         values |= {"decay": None} if is_unfinished else {"floor": found.get("peak")}
         is_open = is_unfinished or not known.total
         return values, ["The rate is flat up to the last row. A decay may follow."] if is_open else []
