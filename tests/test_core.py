@@ -96,6 +96,10 @@ def test_what_is_not_an_update_is_refused(update):
         load(BASE).lr(update)
 
 
+def test_numpy_numbers_are_numbers():
+    assert load(peak=np.float32(0.5), total=np.int64(10), decay="linear").lr(np.int64(5)) == 0.25
+
+
 def test_area_and_retained_weight():
     schedule = load(peak=1, warmup=2, total=4, decay="linear", weight_decay=0.5)  # rates 0, 0.5, 1, 0.5
     assert totals(schedule) == pytest.approx((2, 0.75 * 0.5 * 0.75), rel=1e-15)

@@ -123,6 +123,11 @@ def test_flags_without_a_key_in_the_framework():
     )
 
 
+def test_a_floor_flag_stands_in_for_the_frameworks_own_key():
+    script = write("c.sh", MEGATRON + " --train-iters 100 --lr-decay-iters 200 --min-lr $(cat floor)")
+    assert load(script, floor="20%").lr(100) == pytest.approx(6e-4)
+
+
 def test_axolotl_variants():
     config = AXOLOTL | {"learning_rate": 1, "max_steps": 100, "warmup_steps": 10}
     assert load(config | {"lr_quadratic_warmup": True}).lr(5) == 0.25

@@ -6,6 +6,7 @@ import reprlib
 from collections.abc import Callable, Iterable
 from decimal import Decimal
 from fractions import Fraction
+from numbers import Real
 from typing import NamedTuple, TypeVar
 
 from lrsched_cli.errors import LrschedError
@@ -62,7 +63,7 @@ def nearest(word: str, choices: Iterable[str]) -> str | None:
 
 def exact(value: object) -> Fraction:
     """A number exactly as written: 3e-4, 100_000, "1.2M", "100,000" or "0,25"."""
-    if isinstance(value, bool) or not isinstance(value, int | float | str):
+    if isinstance(value, bool) or not isinstance(value, Real | str):
         raise BadValue("write a number")
     if isinstance(value, float) and not math.isfinite(value):
         raise BadValue("write a finite number")

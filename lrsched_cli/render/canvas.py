@@ -81,10 +81,10 @@ def figure(path: Path, inputs: Iterable[Path], title: str, subtitle: str, panels
         legend_rows = min(-(-len(labels) // columns), 8)
         sheet.legend(handles, labels, loc="lower center", ncols=columns, fontsize=9)
         sheet.subplots_adjust(
-            left=0.95 / width, right=1 - 0.35 / width, top=0.83, bottom=0.135 + 0.04 * legend_rows, wspace=0.2
+            left=1.05 / width, right=1 - 0.35 / width, top=0.83, bottom=0.135 + 0.04 * legend_rows, wspace=0.24
         )
-        sheet.text(0.95 / width, 0.945, _fitted(title, int(8 * width)), fontsize=13, fontweight="bold")
-        sheet.text(0.95 / width, 0.895, _fitted(subtitle, int(12 * width)), color=GREY)
+        sheet.text(1.05 / width, 0.945, _fitted(title, int(8 * width)), fontsize=13, fontweight="bold")
+        sheet.text(1.05 / width, 0.895, _fitted(subtitle, int(12 * width)), color=GREY)
         # Without a date, the same input gives the same file.
         extra: dict[str, Any] = {
             "png": {},

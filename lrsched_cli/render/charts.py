@@ -72,7 +72,7 @@ def log_range(rates: Floats) -> tuple[float, float]:
     if not len(above_zero):
         raise LrschedError("--log-y: no rate in this range is above 0. Leave the flag out.")
     top = float(above_zero.max())
-    return max(float(above_zero.min()), top * (1e-5 if rates[-1] <= 0 else 1e-30)) / 1.5, top * 2
+    return max(float(above_zero.min()), top * (1e-5 if rates[-1] <= 0 else 1e-30)) / 1.5, top * 2.5
 
 
 def summary(schedule: Schedule) -> str:

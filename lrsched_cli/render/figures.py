@@ -88,7 +88,7 @@ def _mark_rates(panel: Axes, axis: Axis) -> None:
             where = {
                 "xy": (x, value),
                 "xycoords": panel.get_yaxis_transform(),
-                "xytext": (0, 3),
+                "xytext": (0, 6),
                 "textcoords": "offset points",
             }
             panel.annotate(f"{name} {rate(value, 6)}", ha=side, fontsize=9, color=GREY, bbox=_BACKING, **where)  # type: ignore[arg-type]

@@ -19,7 +19,7 @@ from lrsched_cli.formats import values
 from lrsched_cli.formats.values import Unresolved, brief, checked
 from lrsched_cli.sources.document import Document
 from lrsched_cli.sources.source import Finding, Request, flag_name
-from lrsched_cli.sources.spec_keys import KEYS
+from lrsched_cli.sources.spec_keys import KEYS, floor_rate
 
 T = TypeVar("T")
 
@@ -98,6 +98,10 @@ class Settings:
     def given(self, key: str, parse: Callable[[object], T]) -> T | None:
         """None if the key is unset; otherwise the schedule depends on it."""
         return self.read(key, parse) if self.document.has(key) else None
+
+    def floor(self, key: str, peak: float, default: float) -> float:
+        """A floor that the framework states as a rate, or its flag, which may be a share."""
+        return floor_rate(self.read(key, values.non_negative, default, "floor"), peak)
 
     def length(self, role: str, batches: Batches, total: int | None = None) -> int | None:
         """The flag for `warmup` or `total`, in updates."""

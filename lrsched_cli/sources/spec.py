@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterator
 from dataclasses import replace
-from fractions import Fraction
 from functools import partial
 from typing import Any, NoReturn
 
@@ -15,7 +14,7 @@ from lrsched_cli.formats.values import BadValue, brief, checked
 from lrsched_cli.sources.document import Document
 from lrsched_cli.sources.lengths import Length
 from lrsched_cli.sources.source import Finding, Request, Source, flag_name
-from lrsched_cli.sources.spec_keys import BATCH_KEYS, KEYS, known_key
+from lrsched_cli.sources.spec_keys import BATCH_KEYS, KEYS, floor_rate, known_key
 
 _SHAPE_KEYS = {key for keys in DECAY_KEYS.values() for key in keys}
 _AS_GIVEN = ("decay", "update_zero", "warmup_shape", "cycles", "power", "gamma", "indexed_by", "weight_decay")
@@ -68,7 +67,7 @@ class _Spec:
         plan = Plan(
             peak=peak,
             total=total,
-            floor=float(floor * Fraction(repr(peak))) if isinstance(floor, Fraction) else floor,
+            floor=floor_rate(floor, peak),
             milestones=tuple(sorted(resolve("milestones", at) for at in given.get("milestones", ()))),
             batches=batches,
             total_changes=tuple(self._total_changes(batches, total)),

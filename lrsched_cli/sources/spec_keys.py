@@ -33,6 +33,11 @@ def _floor(value: object) -> float | Fraction:
     return values.non_negative(value)
 
 
+def floor_rate(floor: float | Fraction, peak: float) -> float:
+    """A share is taken of the peak as written, so that 10% of 3e-4 is 3e-5 to the last bit."""
+    return float(floor * Fraction(repr(peak))) if isinstance(floor, Fraction) else floor
+
+
 def _update_zero(value: object) -> str | float:
     if key_name(value) in ("zero", "increment"):
         return key_name(value)

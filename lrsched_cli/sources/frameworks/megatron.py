@@ -49,8 +49,8 @@ def read(keys: Settings) -> Schedule:
     total, samples = _total(keys, batches, unit, ramp_end)
     end = (keys.given(f"lr_decay_{unit}", values.positive_count) or 0) * per_unit or samples
     warmup = _warmup(keys, batches, unit, per_unit, total, end)
-    peak, floor = keys.read("lr", values.positive, role="peak"), keys.read("min_lr", values.non_negative, 0.0)
-    keys.origins["floor"] = keys.origins["min_lr"]
+    peak = keys.read("lr", values.positive, role="peak")
+    floor = keys.floor("min_lr", peak, 0.0)
     if floor > peak:
         keys.refuse("min_lr", f"Megatron refuses a floor above the rate, {peak:g}")
     style = keys.choice("lr_decay_style", _STYLES, "linear")

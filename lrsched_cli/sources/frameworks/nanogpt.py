@@ -57,8 +57,8 @@ def read(keys: Settings) -> Schedule:
             keys.ignored(ignored, "With decay_lr = False, nanoGPT", "Remove it, or set decay_lr = True.")
         return keys.schedule([hold(0, peak, "stable")], total, batches, floor=peak, **facts)
     warmup = keys.updates("warmup_iters", "warmup", batches, total, _DEFAULTS["warmup_iters"])
-    end, floor = setting("lr_decay_iters", values.count), setting("min_lr", values.non_negative)
-    keys.origins |= {"floor": keys.origins["min_lr"], "decay": f"to {keys.origins['lr_decay_iters']}: {end}"}
+    end, floor = setting("lr_decay_iters", values.count), keys.floor("min_lr", peak, _DEFAULTS["min_lr"])
+    keys.origins["decay"] = f"to {keys.origins['lr_decay_iters']}: {end}"
     ramp = rise(warmup, 0.0, peak, origin=0 if keys.version < (2024, 12, 9) else -1)
     segments = [ramp, fall(warmup, end, peak, floor, "cosine"), hold(max(end, warmup), floor)]
     return keys.schedule(segments, total, batches, floor=floor, decay="cosine", warmup_end=warmup, **facts)

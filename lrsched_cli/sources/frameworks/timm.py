@@ -42,8 +42,7 @@ def read(keys: Settings) -> Schedule:
     prefix = warmup if keys.read("warmup_prefix", values.boolean, False) else 0
     peak = _peak(keys, batches.first)
     if kind == "cosine":
-        floor = keys.read("min_lr", values.non_negative, 0.0)
-        keys.origins["floor"] = keys.origins["min_lr"]
+        floor = keys.floor("min_lr", peak, 0.0)
         cooldown = keys.read("cooldown_epochs", values.count, 0) * tick
         room = None if total is None else total * tick / per_epoch - prefix - cooldown
         decay = _cycles(keys, epochs * tick, room, peak, floor)
