@@ -5,6 +5,7 @@ import os
 import re
 import shlex
 import shutil
+import sys
 from pathlib import Path
 
 import pytest
@@ -53,6 +54,10 @@ def test_each_command_has_an_example_and_a_section(lrsched, name):
     assert f"\n## {name}\n" in MANUAL
     for parameter in COMMANDS[name].params:
         assert all(f"`{flag}" in MANUAL for flag in parameter.opts if flag.startswith("--")), parameter.opts
+
+
+def test_the_example_in_the_docstring_of_load():
+    assert tuple(doctest.testmod(sys.modules[load.__module__])) == (0, 1)
 
 
 def test_keys_frameworks_and_causes_are_listed():

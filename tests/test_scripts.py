@@ -122,3 +122,8 @@ def test_short_and_shortened_flags():
     trainer = load(write("a.sh", f"{LAUNCH} --gradient_accumulation 4 --per_gpu_train_batch_size 3"))
     timm = load(write("a.sh", "./distributed_train.sh 2 data -b 64 --sched cosine --lr-base 0.1"), dataset_size=999)
     assert (trainer.batches.first.examples, timm.peak) == (12, 0.05)
+
+
+def test_a_flag_whose_value_names_a_program_hides_no_other_flag():
+    script = write("a.sh", "./train --learning_rate 1 --strategy deepspeed --hook a.py --max_steps 10")
+    assert load(script).lr(5) == 0.5

@@ -18,6 +18,7 @@ from lrsched_cli.analysis.conventions import (
 from lrsched_cli.analysis.diagnosis import Verdict, diagnose, not_ruled_out
 from lrsched_cli.analysis.drift import find_drift, usable_counter
 from lrsched_cli.core.schedule import Schedule
+from lrsched_cli.core.segments import Ints
 from lrsched_cli.errors import LrschedError
 from lrsched_cli.evidence.records import Log, Series
 
@@ -41,30 +42,45 @@ def audit(schedule: Schedule, log: Log, logged: Logged | None = None) -> Audit:
     if not found.verdict.ok and (shorter := without_last_row(log)):
         retried = _healthy(schedule, shorter, logged) or _faulty(schedule, shorter, logged)
         found = min(found, retried, key=lambda reading: reading.verdict.cost)
-    verdict, notes = (
-        found.verdict,
-        [*found.log.notes, *_logging_note(schedule, found, logged), *_cautions(schedule, found)],
-    )
+    _refuse_if_meaningless(schedule, found)
+    verdict = found.verdict
     not_checked = not_ruled_out(schedule, found.evidence) if verdict.ok else []
-    if verdict.ok and not found.evidence.rates.any() and schedule.lr(found.evidence.updates).any():
-        raise LrschedError(f"{log.name}: every rate is rounded to 0, so nothing can be checked. Log more digits.")
-    if verdict.ok and len(allowed := conventions(log, logged)) > 1 and "off_by_one" not in not_checked:
-        other = next(convention for convention in allowed if convention != found.convention)
-        direction = "early" if other.offset < found.convention.offset else "late"
-        notes.append(f"Not checked: if {other}, these numbers are a run one update {direction}.")
+    notes = [*found.log.notes, *_logging_note(schedule, found, logged), *_cautions(schedule, found)]
+    others = [convention for convention in conventions(log, logged) if convention != found.convention]
+    if verdict.ok and others and "off_by_one" not in not_checked:
+        direction = "early" if others[0].offset < found.convention.offset else "late"
+        notes.append(f"Not checked: if {others[0]}, these numbers are a run one update {direction}.")
     if log.counting == "plain" and found.convention.offset - (found.convention.holds == "next"):
         verdict = replace(verdict, facts={**verdict.facts, "step_base": 1})
-    counter = usable_counter(log.counters)
+    return _with_drift(schedule, replace(found, verdict=verdict, not_checked=tuple(not_checked), notes=tuple(notes)))
+
+
+def _refuse_if_meaningless(schedule: Schedule, found: Audit) -> None:
+    verdict, evidence, stage = found.verdict, found.evidence, schedule.batches.first
+    if verdict.ok and not evidence.rates.any() and schedule.lr(evidence.updates).any():
+        raise LrschedError(f"{found.log.name}: every rate is rounded to 0, so nothing can be checked. Log more digits.")
+    # A curve that is slower by just the batch's factor, in a log that outlasts the run, is a step in another unit.
+    slower = {"stretched": "factor", "per_epoch": "updates_per_epoch"}.get(verdict.cause, "")
+    unit = {stage.examples: "examples", stage.accumulation: "microbatches"}.get(verdict.facts.get(slower, 0))
+    if unit and evidence.updates[-1] > 1.1 * schedule.total and found.log.counting == "plain":
+        raise LrschedError(
+            f"{found.log.name}: {found.log.step_key} runs past the total, to {evidence.updates[-1]:,}, and seems to "
+            f"count {unit}. Pass --step-key with a count of updates."
+        )
+
+
+def _with_drift(schedule: Schedule, found: Audit) -> Audit:
+    verdict, counter = found.verdict, usable_counter(found.log.counters)
     drift = find_drift(schedule.batches, *counter) if counter else None
+    if drift is None:
+        return replace(found, not_checked=(*found.not_checked, "batch_drift")) if verdict.ok and not counter else found
     # On an examples clock, another batch is itself the reason for other rates.
-    if drift and (verdict.ok or verdict.cause == "unexplained" or schedule.segments[-1].unit == "examples"):
-        notes += [] if verdict.ok else [f"The rates also leave the schedule, from update {verdict.first_bad_update:,}."]
-        verdict = Verdict("batch_drift", drift, first_bad_update=drift["at_update"])
-    elif drift:
-        notes.append(f"The batch also changes, by {drift['factor']:g} times from update {drift['at_update']:,}.")
-    if verdict.ok and not counter:
-        not_checked.append("batch_drift")
-    return replace(found, verdict=verdict, not_checked=tuple(not_checked), notes=tuple(notes))
+    if verdict.cause not in ("ok", "unexplained") and schedule.segments[-1].unit != "examples":
+        note = f"The batch also changes, by {drift['factor']:g} times from update {drift['at_update']:,}."
+        return replace(found, notes=(*found.notes, note))
+    notes = [] if verdict.ok else [f"The rates also leave the schedule, from update {verdict.first_bad_update:,}."]
+    drifted = Verdict("batch_drift", drift, first_bad_update=drift["at_update"])
+    return replace(found, verdict=drifted, notes=(*found.notes, *notes))
 
 
 def _reading(schedule: Schedule, log: Log, series: Series, convention: Convention) -> Audit:
@@ -79,7 +95,7 @@ def _reading(schedule: Schedule, log: Log, series: Series, convention: Conventio
     return Audit(Verdict("ok"), log, series, convention, evidence)
 
 
-def _epoch_lengths(log: Log) -> np.ndarray[tuple[int], np.dtype[np.int64]] | None:
+def _epoch_lengths(log: Log) -> Ints | None:
     """The updates per epoch that the log's last epoch number allows."""
     epochs = log.counters.get("epochs")
     if epochs is None or epochs.values[-1] < 1:
@@ -115,10 +131,7 @@ def _assumptions(reading: Audit) -> tuple[float, int, int]:
 def _cautions(schedule: Schedule, found: Audit) -> Iterator[str]:
     last, own = int(found.evidence.updates[-1]), found.series
     if last > schedule.total:
-        yield (
-            f"The log runs to update {last:,}, past the total of {schedule.total:,}. If its step counts microbatches "
-            "or examples, audit a count of updates instead, with --step-key."
-        )
+        yield f"The log runs to update {last:,}, past the total of {schedule.total:,}."
     for other in found.log.groups:
         if other is not own and np.array_equal(other.steps, own.steps) and own.rates.any():
             ratio = other.rates.max() / np.abs(own.rates).max()

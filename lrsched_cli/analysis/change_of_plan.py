@@ -9,6 +9,7 @@ from typing import Any
 
 from lrsched_cli.analysis.compare import View, by_example
 from lrsched_cli.analysis.rescale import Rounded, replan
+from lrsched_cli.core.batches import Stage
 from lrsched_cli.core.difference import first_difference
 from lrsched_cli.core.plan import Plan
 from lrsched_cli.core.schedule import Schedule
@@ -98,7 +99,7 @@ def _plan(source: Source, *, needs_batch: bool) -> Plan:
         )
     if unknown and source.framework:
         # A spec would take unknown workers for one, so it gets no batch at all.
-        plan = replace(plan, batches=replace(plan.batches, stages=(type(first)(),)))
+        plan = replace(plan, batches=replace(plan.batches, stages=(Stage(),)))
     return plan
 
 

@@ -1,7 +1,7 @@
 """Re-plan a run for another batch or length."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from itertools import pairwise
@@ -42,11 +42,12 @@ def replan(
         growth = (batches.stage_at(at).examples or 1) / (plan.batches.stage_at(at).examples or 1)
         plan = _rebatched(plan, batches, at, rounder)
         plan = _scaled(plan, growth ** SCALE_RULES[rule], at) if rule else plan
+        plan = _with_stages(plan, _merged(plan.batches.stages))
     if total is not None:
         plan = _relengthed(plan, total(plan), at, rounder)
     # Batch changes that a shortening left beyond every end no longer happen.
     reach = max([plan.total, *(end for _, end in plan.total_changes)])
-    plan = replace(plan, batches=replace(plan.batches, stages=tuple(s for s in plan.batches.stages if s.at < reach)))
+    plan = _with_stages(plan, (stage for stage in plan.batches.stages if stage.at < reach))
     return Replanned(plan, tuple(rounder.rounded.values()))
 
 
@@ -76,10 +77,14 @@ def _new_batches(old: Batches, changes: Mapping[str, int], at: int) -> Batches:
             start = math.ceil(replace(old, stages=tuple(stages)).updates_for(old.consumed(after.at)))
             stage = replace(stages[-1], at=start, **own)
             stages = [*(kept for kept in stages if kept.at < start), stage]
-    return replace(old, stages=_merged(stages))
+    return replace(old, stages=tuple(stages))
 
 
-def _merged(stages: list[Stage]) -> tuple[Stage, ...]:
+def _with_stages(plan: Plan, stages: Iterable[Stage]) -> Plan:
+    return replace(plan, batches=replace(plan.batches, stages=tuple(stages)))
+
+
+def _merged(stages: tuple[Stage, ...]) -> tuple[Stage, ...]:
     return (stages[0], *(new for old, new in pairwise(stages) if replace(old, at=new.at) != new))
 
 
@@ -161,13 +166,7 @@ def _scaled(plan: Plan, factor: float, at: int) -> Plan:
         first = plan.update_zero if isinstance(plan.update_zero, str) else plan.update_zero * factor
         return replace(plan, peak=plan.peak * factor, floor=plan.floor * factor, update_zero=first)
     stages = [replace(s, rate_scale=s.rate_scale * factor) if s.at >= at else s for s in plan.batches.stages]
-    if factor != 1 and all(stage.at != at for stage in stages):
-        # The change undid one that was planned for the same update, so no stage starts there.
-        stages = sorted(
-            [*stages, replace(now := plan.batches.stage_at(at), at=at, rate_scale=now.rate_scale * factor)],
-            key=lambda s: s.at,
-        )
-    return replace(plan, batches=replace(plan.batches, stages=tuple(stages)))
+    return _with_stages(plan, stages)
 
 
 def _relengthed(plan: Plan, total: int, at: int, rounder: _Rounder) -> Plan:

@@ -1,7 +1,7 @@
 """Look at a whole schedule at a cost that does not grow with its length."""
 
-import itertools
 from collections.abc import Callable
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -59,7 +59,7 @@ def landmarks(schedule: Schedule, start: int = 0, stop: int | None = None, point
         return np.arange(start, stop + 1)
     edges = np.concatenate([corners(schedule), jumps(schedule, start, stop, points // 4)[0], [start, stop]])
     firsts = [first for first, _ in schedule.phases[:16]]
-    phases = [grid(first, last, 64) for first, last in itertools.pairwise(firsts)]
+    phases = [grid(first, last, 64) for first, last in pairwise(firsts)]
     updates = distinct(np.concatenate([edges - 1, edges, edges + 1, grid(start, stop, points), *phases]))
     return updates[(updates >= start) & (updates <= stop)]
 

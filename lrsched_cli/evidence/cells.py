@@ -16,6 +16,8 @@ from lrsched_cli.formats.values import brief
 BATCH = 20_000
 _MISSING = {"", "na", "n/a", "#n/a", "none", "null", "-"}
 MAX_FOOTER_ROWS = 5
+_NUMBER = re.compile(r"[-+]?([0-9]{1,30}\.?[0-9]{0,400}|\.[0-9]{1,400})([eE][-+]?[0-9]{1,3})?")
+_PUNCTUATION = str.maketrans(",\N{MINUS SIGN}", ".-")
 _WRAPPED = re.compile(r"^(?:\[|tensor\(|np\.float\d+\()+([^],)]*).*")  # as Python prints a list of rates, or a tensor
 
 
@@ -76,15 +78,8 @@ class Cells:
         for row, cell in zip(rows, cells, strict=True):
             text = (cell if isinstance(cell, str) else brief(cell)).strip().lstrip("'")
             text = _WRAPPED.sub(r"\1", text)
-            text = (
-                re.sub(r"\D", "", text)
-                if self._grouped(text)
-                else text.replace(",", ".").replace("\N{MINUS SIGN}", "-")
-            )
-            if (
-                re.fullmatch(r"[-+]?([0-9]{1,30}\.?[0-9]{0,400}|\.[0-9]{1,400})([eE][-+]?[0-9]{1,3})?", text)
-                and abs(float(text)) < 1e300
-            ):
+            text = re.sub(r"\D", "", text) if self._grouped(text) else text.translate(_PUNCTUATION)
+            if _NUMBER.fullmatch(text) and abs(float(text)) < 1e300:
                 kept[0].append(row)
                 kept[1].append(text)
             elif text.lower() == "nan":

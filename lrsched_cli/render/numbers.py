@@ -1,7 +1,7 @@
 """Numbers for people."""
 
-import itertools
 import math
+from itertools import pairwise
 
 
 def rate(value: float | None, digits: int = 10) -> str:
@@ -30,7 +30,7 @@ def short(value: float, digits: int = 4) -> str:
 
 def tick_labels(values: list[float]) -> list[str]:
     """`short`, with as many digits as tell the ticks apart; in full where that would be as long."""
-    gap = min((b - a for a, b in itertools.pairwise(values)), default=0)
+    gap = min((b - a for a, b in pairwise(values)), default=0)
     if 0 < gap < 1e-3 * max(map(abs, values), default=0):
         return [count(value) for value in values]
     return [short(value, 5) for value in values]

@@ -81,7 +81,10 @@ def _launcher_and_program(words: list[str]) -> tuple[list[str], list[str]]:
     start = next((i for i, word in enumerate(words) if LAUNCHER.fullmatch(word)), None)
     later = range(0 if start is None else start + 1, len(words))
     end = next((i for i in later if _PROGRAMS.fullmatch(words[i]) or words[i] in ("-m", "--module")), None)
-    if end is None:
+    # Schedule flags before that name show that it is only some flag's value.
+    if end is None or any(
+        _SCHEDULE_FLAG.match(word) and not re.search("accum|deepspeed", word) for word in words[:end]
+    ):
         return words[start:], words
     return ([] if start is None else words[start:end]), words[end:]
 
@@ -121,7 +124,8 @@ def _named_config(flags: dict[str, Any], program: list[str]) -> Any:
     flagged = [
         value
         for flag, value in flags.items()
-        if flag == "config" or (_CONFIG_FLAG.fullmatch(flag) and str(value).endswith((".yaml", ".yml", ".toml", ".py")))
+        if (flag == "config" and value is not True)
+        or (_CONFIG_FLAG.fullmatch(flag) and str(value).endswith((".yaml", ".yml", ".toml", ".py")))
     ]
     named = next(iter(flagged + files), None)
     # LLaMA-Factory takes overrides as key=value after its config.

@@ -35,10 +35,12 @@ def load(
         flags = {known_key(key, KEYS): value for key, value in overrides.items() if value is not None}
     except BadValue as error:
         raise LrschedError(f"load(): {error}") from None
-    if isinstance(source, Mapping) and call is None:
+    if isinstance(source, Mapping):
+        if call is not None:
+            raise LrschedError("load(): both a mapping and call give a schedule. Pass one of them.")
         document = from_mapping("the mapping", "json", source)
     else:
-        document = document_for(None if source is None else Path(str(source)), call)
+        document = document_for(None if source is None else Path(source), call)
     return resolve(document, Request(flags, framework, deepspeed)).schedule
 
 

@@ -1,8 +1,8 @@
 """Try the smooth curves on a log, from first guesses read off its outline, and settle their values."""
 
-import itertools
 import math
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +14,8 @@ from lrsched_cli.core.sampling import distinct, grid
 from lrsched_cli.core.segments import SPANS
 
 _DETERMINED = 0.03
-_DECAYS = ("linear", "cosine", "one_minus_sqrt", "inverse_sqrt", "exponential", "polynomial")
+# A polynomial can imitate several of the others, so it is tried after them.
+_DECAYS = (("linear", "cosine", "one_minus_sqrt", "inverse_sqrt", "exponential"), ("polynomial",))
 
 
 class Outline(NamedTuple):
@@ -34,7 +35,7 @@ def outline(rows: Rows) -> Outline:
 def thinned(rows: Rows) -> Rows:
     """A few hundred rows that cover each part of the outline."""
     edges = [0, *outline(rows), len(rows.updates) - 1]
-    parts = [grid(low, high, 150) for low, high in itertools.pairwise(edges)]
+    parts = [grid(low, high, 150) for low, high in pairwise(edges)]
     near = np.clip(np.add.outer(edges, np.arange(-3, 4)), 0, edges[-1])
     return rows.take(distinct(np.concatenate([*parts, near.ravel()])))
 
@@ -62,47 +63,42 @@ def warmups(rows: Rows) -> Iterator[tuple[str | None, Values, tuple[str, ...]]]:
 
 def candidates(rows: Rows, shape: str | None, ramp: Values, ramp_free: tuple[str, ...]) -> Iterator[list[Model]]:
     """Groups of equally simple models, the simplest group first."""
-    _, last_top, tail = outline(rows)
-    last, peak = float(rows.updates[-1]), float(rows.rates.max())
-    base, free = {**ramp, "peak": peak}, (*ramp_free, "peak")
+    base, free = {**ramp, "peak": float(rows.rates.max())}, (*ramp_free, "peak")
     yield [Model(shape, "constant", base, free)]
+    last_top = outline(rows).last_top
     if last_top == len(rows.updates) - 1:
         return
-    has_tail = tail < len(rows.updates) - 1
-    start, lowest = float(rows.updates[last_top]), float(rows.rates[-1])
-    middle = (last_top + tail + 1) // 2
-    drop = max(-math.log2(max(rows.rates[middle] / peak, 1e-300)), 1e-9)
-    for has_plateau in (False, True) if shape else (True,):
-        for decays in (_DECAYS[:-1], _DECAYS[-1:]):
-            group = []
-            for decay in decays:
-                values = {"start": start - 0.25 * (not last_top)} if has_plateau else {}
-                if decay in SPANS:
-                    end = float(rows.updates[tail]) if has_tail else last + max(0.5, (last - start) * 0.02)
-                    values |= {"floor": lowest, "end": end} | ({"power": 2.0} if decay == "polynomial" else {})
-                else:
-                    values |= {"half_life": (rows.updates[middle] - start) / drop} if decay == "exponential" else {}
-                    values |= {"floor": lowest} if has_tail else {}
-                model = Model(shape, decay, base | values, (*free, *values))
-                group.append(model)
-                if decay == "polynomial":
-                    group += [model.with_values({"power": 0.5}), model.with_values({"end": last + (last - start) / 4})]
-                if decay in ("linear", "one_minus_sqrt") and not has_tail:
-                    # These fit with the end anywhere past the last row, so keep it clear of that corner.
-                    far = {
-                        "end": start + 4 * (last - start),
-                        "floor": peak - (peak - lowest) * (4 if decay == "linear" else 2),
-                    }
-                    group.append(model.with_values(far))
-                if decay in ("cosine", "polynomial") and not has_tail and lowest > 0.3 * peak:
-                    # The log may stop early in a long decay.
-                    reach = (
-                        math.acos(2 * lowest / peak - 1) / math.pi
-                        if decay == "cosine"
-                        else 1 - math.sqrt(lowest / peak)
-                    )
-                    group.append(model.with_values({"floor": 0.0, "end": start + (last - start) / max(reach, 1e-6)}))
-            yield group
+    plateau = {"start": float(rows.updates[last_top]) - 0.25 * (not last_top)}
+    for own_start in ({}, plateau) if shape else (plateau,):
+        for decays in _DECAYS:
+            guesses = [(decay, own_start | guess) for decay in decays for guess in _guesses(rows, decay)]
+            yield [Model(shape, decay, base | guess, (*free, *guess)) for decay, guess in guesses]
+
+
+def _guesses(rows: Rows, decay: str) -> Iterator[Values]:
+    """Starting values for one decay. There are several where the solver could stall on the way from the first."""
+    _, last_top, tail = outline(rows)
+    start, last = float(rows.updates[last_top]), float(rows.updates[-1])
+    peak, lowest, has_tail = float(rows.rates.max()), float(rows.rates[-1]), tail < len(rows.updates) - 1
+    if decay not in SPANS:
+        middle = (last_top + tail + 1) // 2
+        halvings = max(-math.log2(max(rows.rates[middle] / peak, 1e-300)), 1e-9)
+        pace = {"half_life": float(rows.updates[middle] - start) / halvings} if decay == "exponential" else {}
+        yield pace | ({"floor": lowest} if has_tail else {})
+        return
+    end = float(rows.updates[tail]) if has_tail else last + max(0.5, (last - start) * 0.02)
+    guess = {"floor": lowest, "end": end} | ({"power": 2.0} if decay == "polynomial" else {})
+    yield guess
+    if decay == "polynomial":
+        yield from (guess | {"power": 0.5}, guess | {"end": last + (last - start) / 4})
+    if not has_tail and decay in ("linear", "one_minus_sqrt"):
+        # These fit with the end anywhere past the last row, so keep it clear of that corner.
+        yield {"floor": peak - (peak - lowest) * (4 if decay == "linear" else 2), "end": start + 4 * (last - start)}
+    elif not has_tail and lowest > 0.3 * peak:
+        # The log may stop early in a long decay.
+        share = lowest / peak
+        reach = math.acos(2 * share - 1) / math.pi if decay == "cosine" else 1 - math.sqrt(share)
+        yield guess | {"floor": 0.0, "end": start + (last - start) / max(reach, 1e-6)}
 
 
 def undetermined(model: Model, rows: Rows) -> set[str]:
