@@ -130,6 +130,13 @@ def test_a_zero_folder_keeps_its_rate_in_another_file(lrsched):
     assert lrsched("check-resume --json --checkpoint out").json.items() >= {"ok": True, "found_lr": LR(60)}.items()
 
 
+@pytest.mark.parametrize("counter", [float("nan"), float("inf"), 1e300])
+def test_a_damaged_deepspeed_counter_is_not_a_counter(lrsched, counter):
+    write("config.yaml", SPEC)
+    write("model.pt", pickle.dumps({"global_steps": 60, "lr_scheduler": {"last_batch_iteration": counter}}))
+    assert lrsched("check-resume --checkpoint model.pt").refused("no counter")
+
+
 def test_trainer_ignores_its_scheduler_without_the_optimizer(lrsched):
     shutil.copytree(CASES / "checkpoints/hf5_ok/checkpoint-80", "a", ignore=shutil.ignore_patterns("optimizer.pt"))
     report = lrsched("check-resume --json --checkpoint a").json

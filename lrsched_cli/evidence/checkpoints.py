@@ -172,7 +172,7 @@ class _Contents:
             if is_scheduler and (counter := self.count(section.get("last_epoch"))) is not None:
                 return facts | {"counter": counter, "counter_key": "last_epoch"}
             # DeepSpeed's own schedulers start counting at -1.
-            if (last := self.number(section.get("last_batch_iteration"))) is not None:
+            if (last := self.number(section.get("last_batch_iteration"))) is not None and abs(last) < 1e18:
                 return facts | {"counter": max(0, int(last) + 1), "counter_key": "last_batch_iteration + 1"}
             is_named |= "sched" in key.lower() and any(type(value) in (int, float, list) for value in section.values())
         return {"has_scheduler": True} if is_named else {}
