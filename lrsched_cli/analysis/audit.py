@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from lrsched_cli.analysis.case import Case, Evidence, slack
+from lrsched_cli.analysis.case import Evidence, slack
 from lrsched_cli.analysis.conventions import (
     Convention,
     Logged,
@@ -104,14 +104,10 @@ def _epoch_lengths(log: Log) -> Ints | None:
     return np.arange(max(2, int(step / (epoch + 1))), min(int(step / max(epoch - 1, 0.5)), 10**6) + 2)
 
 
-def _is_healthy(schedule: Schedule, reading: Audit) -> bool:
-    return bool(Case(schedule, reading.evidence).good.all())
-
-
 def _healthy(schedule: Schedule, log: Log, logged: Logged | None) -> Audit | None:
     """One parameter group that follows the schedule is enough: the others have rates of their own."""
     readings = (_reading(schedule, log, series, each) for series in log.groups for each in conventions(log, logged))
-    return next((reading for reading in readings if _is_healthy(schedule, reading)), None)
+    return next((reading for reading in readings if reading.evidence.follows(schedule)), None)
 
 
 def _faulty(schedule: Schedule, log: Log, logged: Logged | None) -> Audit:
@@ -174,6 +170,6 @@ def _audit_epochs(schedule: Schedule, log: Log) -> Audit:
         by_update = series._replace(steps=(series.steps - min(int(series.steps[0]), 1)) * length)
         for offset, which in ((0, "first"), (length - 1, "last"), (length, "next")):
             reading = _reading(schedule, log, by_update, Convention(offset, "applied", f"each epoch's {which} rate"))
-            if _is_healthy(schedule, reading):
+            if reading.evidence.follows(schedule):
                 return replace(reading, not_checked=(*not_ruled_out(schedule, reading.evidence), "batch_drift"))
     raise LrschedError(epoch_obstacle(log) + ("" if length else " --dataset-size lets audit place the rows."))

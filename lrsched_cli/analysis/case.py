@@ -3,10 +3,11 @@
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from lrsched_cli.analysis.conventions import Logged
 from lrsched_cli.analysis.edits import past_the_end
 from lrsched_cli.analysis.rounding import significant_digits
 from lrsched_cli.core.sampling import distinct, grid
@@ -31,11 +32,17 @@ class Evidence:
     updates: Ints
     rates: Floats
     tolerance: Floats
-    holds: Literal["applied", "next"] = "next"  # read as the update ran, or after the one before it
+    holds: Logged = "next"  # read as the update ran, or after the one before it
     total: int | None = None
     peak: float | None = None
     updates_per_epoch: Ints | None = None  # the values that the source allows
     skipped: Ints | None = None  # skips so far, for each rate
+
+    def agrees(self, predicted: Floats, rows: Ints | slice = slice(None)) -> Mask:
+        return np.abs(predicted - self.rates[rows]) <= self.tolerance[rows]
+
+    def follows(self, schedule: Schedule) -> bool:
+        return bool(self.agrees(schedule.lr(self.updates)).all())
 
 
 class Explanation(NamedTuple):
@@ -48,7 +55,7 @@ class Case:
     def __init__(self, schedule: Schedule, evidence: Evidence) -> None:
         self.schedule, self.evidence = schedule, evidence
         self.updates, self.rates, self.tolerance = evidence.updates, evidence.rates, evidence.tolerance
-        self.size = len(self.updates)
+        self.agrees, self.size = evidence.agrees, len(self.updates)
         self.good = self.agrees(schedule.lr(self.updates))
         self.first_bad = self.size if self.good.all() else int(self.good.argmin())
 
@@ -78,9 +85,6 @@ class Case:
         """Whether a free parameter would be tested rather than merely fitted: a lone coarse rate fits anything."""
         is_precise = self.tolerance[self.first_bad] <= 1e-7 * self.schedule.peak
         return self.size - self.first_bad >= 3 or bool(is_precise)
-
-    def agrees(self, predicted: Floats, rows: Ints | slice = slice(None)) -> Mask:
-        return np.abs(predicted - self.rates[rows]) <= self.tolerance[rows]
 
     def explain(
         self, predict: Callable[[Ints], Floats], cause: str, cost: float, **facts: Any

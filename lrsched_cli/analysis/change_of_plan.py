@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any
 
@@ -15,12 +15,11 @@ from lrsched_cli.core.plan import Plan
 from lrsched_cli.core.schedule import Schedule
 from lrsched_cli.errors import LrschedError
 from lrsched_cli.formats.values import BadValue, checked, signed
-from lrsched_cli.sources.document import Document
 from lrsched_cli.sources.expressible import plan_of
 from lrsched_cli.sources.frameworks import framework
 from lrsched_cli.sources.loading import revised
-from lrsched_cli.sources.source import Request, Source, flag_name
-from lrsched_cli.sources.spec import read_spec
+from lrsched_cli.sources.source import Source, flag_name
+from lrsched_cli.sources.spec import plan_from
 from lrsched_cli.sources.spec_keys import BATCH_KEYS, KEYS
 from lrsched_cli.sources.spec_writer import spec_values
 
@@ -41,6 +40,10 @@ class Change:
     processes_per_worker: int
     keys: Mapping[str, Any] | None  # the framework's own keys to change; None if it cannot express the plan
 
+    @property
+    def warmup_caveat(self) -> str:
+        return _warmup_caveat(self.source) if self.keys and self.after.warmup != self.source.schedule.warmup else ""
+
 
 def change_plan(source: Source, targets: Mapping[str, str], at: int = 0, rule: str | None = None) -> Change:
     parsed = {key: checked(TARGETS[key], value, f"--to {key}") for key, value in targets.items()}
@@ -58,7 +61,7 @@ def change_plan(source: Source, targets: Mapping[str, str], at: int = 0, rule: s
     replanned = replan(plan, parsed, total if length else None, at, rule)
     spec = spec_values(replanned.plan)
     # What is reported is what the written spec reads back as.
-    after = read_spec(Document("the new plan", "yaml", spec), Request()).schedule
+    after = plan_from("the new plan", spec).schedule()
     old, new = plan.batches.stage_at(at), after.batches.stage_at(at)
     accumulation = None
     if old.examples and new.examples and old.examples != new.examples:
@@ -99,7 +102,7 @@ def _plan(source: Source, *, needs_batch: bool) -> Plan:
         )
     if unknown and source.framework:
         # A spec would take unknown workers for one, so it gets no batch at all.
-        plan = replace(plan, batches=replace(plan.batches, stages=(Stage(),)))
+        plan = plan.with_stages([Stage()])
     return plan
 
 
@@ -128,8 +131,11 @@ def _framework_keys(source: Source, plan: Plan, wanted: Schedule, at: int) -> di
     if theirs.total != wanted.total or first_difference(wanted, theirs, at or wanted.warmup) is not None:
         return None
     is_exact = at or first_difference(wanted, theirs) is None
-    # nanoGPT's warmup starts one of its own steps above zero, and no key sets that.
-    return keys if is_exact or (theirs.warmup == wanted.warmup and source.framework == "nanogpt") else None
+    return keys if is_exact or (theirs.warmup == wanted.warmup and _warmup_caveat(source)) else None
+
+
+def _warmup_caveat(source: Source) -> str:
+    return framework(source.framework).warmup_caveat if source.framework else ""
 
 
 def _processes_per_worker(source: Source) -> int:

@@ -1,7 +1,7 @@
 """How schedules differ, by update and by example."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -80,8 +80,12 @@ def compare(named: Sequence[tuple[str, Schedule]], window: int | None = None) ->
     base, entries = named[0][1], []
     for position, (name, schedule) in enumerate(named):
         area, retained = totals(schedule)
-        views = (by_update(base, schedule), by_example(base, schedule), _shift(base, schedule)) if position else ()
-        entries.append(Entry(name, schedule, area, totals(schedule, window).area, retained, *views))
+        entry = Entry(name, schedule, area, totals(schedule, window).area, retained)
+        if position:
+            view = by_update(base, schedule)
+            shift = _shift(base, schedule) if view.first else None
+            entry = replace(entry, by_update=view, by_example=by_example(base, schedule), shift=shift)
+        entries.append(entry)
     return Comparison(tuple(entries), window)
 
 
@@ -132,7 +136,7 @@ def _gaps_at_own_updates(own: Schedule, other: Schedule, limit: int, *, swap: bo
 
 def _shift(a: Schedule, b: Schedule) -> int | None:
     updates = shared_landmarks(a, b)[1:]
-    if len(updates) > 1 and first_difference(a, b) is not None:
+    if len(updates) > 1:
         for shift in (1, -1):
             if not apart(b.lr(updates), a.lr(updates + shift), a.peak).any():
                 return shift

@@ -43,8 +43,7 @@ def conventions(log: Log, logged: Logged | None = None) -> list[Convention]:
 def rows_of(series: Series, convention: Convention) -> Series:
     """The series indexed by update."""
     updates = series.steps + convention.offset
-    kept = slice(int(updates[0] < 0), None)
-    return series._replace(steps=updates[kept], rates=series.rates[kept], precision=series.precision[kept])
+    return series._replace(steps=updates).part(slice(int(updates[0] < 0), None))
 
 
 def skips_at(log: Log, steps: Ints) -> Ints | None:
@@ -59,7 +58,7 @@ def without_last_row(log: Log) -> Log | None:
     """The log without a last row that a running job may have cut short; None if there is no such row."""
     if not log.last_may_be_cut or min(len(series.steps) for series in log.groups) < 2:
         return None
-    groups = [s._replace(steps=s.steps[:-1], rates=s.rates[:-1], precision=s.precision[:-1]) for s in log.groups]
+    groups = [series.part(slice(-1)) for series in log.groups]
     note = "The last line has no end and its rate does not fit, so it was left out as half written."
     return replace(log, groups=tuple(groups), last_may_be_cut=False, notes=(*log.notes, note))
 

@@ -69,18 +69,16 @@ def diagnose(schedule: Schedule, evidence: Evidence, kinds: Sequence[Kind] = ALL
 def not_ruled_out(schedule: Schedule, evidence: Evidence) -> list[str]:
     """Faults of ordinary size that healthy evidence would fit as well."""
     updates, stage = evidence.updates, schedule.batches.first
-    probes = {"off_by_one": [schedule.lr(updates + 1), schedule.lr(np.maximum(updates - 1, 0))]}
-    if schedule.warmup or schedule.decay != "constant":
+    probes = {}
+    if schedule.warmup or schedule.decay != "constant":  # a flat curve has no wrong place
+        probes["off_by_one"] = [schedule.lr(updates + 1), schedule.lr(np.maximum(updates - 1, 0))]
         for cause, factor in (("per_microbatch", stage.accumulation), ("per_worker", stage.workers)):
             if factor and factor > 1:
                 probes[cause] = [schedule.lr(updates * factor)]
         probes["never_stepped"] = [schedule.lr(updates * 0)]
-    else:
-        del probes["off_by_one"]  # a flat curve has no wrong place
     probes["peak_mismatch"] = [edits.scaled(schedule, factor * schedule.peak).lr(updates) for factor in (0.9, 1.1)]
     probes["warmup_mismatch"] = [edits.with_warmup(schedule, schedule.warmup * 5 // 4 + 2).lr(updates)]
     if schedule.last_span:
         probes["total_mismatch"] = [edits.with_total(schedule, schedule.total * 11 // 10 + 1).lr(updates)]
         probes["floor_mismatch"] = [edits.with_floor(schedule, schedule.floor + schedule.peak / 20).lr(updates)]
-    case = Case(schedule, evidence)
-    return [cause for cause, predictions in probes.items() if any(case.agrees(each).all() for each in predictions)]
+    return [cause for cause, predictions in probes.items() if any(evidence.agrees(each).all() for each in predictions)]

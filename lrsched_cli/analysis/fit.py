@@ -16,9 +16,8 @@ from lrsched_cli.analysis.rounding import significant_digits
 from lrsched_cli.core.segments import SPANS
 from lrsched_cli.errors import LrschedError
 from lrsched_cli.evidence.records import Log
-from lrsched_cli.sources.document import Document
-from lrsched_cli.sources.source import Request, flag_name
-from lrsched_cli.sources.spec import read_spec
+from lrsched_cli.sources.source import flag_name
+from lrsched_cli.sources.spec import plan_from
 from lrsched_cli.sources.spec_writer import spec_values
 
 _MIN_ROWS = 4
@@ -79,6 +78,4 @@ def spec_of(found: Fit, name: str) -> dict[str, Any]:
     lengths = {key: found.values.get(key, 0) for key in ("warmup", "decay_start", "decay_end")}
     uneven = {key: f"{length!r} updates" for key, length in lengths.items() if length % 1}
     values = found.values | uneven | {"round_lengths": not uneven}
-    plan = read_spec(Document(f"the fit to {name}", "yaml", values), Request()).plan
-    assert plan is not None
-    return spec_values(plan)
+    return spec_values(plan_from(f"the fit to {name}", values))

@@ -1,7 +1,7 @@
 """Re-plan a run for another batch or length."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from itertools import pairwise
@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from lrsched_cli.core.batches import Batches, Exact, Stage
 from lrsched_cli.core.plan import Plan
 from lrsched_cli.errors import LrschedError
-from lrsched_cli.sources.spec_keys import BATCH_KEYS
+from lrsched_cli.sources.spec_writer import batch_change
 
 _LENGTHS = ("total", "warmup", "decay_start", "decay_end")
 SCALE_RULES = {"linear": 1.0, "sqrt": 0.5}
@@ -42,12 +42,12 @@ def replan(
         growth = (batches.stage_at(at).examples or 1) / (plan.batches.stage_at(at).examples or 1)
         plan = _rebatched(plan, batches, at, rounder)
         plan = _scaled(plan, growth ** SCALE_RULES[rule], at) if rule else plan
-        plan = _with_stages(plan, _merged(plan.batches.stages))
+        plan = plan.with_stages(_merged(plan.batches.stages))
     if total is not None:
         plan = _relengthed(plan, total(plan), at, rounder)
     # Batch changes that a shortening left beyond every end no longer happen.
-    reach = max([plan.total, *(end for _, end in plan.total_changes)])
-    plan = _with_stages(plan, (stage for stage in plan.batches.stages if stage.at < reach))
+    reach = max(plan.totals)
+    plan = plan.with_stages(stage for stage in plan.batches.stages if stage.at < reach)
     return Replanned(plan, tuple(rounder.rounded.values()))
 
 
@@ -69,19 +69,10 @@ def _new_batches(old: Batches, changes: Mapping[str, int], at: int) -> Batches:
     stages.append(replace(old.stage_at(at), at=at, **changes))
     for before, after in pairwise(old.stages):
         if after.at > at:
-            own = {
-                key: getattr(after, key)
-                for key in (*BATCH_KEYS, "rate_scale")
-                if getattr(after, key) != getattr(before, key)
-            }
             start = math.ceil(replace(old, stages=tuple(stages)).updates_for(old.consumed(after.at)))
-            stage = replace(stages[-1], at=start, **own)
+            stage = replace(stages[-1], at=start, **batch_change(before, after))
             stages = [*(kept for kept in stages if kept.at < start), stage]
     return replace(old, stages=tuple(stages))
-
-
-def _with_stages(plan: Plan, stages: Iterable[Stage]) -> Plan:
-    return replace(plan, batches=replace(plan.batches, stages=tuple(stages)))
 
 
 def _merged(stages: tuple[Stage, ...]) -> tuple[Stage, ...]:
@@ -106,8 +97,7 @@ def _rebatched(plan: Plan, new: Batches, at: int, rounder: _Rounder) -> Plan:
     ratio = Fraction(old.first.examples or 1, new.first.examples or 1)
     converted = _converted(plan, same_examples, ratio, rounder, exact=at > 0)
     if at:
-        last = plan.total_changes[-1][1] if plan.total_changes else plan.total
-        rounder("total", same_examples(last))
+        rounder("total", same_examples(plan.totals[-1]))
     indexed_by = "examples" if new.varies else plan.indexed_by
     return replace(converted, batches=new, indexed_by=indexed_by, every_unit="examples")
 
@@ -166,7 +156,7 @@ def _scaled(plan: Plan, factor: float, at: int) -> Plan:
         first = plan.update_zero if isinstance(plan.update_zero, str) else plan.update_zero * factor
         return replace(plan, peak=plan.peak * factor, floor=plan.floor * factor, update_zero=first)
     stages = [replace(s, rate_scale=s.rate_scale * factor) if s.at >= at else s for s in plan.batches.stages]
-    return _with_stages(plan, stages)
+    return plan.with_stages(stages)
 
 
 def _relengthed(plan: Plan, total: int, at: int, rounder: _Rounder) -> Plan:

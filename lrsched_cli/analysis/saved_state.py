@@ -16,7 +16,7 @@ from lrsched_cli.core.schedule import Schedule
 from lrsched_cli.core.segments import rise
 from lrsched_cli.core.state import from_state
 from lrsched_cli.errors import LrschedError
-from lrsched_cli.evidence.records import Checkpoint
+from lrsched_cli.evidence.records import HAND_SAVED, Checkpoint
 
 
 def check_checkpoint(
@@ -30,7 +30,7 @@ def check_checkpoint(
 
 def _step_doubts(schedule: Schedule, saved: Checkpoint, resume: Resume) -> list[str]:
     """A hand-written loop may save the index of its last update, or count microbatches."""
-    if saved.kind != "torch.save file" or saved.step is None:
+    if saved.kind != HAND_SAVED or saved.step is None:
         return []
     if resume.updates_done != saved.step:
         return [
@@ -76,7 +76,7 @@ def _judged(schedule: Schedule, saved: Checkpoint, done: int, rate_from_step: bo
     if rates and by_rate.ok and (excuse := _harmless_counter(schedule, saved, saved.counter, done)):
         return replace(resume, verdict=by_rate, notes=(*notes, excuse))
     by_counter = _counter_verdict(schedule, saved, saved.counter, done)
-    # With lengths multiplied to match the counter, a wrong rate is the fault of the lengths, not of the counter.
+    # A wrong counter explains a wrong rate only if the rate is the curve's at that counter.
     if rates and by_rate.cost < 2.6 and not by_rate.ok and not _lone_agrees(schedule, saved.counter, rates[-1]):
         notes.append(f"The saved rate is not lr({saved.counter:,}) either, so the curve differs too: {by_rate.cause}.")
     return replace(resume, verdict=by_counter, notes=tuple(notes))
@@ -84,7 +84,7 @@ def _judged(schedule: Schedule, saved: Checkpoint, done: int, rate_from_step: bo
 
 def _updates_done(schedule: Schedule, saved: Checkpoint) -> tuple[int, str]:
     step, own = saved.step, saved.optimizer_step
-    if own and saved.kind == "torch.save file" and step in _other_counts(schedule, own):
+    if own and saved.kind == HAND_SAVED and step in _other_counts(schedule, own):
         step = None
     for count, source in ((step, saved.step_key), (own, "the optimizer's count")):
         if count is not None:
@@ -99,7 +99,7 @@ def _saved_rate(schedule: Schedule, update: int, rate: float) -> Evidence:
 
 
 def _lone_agrees(schedule: Schedule, update: int, rate: float) -> bool:
-    return diagnose(schedule, _saved_rate(schedule, update, rate), []).ok
+    return _saved_rate(schedule, update, rate).follows(schedule)
 
 
 def _rate_verdict(schedule: Schedule, saved: Checkpoint, done: int, rate: float) -> Verdict:

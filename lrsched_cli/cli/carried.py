@@ -1,7 +1,6 @@
 """The schedule that a log or a checkpoint carries with it."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -22,12 +21,11 @@ def choose_for_evidence(
     """The named schedule, else the carried one, else a default file; and a note if it is the carried one."""
     if carried is None or is_named(given, config):
         return choose(given, config), []
-    document = (
-        read_file(carried) if isinstance(carried, Path) else from_mapping(f"{name} (its arguments)", "json", carried)
-    )
-    if not isinstance(carried, Path):
+    if isinstance(carried, Path):
+        document = read_file(carried)
+    else:
         # A full dump of the arguments shows its release as a pickle does.
-        document = replace(document, syntax="pickle")
+        document = from_mapping(f"{name} (its arguments)", "pickle", carried)
     # Trainer's arguments lack T when the run is counted in epochs, and its state has it.
     steps = document.get("max_steps")
     if total and not (isinstance(steps, int) and steps > 0):

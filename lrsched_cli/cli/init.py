@@ -1,8 +1,7 @@
 from lrsched_cli.cli.choosing import EXAMPLE
 from lrsched_cli.cli.options import Force, Given, SpecOutput, with_schedule_flags
 from lrsched_cli.cli.spec_output import write_spec
-from lrsched_cli.sources.document import Document
-from lrsched_cli.sources.spec import read_spec
+from lrsched_cli.sources.spec import plan_from
 from lrsched_cli.sources.spec_keys import KEYS
 from lrsched_cli.sources.spec_writer import spec_text, spec_values
 
@@ -17,8 +16,7 @@ def command(given: Given, output: SpecOutput = None, force: Force = False) -> No
     """
     flags = given.request.flags
     samples = {key: value for key, value in EXAMPLE.items() if not flags or key in ("peak", "total")}
-    plan = read_spec(Document("command-line flags", "yaml", samples), given.request).plan
-    assert plan is not None
+    plan = plan_from("command-line flags", samples, flags)
     # Shares and units stay as they were typed, so that they follow later edits.
     typed = {key: " ".join(str(value).split()) for key, value in (samples | dict(flags)).items()}
     values = spec_values(plan) | {key: text for key, text in typed.items() if text.endswith(("%", "s"))}

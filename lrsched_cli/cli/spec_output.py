@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from lrsched_cli.errors import LrschedError
+from lrsched_cli.formats.mappings import SYNTAX_BY_SUFFIX
 from lrsched_cli.render.outputs import written
 from lrsched_cli.render.terminal import remark
 from lrsched_cli.sources.spec_writer import spec_text
@@ -14,7 +15,7 @@ def write_spec(
     path: Path, values: dict[str, Any], heading: str, inputs: Iterable[Path], *, force: bool, suggest: bool = False
 ) -> None:
     """In the syntax that the file's suffix promises."""
-    syntax = {".json": "json", ".toml": "toml"}.get(path.suffix.lower(), "yaml")
+    syntax = SYNTAX_BY_SUFFIX.get(path.suffix.lower(), "yaml")
     if path.suffix.lower() in (".py", ".sh", ".bin", ".pt"):
         raise LrschedError(f"{path}: a spec is YAML, JSON or TOML. End the name in .yaml, .json or .toml.")
     with written(path, inputs, force=force, is_spec=True) as file:

@@ -1,11 +1,12 @@
 """A spec with every unit resolved, and the segments that it stands for."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from lrsched_cli.core.batches import Batches, Exact
+from lrsched_cli.core.batches import Batches, Exact, Stage
 from lrsched_cli.core.clock import Clock, Stretch
 from lrsched_cli.core.schedule import Schedule
 from lrsched_cli.core.segments import Segment, Unit, drops, fall, hold, in_force, on_clock, rise
@@ -50,13 +51,27 @@ class Plan:
     weight_decay: float | None = None
 
     @property
+    def totals(self) -> list[Exact]:
+        """Each total that is in force at some time, in order."""
+        return [self.total, *(total for _, total in self.total_changes)]
+
+    @property
     def final_total(self) -> int:
-        return math.ceil(self.total_changes[-1][1] if self.total_changes else self.total)
+        return math.ceil(self.totals[-1])
+
+    @property
+    def decay_span(self) -> tuple[Exact, Exact]:
+        """Where the decay starts and ends: by default, from the end of the warmup to the total."""
+        start = self.warmup if self.decay_start is None else self.decay_start
+        return start, self.total if self.decay_end is None else self.decay_end
 
     @property
     def unit(self) -> Unit:
         """The clock in effect. At a fixed batch both give the same rates, and updates are cheaper."""
         return self.indexed_by if self.batches.varies else "updates"
+
+    def with_stages(self, stages: Iterable[Stage]) -> "Plan":
+        return replace(self, batches=replace(self.batches, stages=tuple(stages)))
 
     def schedule(self) -> Schedule:
         stretches = tuple(Stretch(at, float(total)) for at, total in self.total_changes)
@@ -87,8 +102,7 @@ class Plan:
         return rise(end, first, self.peak, self.warmup_shape)
 
     def _decay(self) -> list[Segment]:
-        begins = self.warmup if self.decay_start is None else self.decay_start
-        ends = self.total if self.decay_end is None else self.decay_end
+        begins, ends = self.decay_span
         if self.decay == "constant" or begins >= self.total:
             return []
         unit = self.every_unit if self.unit == "examples" and self.every else self.unit

@@ -10,7 +10,7 @@ from typing import Any
 
 from lrsched_cli.errors import LrschedError
 from lrsched_cli.evidence.json_logs import parse_json
-from lrsched_cli.evidence.records import MAX_LOG_BYTES, Checkpoint
+from lrsched_cli.evidence.records import HAND_SAVED, MAX_LOG_BYTES, Checkpoint
 from lrsched_cli.formats.files import as_text, by_number, opened, read_bytes
 from lrsched_cli.formats.torch_files import TorchFile, attributes
 
@@ -31,7 +31,7 @@ _PARTS = (
 
 
 def read_checkpoint(path: Path) -> Checkpoint:
-    found = _read_folder(path) if path.is_dir() else _read_file(path, Checkpoint(str(path), "torch.save file"))
+    found = _read_folder(path) if path.is_dir() else _read_file(path, Checkpoint(str(path), HAND_SAVED))
     if found.step is None and not (found.has_scheduler or found.optimizer_rates):
         raise LrschedError(
             f"{path}: found no step, scheduler state or optimizer state, so it may hold weights alone. "

@@ -15,6 +15,7 @@ from lrsched_cli.evidence.precision import precision_of
 from lrsched_cli.evidence.records import MAX_GROUPS, Array, Column, Counter, Counting, Log, LogOptions, Series, Table
 from lrsched_cli.formats.values import brief
 
+_MAX_AT_ONE_STEP = 64
 _OWN_STEP = "step"  # the name for the steps of a format that stores one with each value
 
 
@@ -130,7 +131,7 @@ class _Chooser:
         self._check_gaps(key, column, steps)
         self.may_be_cut |= bool(column.rows[kept[-1]] == self.table.cut_row)
         precision, is_float32 = precision_of(column)
-        count = min(turns(steps, column.values[kept]), MAX_GROUPS) if "DeepSpeed" in self.table.kind else 1
+        count = min(turns(steps, column.values[kept]), MAX_GROUPS) if self.table.has_turns else 1
         for turn in range(count):
             label, chosen = f"{key}#{turn + 1}" if count > 1 else key, self.options.lr_key or ""
             if count == 1 or "#" not in chosen or names.same_name(label, chosen):
@@ -141,7 +142,7 @@ class _Chooser:
                 yield Series(label, steps[self.turn][order], column.values[own], precision[own], is_float32)
 
     def _check_gaps(self, key: str, column: Column, steps: Array) -> None:
-        if len(steps) > MAX_GROUPS and not np.ptp(steps):
+        if len(steps) > _MAX_AT_ONE_STEP and not np.ptp(steps):
             raise LrschedError(f"{self.name}: all {len(steps):,} rates are at step {steps[0]}. Log each with its step.")
         # Data frames write NaN for "not logged here", but not on every row from some point on.
         last = [row for row in column.nans if row > column.rows[-1]]

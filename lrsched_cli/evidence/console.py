@@ -20,6 +20,7 @@ class _Format(NamedTuple):
     counting: Counting | None
     sign: str  # text that every line with a rate holds, checked before the pattern is tried
     pattern: re.Pattern[str]  # its groups become columns
+    has_turns: bool = False
 
 
 # A number counts only once something follows it, because a running job may have written half of it.
@@ -38,6 +39,7 @@ _FORMATS = (
         "next",
         "skipped=",
         re.compile(rf"step=(?P<step>\d+), skipped=(?P<skipped>\d+), lr=\[(?:np\.float64\()?(?P<lr>{_NUMBER})[,\])]"),
+        has_turns=True,
     ),
     _Format(
         "fairseq console log",
@@ -67,7 +69,7 @@ def read_console(lines: Iterable[str], name: str, options: LogOptions) -> Table:
     done = 0
     while batch := list(islice(rest, BATCH)):
         trainer.read(batch)
-        for rank, (_, _, sign, pattern) in enumerate([] if trainer.rates else formats):
+        for rank, (_, _, sign, pattern, _) in enumerate([] if trainer.rates else formats):
             rows = [match.groups() for line in batch if sign in line and (match := pattern.search(line))]
             if rows:
                 if rank < len(formats) - 1 or not columns:
@@ -86,7 +88,7 @@ def read_console(lines: Iterable[str], name: str, options: LogOptions) -> Table:
     kept = {
         key: _exact_steps(cells.column()) if key == "num_updates" else cells.column() for key, cells in columns.items()
     }
-    return Table(formats[-1].kind, kept, counting=formats[-1].counting)
+    return Table(formats[-1].kind, kept, counting=formats[-1].counting, has_turns=formats[-1].has_turns)
 
 
 def _exact_steps(steps: Column) -> Column:

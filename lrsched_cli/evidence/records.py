@@ -15,6 +15,7 @@ Counting: TypeAlias = Literal["plain", "next", "applied", "trainer"]
 
 MAX_LOG_BYTES = 4 * 10**9
 MAX_GROUPS = 64
+HAND_SAVED = "torch.save file"  # the kind of a checkpoint that no known framework wrote
 
 
 class LogOptions(NamedTuple):
@@ -46,6 +47,7 @@ class Table:
     total: int | None = None
     arguments: Mapping[str, Any] | None = None  # Trainer's arguments, where the log carries them
     cut_row: int | None = None  # a last row that may end in the middle of a number
+    has_turns: bool = False  # several optimizers may each print a line for the same step
 
 
 class Series(NamedTuple):
@@ -56,6 +58,9 @@ class Series(NamedTuple):
     rates: Array
     precision: Array
     float32: bool = False
+
+    def part(self, rows: slice) -> "Series":
+        return self._replace(steps=self.steps[rows], rates=self.rates[rows], precision=self.precision[rows])
 
 
 class Counter(NamedTuple):

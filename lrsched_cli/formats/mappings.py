@@ -8,6 +8,7 @@ from lrsched_cli.errors import LrschedError
 from lrsched_cli.formats.values import Unresolved, brief
 
 MAX_DEPTH = 50
+SYNTAX_BY_SUFFIX = {".yaml": "yaml", ".yml": "yaml", ".json": "json", ".toml": "toml"}
 
 
 def _yaml(text: str) -> Any:

@@ -8,8 +8,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from lrsched_cli.errors import LrschedError
-
-_CONFIG_SUFFIXES = (".yaml", ".yml", ".json", ".toml")
+from lrsched_cli.formats.mappings import SYNTAX_BY_SUFFIX
 
 
 @contextmanager
@@ -23,7 +22,7 @@ def written(
             return
         if path.exists() and any(each.exists() and path.samefile(each) for each in inputs):
             raise LrschedError(f"{path}: is an input of this command, and is never overwritten. Choose another name.")
-        if path.exists() and not force and (is_spec or path.suffix.lower() in _CONFIG_SUFFIXES):
+        if path.exists() and not force and (is_spec or path.suffix.lower() in SYNTAX_BY_SUFFIX):
             raise LrschedError(f"{path}: exists already. Choose another name, or pass --force to replace it.")
         target = Path(os.path.realpath(path))
         draft = target.with_name(f".lrsched-{os.urandom(6).hex()}.tmp")

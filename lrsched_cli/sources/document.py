@@ -8,15 +8,13 @@ from typing import Any
 
 from lrsched_cli.errors import LrschedError
 from lrsched_cli.formats.files import MAX_CONFIG_BYTES, as_text, read_bytes
-from lrsched_cli.formats.mappings import parse_mapping
+from lrsched_cli.formats.mappings import SYNTAX_BY_SUFFIX, parse_mapping
 from lrsched_cli.formats.values import Unresolved, brief, key_name
 
 _SUFFIXES = {
-    **dict.fromkeys((".yaml", ".yml"), "yaml"),
+    **SYNTAX_BY_SUFFIX,
     **dict.fromkeys((".sh", ".bash", ".slurm", ".sbatch"), "shell"),
     **dict.fromkeys((".bin", ".pt"), "pickle"),
-    ".json": "json",
-    ".toml": "toml",
     ".py": "python",
 }
 # For a file whose name does not tell, the first pattern that some line matches.
@@ -63,6 +61,10 @@ class Document:
     def has(self, *keys: str) -> bool:
         """Whether any of the keys is set."""
         return any(self.get(key) is not None for key in keys)
+
+    def keys_under(self, key: str) -> list[str]:
+        section = self.get(key)
+        return [key_name(name) for name in section] if isinstance(section, dict) else []
 
     def runs(self, pattern: str) -> bool:
         return any(re.fullmatch(pattern, word.rpartition("/")[2]) for word in self.program)

@@ -26,8 +26,7 @@ def plan_of(schedule: Schedule) -> Plan | None:
     )
     for warmup, decay in product(_warmups(schedule), _decays(schedule)):
         plan = replace(base, **warmup, **decay)
-        start = plan.warmup if plan.decay_start is None else plan.decay_start
-        end = plan.total if plan.decay_end is None else plan.decay_end
+        start, end = plan.decay_span
         is_valid = 0 <= plan.warmup <= start <= end <= plan.total and 0 <= plan.floor <= plan.peak
         if is_valid and (plan.gamma or 1) <= 1 and same_rates(plan.schedule(), schedule):
             return replace(

@@ -6,6 +6,7 @@ from typing import Any
 
 from lrsched_cli.errors import LrschedError
 from lrsched_cli.formats.files import find_beside
+from lrsched_cli.formats.mappings import SYNTAX_BY_SUFFIX
 from lrsched_cli.formats.shell import Command, read_commands
 from lrsched_cli.formats.shell_words import is_known, is_wholly_unknown, readable
 from lrsched_cli.formats.values import Unresolved, brief, key_name
@@ -17,7 +18,7 @@ _HOUSEKEEPING = ("cp", "mv", "rm", "cat", "ls", "ln", "sed", "git", "pip", "chmo
 _OTHER_JOBS = re.compile(
     r"(llamafactory-cli|lmf|axolotl|trl)[ .](cli\.)?(export|chat|eval|api|web|preprocess|merge|infer|vllm)"
 )
-_CONFIG_SUFFIXES = (".yaml", ".yml", ".json", ".toml", ".py")
+_CONFIG_SUFFIXES = (*SYNTAX_BY_SUFFIX, ".py")
 _CONFIG_FLAG = re.compile(r"(job\.|train(ing)?_|yaml_)?(config|cfg|args)(_file|_path)?")
 _MAY_HOLD_SCHEDULE = re.compile(r"\$\(|`|lr|sched|warm|train|optim|hyper|hparam|deepspeed|ds_", re.IGNORECASE)
 _SCHEDULE_FLAG = re.compile(r"--\S*(lr|learning|warm|max.steps|epochs|train.(iters|samples|batch)|accum|deepspeed)")

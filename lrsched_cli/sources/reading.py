@@ -12,7 +12,7 @@ from lrsched_cli.sources.document import Document
 from lrsched_cli.sources.expressible import plan_of
 from lrsched_cli.sources.settings import Settings
 from lrsched_cli.sources.source import Finding, Request, Source, flag_name
-from lrsched_cli.sources.spec import read_spec
+from lrsched_cli.sources.spec import plan_from
 from lrsched_cli.sources.spec_writer import spec_values
 
 _MEANINGS = {
@@ -122,7 +122,7 @@ def _with_spec_flags(source: Source, flags: dict[str, object]) -> Source:
     if not first.accumulation:
         # A spec cannot state a global batch without its factors, but the product is all that matters here.
         stages = [replace(stage, batch_size=stage.examples, accumulation=1, workers=1) for stage in plan.batches.stages]
-        plan = replace(plan, batches=replace(plan.batches, stages=tuple(stages)))
-    spec = read_spec(Document(source.name, "yaml", spec_values(plan)), Request(flags))
-    schedule = replace(spec.schedule, clock=replace(spec.schedule.clock, batches=source.schedule.batches))
+        plan = plan.with_stages(stages)
+    flagged = plan_from(source.name, spec_values(plan), flags).schedule()
+    schedule = replace(flagged, clock=replace(flagged.clock, batches=source.schedule.batches))
     return replace(source, schedule=schedule, origins={**source.origins, **{key: flag_name(key) for key in flags}})

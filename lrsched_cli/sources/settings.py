@@ -42,6 +42,7 @@ class Framework:
     read: Callable[["Settings"], Schedule]
     dated: Callable[[Document], str | None] = lambda _: None  # the release that a file's keys point to
     restate: Callable[[Document, Plan], dict[str, Any]] | None = None  # keys for a new plan; None removes one
+    warmup_caveat: str = ""  # what to tell the user, if no keys can keep the first rate of a new warmup
 
 
 class Settings:

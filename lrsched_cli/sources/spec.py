@@ -1,7 +1,7 @@
 """Read lrsched's own spec, with flags over it, into a plan."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 from typing import Any, NoReturn
@@ -33,6 +33,11 @@ def read_spec(document: Document, request: Request) -> Source:
         findings = (Finding("ignored_key", message),)
     origins = {key: spec.origin(key) for key in KEYS}
     return Source(plan.schedule(), document, request, None, "", origins, findings, plan, document.paths)
+
+
+def plan_from(name: str, values: Mapping[str, Any], flags: Mapping[str, Any] | None = None) -> Plan:
+    """The checked plan of spec values that come from no file."""
+    return _Spec(Document(name, "yaml", values), Request(flags or {})).plan()
 
 
 class _Spec:
@@ -180,8 +185,7 @@ class _Spec:
 
     def _check_plan(self, plan: Plan) -> None:
         total = f"the total of {math.ceil(plan.total):,} updates"
-        start = plan.warmup if plan.decay_start is None else plan.decay_start
-        longest = max([plan.total, *(total for _, total in plan.total_changes)])
+        start, longest = plan.decay_span[0], max(plan.totals)
         start_rate = 0 if isinstance(plan.update_zero, str) else plan.update_zero
         rules = [
             (

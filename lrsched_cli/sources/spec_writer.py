@@ -4,7 +4,7 @@ import json
 from itertools import pairwise
 from typing import Any
 
-from lrsched_cli.core.batches import Exact
+from lrsched_cli.core.batches import Exact, Stage
 from lrsched_cli.core.plan import DECAY_KEYS, Plan
 from lrsched_cli.sources.spec_keys import BATCH_KEYS
 
@@ -26,6 +26,11 @@ _COMMENTS = {
     "round_lengths": "lengths that fall between updates stay exact",
 }
 _SUGGESTED = {"batch_size": 8, "accumulation": 4, "workers": 8, "sequence_length": 2048, "dataset_size": "1.2M"}
+
+
+def batch_change(old: Stage, new: Stage) -> dict[str, Any]:
+    """The keys of `batch_changes` that turn one stage into the next."""
+    return {key: getattr(new, key) for key in (*BATCH_KEYS, "rate_scale") if getattr(new, key) != getattr(old, key)}
 
 
 def spec_values(plan: Plan) -> dict[str, Any]:
@@ -53,11 +58,7 @@ def spec_values(plan: Plan) -> dict[str, Any]:
         "every": written(plan.every, (plan.every or 0) * (first.examples or 0) if counts_examples else None),
         "milestones": [written(at) for at in plan.milestones] or None,
     }
-    stage_keys = [*BATCH_KEYS, "rate_scale"]
-    changes = [
-        {"at": new.at} | {key: getattr(new, key) for key in stage_keys if getattr(new, key) != getattr(old, key)}
-        for old, new in pairwise(batches.stages)
-    ]
+    changes = [{"at": new.at} | batch_change(old, new) for old, new in pairwise(batches.stages)]
     values = {
         "peak": plan.peak,
         "floor": None if plan.decay == "constant" else plan.floor,

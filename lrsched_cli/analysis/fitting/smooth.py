@@ -143,6 +143,6 @@ def _decay_values(model: Model, found: dict[str, Any], rows: Rows, known: Known)
     end = found["end"]
     total = math.ceil(max(known.total or end + (model.warmup_shape == "cosine" and bool(found.get("first"))), end))
     values |= {"total": total, "decay_end": end if end < total else None}
-    return values, [f"The run stops at {known.total:,}, before its decay ends."] if 0 < (
-        known.total or 0
-    ) < total else []
+    if known.total and 0 < known.total < total:
+        return values, [f"The run stops at {known.total:,}, before its decay ends."]
+    return values, []

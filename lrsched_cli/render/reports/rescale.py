@@ -9,6 +9,7 @@ from lrsched_cli.core.difference import headline
 from lrsched_cli.core.schedule import Schedule
 from lrsched_cli.render.numbers import count, rate
 from lrsched_cli.render.terminal import Page
+from lrsched_cli.sources.source import flag_name
 
 _RULES = {"linear": "in proportion to the batch, SGD's", "sqrt": "by the square root of the batch, Adam's"}
 
@@ -27,7 +28,7 @@ def print_report(change: Change) -> None:
         page.line()
         page.heading(f"In {source.name}" + ("" if change.keys else ", no key changes"))
         for key, value in (change.keys or {}).items():
-            name = "--" + key.replace("_", "-") if source.framework == "megatron" else key
+            name = flag_name(key) if source.framework == "megatron" else key
             page.line(f"  remove {name}" if value is None else f"  set {name} to {json.dumps(value)}")
 
 
@@ -56,8 +57,8 @@ def _remarks(change: Change) -> Iterator[str]:
         yield "The rate at each example count is unchanged."
     for key, exact, updates in change.rounded[:8]:
         yield f"Rounded: {key} comes to {exact:,.10g} updates, rounded up to {count(updates)}."
-    if change.source.framework == "nanogpt" and change.keys and change.after.warmup != change.source.schedule.warmup:
-        yield "With nanoGPT's keys, the warmup starts at peak / (W + 1) of the new W. The spec keeps the old start."
+    if change.warmup_caveat:
+        yield change.warmup_caveat
     if change.processes_per_worker > 1:
         yield f"Workers are data-parallel here; each is {change.processes_per_worker} processes."
     if change.rule:

@@ -35,7 +35,7 @@ def read(keys: Settings) -> Schedule:
     is_saved = keys.document.syntax == "pickle"
     type_key = "lr_scheduler_type" if is_saved else "lr_scheduler"
     if is_saved:
-        keys.version = (4, 57) if keys.document.has("warmup_ratio") else (5, 27)
+        keys.version = transformers.wrapped_release(keys.document)
     else:
         keys.expect_only(_KEYS, "axolotl")
     deepspeed = named_config(keys)

@@ -65,8 +65,7 @@ def _stage(keys: Settings) -> Stage:
 def warmup_schedule(keys: Settings, batches: Batches, total: int | None, weight_decay: float | None) -> Schedule:
     kind = keys.choice("scheduler.type", _TYPES)
     keys.origins["decay"] = f"DeepSpeed's {keys.document.get('scheduler.type')}"
-    params = keys.document.get("scheduler.params")
-    for name in map(values.key_name, params if isinstance(params, dict) else ()):
+    for name in keys.document.keys_under("scheduler.params"):
         if name not in _TYPES[kind]:
             keys.refuse(PARAMS + name, "this scheduler fails on it. Remove it")
     if keys.read(PARAMS + "last_batch_iteration", values.integer, -1) != -1:

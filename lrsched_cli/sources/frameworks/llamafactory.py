@@ -20,7 +20,7 @@ def recognises(document: Document) -> bool:
 def read(keys: Settings) -> Schedule:
     if keys.version < (1,):
         # LLaMA-Factory's own release does not matter; the transformers under it does.
-        keys.version = (4, 57) if keys.document.has("warmup_ratio") else (5, 27)
+        keys.version = transformers.wrapped_release(keys.document)
     if keys.document.get("stage") == "ppo":
         keys.unsupported("stage")
     _cap_dataset(keys)

@@ -162,7 +162,7 @@ def _decay(
 
 
 def restate(document: Document, plan: Plan) -> dict[str, Any]:
-    batches, end = plan.batches, plan.decay_end or plan.total
+    batches, end = plan.batches, plan.decay_span[1]
     is_resumed = batches.varies and not document.has("rampup_batch_size")
     unit = "iters" if document.has("train_iters") and not is_resumed else "samples"
 

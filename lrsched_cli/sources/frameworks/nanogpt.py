@@ -72,12 +72,13 @@ def restate(_: Document, plan: Plan) -> dict[str, Any]:
         "learning_rate": plan.peak,
         "max_iters": plan.final_total - 1,
         **(
-            {"warmup_iters": plan.warmup, "lr_decay_iters": plan.decay_end or plan.total, "min_lr": plan.floor}
+            {"warmup_iters": plan.warmup, "lr_decay_iters": plan.decay_span[1], "min_lr": plan.floor}
             if plan.decay != "constant"
             else {}
         ),
     }
 
 
+_CAVEAT = "With nanoGPT's keys, the warmup starts at peak / (W + 1) of the new W. The spec keeps the old start."
 # nanoGPT has no releases, so its versions are dates.
-FRAMEWORK = Framework(("2025",), recognises, read, restate=restate)
+FRAMEWORK = Framework(("2025",), recognises, read, restate=restate, warmup_caveat=_CAVEAT)

@@ -34,8 +34,7 @@ def read(keys: Settings) -> Schedule:
     floor_key = "lr_min" if keys.version < (0, 2) else "min_lr_factor"
     known = [] if is_early else ["warmup_steps", "decay_ratio", "decay_type", floor_key]
     known += ["total_steps"] if keys.version >= (0, 2) else []
-    table = document.get("lr_scheduler")
-    for name in map(values.key_name, table if isinstance(table, dict) else ()):
+    for name in document.keys_under("lr_scheduler"):
         if name not in known:
             keys.unsupported(f"lr_scheduler.{name}")
     size_key = "training.batch_size" if is_early or document.has("training.batch_size") else "training.local_batch_size"
@@ -82,7 +81,7 @@ def _after_warmup(keys: Settings, decay: Segment, horizon: int, total: int) -> l
 
 
 def restate(document: Document, plan: Plan) -> dict[str, Any]:
-    batch, end = plan.batches.stages[-1], plan.decay_end or plan.total
+    batch, end = plan.batches.stages[-1], plan.decay_span[1]
     return {
         "training.local_batch_size": batch.batch_size,
         "training.global_batch_size": batch.examples,

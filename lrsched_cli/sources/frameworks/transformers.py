@@ -51,6 +51,11 @@ def dated(document: Document) -> str | None:
     return "4.51" if "dispatch_batches" in document.values or not document.has("accelerator_config") else "4.57"
 
 
+def wrapped_release(document: Document) -> tuple[int, int]:
+    """The release under a wrapper, whose own version says nothing of it."""
+    return (4, 57) if document.has("warmup_ratio") else (5, 27)
+
+
 def read(keys: Settings, complete: Callable[[str, Run], dict[str, Any]] = lambda kind, run: {}) -> Schedule:
     """`complete` gives a wrapper's defaults for `lr_scheduler_kwargs`."""
     keys = keys.within(_under_usual_names(keys.document))
@@ -160,7 +165,7 @@ def _warmup(keys: Settings, total: int) -> int:
 
 def restate(document: Document, plan: Plan) -> dict[str, Any]:
     batch = plan.batches.stages[-1]
-    start, end = plan.decay_start or plan.warmup, plan.decay_end or plan.total
+    start, end = plan.decay_span
     options = options_of(document)
     changed = {"min_lr": plan.floor, "lr_end": plan.floor}
     if document.get("lr_scheduler_type") == "warmup_stable_decay":
