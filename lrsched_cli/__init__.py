@@ -6,12 +6,17 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from lrsched_cli.core.schedule import Schedule
     from lrsched_cli.errors import LrschedError
-    from lrsched_cli.scheduler import Scheduler
-    from lrsched_cli.sources.loading import load
+    from lrsched_cli.sources.resolve import load
+    from lrsched_cli.training.scheduler import Scheduler
 
 __all__ = ["LrschedError", "Schedule", "Scheduler", "load"]
 
-_HOMES = {"LrschedError": "errors", "Schedule": "core.schedule", "Scheduler": "scheduler", "load": "sources.loading"}
+_HOMES = {
+    "LrschedError": "errors",
+    "Schedule": "core.schedule",
+    "Scheduler": "training.scheduler",
+    "load": "sources.resolve",
+}
 
 
 def __getattr__(name: str) -> object:

@@ -1,5 +1,7 @@
 """The errors that unusable input raises."""
 
+from collections.abc import Iterable
+
 
 class LrschedError(ValueError):
     """Input that lrsched cannot use. The message says what was found and how to fix it."""
@@ -13,3 +15,11 @@ class Unsupported(LrschedError):
             f"{source}: {found}, which lrsched does not model. State the schedule as a spec instead: "
             f"`lrsched init --peak RATE --warmup W --total T` writes one. {otherwise}".strip()
         )
+
+
+class MissingFacts(LrschedError):
+    """The rates depend on facts that the source does not give. `keys` names the options that supply them."""
+
+    def __init__(self, message: str, keys: Iterable[str] = ()) -> None:
+        super().__init__(message)
+        self.keys = tuple(keys)

@@ -16,7 +16,7 @@ from lrsched_cli import load
 from lrsched_cli.analysis.causes import WORDS
 from lrsched_cli.cli.app import build
 from lrsched_cli.sources.frameworks import NAMES
-from lrsched_cli.sources.spec_keys import KEYS
+from lrsched_cli.sources.spec.keys import KEYS
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 MANUAL = "\n".join(page.read_text() for page in PAGES)

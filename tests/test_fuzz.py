@@ -12,15 +12,15 @@ from helpers import CASES, SAMPLES, field, record, scalar_event, seeds, write
 
 from lrsched_cli import LrschedError, load
 from lrsched_cli.analysis.audit import audit
-from lrsched_cli.analysis.fit import fit
-from lrsched_cli.analysis.preflight import preflight
-from lrsched_cli.analysis.saved_state import check_checkpoint
+from lrsched_cli.analysis.findings import preflight
+from lrsched_cli.analysis.fit.log import fit
+from lrsched_cli.analysis.resume.checkpoint import check_checkpoint
 from lrsched_cli.cli.steps import step_ranges
 from lrsched_cli.evidence.checkpoints import read_checkpoint
 from lrsched_cli.evidence.logs import read_log
 from lrsched_cli.evidence.records import LogOptions
-from lrsched_cli.sources.loading import document_for, resolve
-from lrsched_cli.sources.source import Request
+from lrsched_cli.sources.resolve import document_for, resolve
+from lrsched_cli.sources.source import Overrides
 
 SCHEDULE = load(peak=3e-4, warmup=20, total=200, batch_size=8)
 TOKENS = [
@@ -77,7 +77,7 @@ def test_configs_scripts_and_calls(seed):
                 document, flags = document_for(None, data.decode(errors="replace")), {"peak": 1, "total": 100}
             else:
                 document = document_for(write(path.name, data), None)
-            preflight(resolve(document, Request(flags)))
+            preflight(resolve(document, Overrides(flags)))
 
 
 @pytest.mark.parametrize("seed", seeds(2))

@@ -6,7 +6,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from lrsched_cli.analysis.case import Evidence, slack
-from lrsched_cli.analysis.conventions import (
+from lrsched_cli.analysis.diagnosis import Verdict, diagnose, not_ruled_out
+from lrsched_cli.analysis.drift import find_drift, usable_counter
+from lrsched_cli.analysis.step_conventions import (
     Convention,
     Logged,
     conventions,
@@ -15,8 +17,6 @@ from lrsched_cli.analysis.conventions import (
     skips_at,
     without_last_row,
 )
-from lrsched_cli.analysis.diagnosis import Verdict, diagnose, not_ruled_out
-from lrsched_cli.analysis.drift import find_drift, usable_counter
 from lrsched_cli.core.schedule import Schedule
 from lrsched_cli.core.segments import Ints
 from lrsched_cli.errors import LrschedError

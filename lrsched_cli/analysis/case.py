@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lrsched_cli.analysis.conventions import Logged
 from lrsched_cli.analysis.edits import past_the_end
-from lrsched_cli.analysis.rounding import significant_digits
+from lrsched_cli.analysis.step_conventions import Logged
+from lrsched_cli.core.rounding import significant_digits
 from lrsched_cli.core.sampling import distinct, grid
 from lrsched_cli.core.schedule import Schedule
 from lrsched_cli.core.segments import Floats, Ints, Mask

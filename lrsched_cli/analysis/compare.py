@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lrsched_cli.analysis.sums import totals
 from lrsched_cli.core.difference import apart, first_difference, shared_landmarks
 from lrsched_cli.core.sampling import first_where, landmarks, largest
 from lrsched_cli.core.schedule import Schedule
 from lrsched_cli.core.segments import Floats, Ints
+from lrsched_cli.core.sums import totals
 
 
 class Gap(NamedTuple):

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from lrsched_cli.analysis.case import Case, Explanation, Positions
-from lrsched_cli.analysis.rounding import significant_digits
+from lrsched_cli.core.rounding import significant_digits
 from lrsched_cli.core.sampling import distinct, grid, landmarks
 from lrsched_cli.core.segments import Ints
 

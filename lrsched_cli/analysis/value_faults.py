@@ -9,8 +9,8 @@ import numpy as np
 
 from lrsched_cli.analysis import edits
 from lrsched_cli.analysis.case import Case, Explanation
-from lrsched_cli.analysis.rounding import roundest, significant_digits
 from lrsched_cli.core.batches import ceil_div
+from lrsched_cli.core.rounding import roundest, significant_digits
 from lrsched_cli.core.schedule import MAX_TOTAL, Schedule
 from lrsched_cli.core.segments import Ints
 

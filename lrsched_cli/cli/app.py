@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from lrsched_cli.errors import LrschedError
+from lrsched_cli.spelling import as_flags
 
 COMMANDS = {
     "Before the run": ("show", "table", "export", "plot", "simulate", "init"),
@@ -44,14 +45,17 @@ def build(only: str | None = None) -> typer.Typer:
     settings = {"help_option_names": ["--help", "-h"]}
     app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, context_settings=settings, callback=_root)
     for panel, name in chosen:
-        app.command(name, rich_help_panel=panel)(import_module(f"{__package__}.{name.replace('-', '_')}").command)
+        app.command(name, rich_help_panel=panel)(
+            import_module(f"{__package__}.commands.{name.replace('-', '_')}").command
+        )
     return app
 
 
 def run(arguments: Sequence[str]) -> int:
     try:
         try:
-            build(next(iter(arguments), None))(args=arguments, prog_name="lrsched")
+            with as_flags():
+                build(next(iter(arguments), None))(args=arguments, prog_name="lrsched")
         finally:
             sys.stdout.flush()
     except SystemExit as ended:

@@ -6,8 +6,7 @@ from typing import Any
 
 from lrsched_cli.cli.choosing import choose, is_named
 from lrsched_cli.cli.options import Given
-from lrsched_cli.sources.document import from_mapping, read_file
-from lrsched_cli.sources.loading import resolve
+from lrsched_cli.sources.resolve import resolve_carried
 from lrsched_cli.sources.source import Source
 
 OWN_CONFIG_NOTE = (
@@ -21,13 +20,4 @@ def choose_for_evidence(
     """The named schedule, else the carried one, else a default file; and a note if it is the carried one."""
     if carried is None or is_named(given, config):
         return choose(given, config), []
-    if isinstance(carried, Path):
-        document = read_file(carried)
-    else:
-        # A full dump of the arguments shows its release as a pickle does.
-        document = from_mapping(f"{name} (its arguments)", "pickle", carried)
-    # Trainer's arguments lack T when the run is counted in epochs, and its state has it.
-    steps = document.get("max_steps")
-    if total and not (isinstance(steps, int) and steps > 0):
-        document = document.with_values({"max_steps": total})
-    return resolve(document, given.request), [OWN_CONFIG_NOTE]
+    return resolve_carried(name, carried, total, given.overrides), [OWN_CONFIG_NOTE]

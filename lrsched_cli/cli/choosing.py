@@ -4,8 +4,8 @@ from pathlib import Path
 
 from lrsched_cli.cli.options import Given
 from lrsched_cli.errors import LrschedError
-from lrsched_cli.sources.document import Document
-from lrsched_cli.sources.loading import document_for, resolve
+from lrsched_cli.sources.documents import Document
+from lrsched_cli.sources.resolve import document_for, resolve
 from lrsched_cli.sources.source import Source
 
 DEFAULT_FILES = (Path("lrsched.yaml"), Path("config.yaml"))
@@ -15,18 +15,18 @@ _EXAMPLE_BATCH = {"batch_size": 8, "accumulation": 4, "workers": 8}
 
 def is_named(given: Given, config: Path | None) -> bool:
     """Whether the command line itself gives a whole schedule."""
-    return bool(config or given.call is not None or {"peak", "total"} <= given.request.flags.keys())
+    return bool(config or given.call is not None or {"peak", "total"} <= given.overrides.flags.keys())
 
 
 def choose(given: Given, config: Path | None, *, example: bool = False) -> Source:
     """The named schedule, or a default file. With `example`, the built-in one stands in for nothing at all."""
     if is_named(given, config):
-        return resolve(document_for(config, given.call), given.request)
+        return resolve(document_for(config, given.call), given.overrides)
     default = next((path for path in DEFAULT_FILES if path.exists()), None)
-    if default or given.request.flags:
-        return resolve(document_for(default, None), given.request)
-    if example and not any(given.request):
-        return resolve(Document("built-in example", "yaml", EXAMPLE | _EXAMPLE_BATCH), given.request)
+    if default or given.overrides.flags:
+        return resolve(document_for(default, None), given.overrides)
+    if example and not any(given.overrides):
+        return resolve(Document("built-in example", "yaml", EXAMPLE | _EXAMPLE_BATCH), given.overrides)
     raise LrschedError(
         "no schedule was given, and there is no lrsched.yaml or config.yaml here. "
         "Pass a CONFIG (to audit: --config), or --call, or --peak and --total."

@@ -10,8 +10,9 @@ import typer
 
 from lrsched_cli.errors import LrschedError
 from lrsched_cli.formats.values import BadValue, brief
-from lrsched_cli.sources.source import Request, flag_name
-from lrsched_cli.sources.spec_keys import Parser, known_key
+from lrsched_cli.sources.source import Overrides
+from lrsched_cli.sources.spec.keys import Parser, known_key
+from lrsched_cli.spelling import flag_name
 
 Config = Annotated[
     Path | None,
@@ -57,7 +58,7 @@ _SOURCE_FLAGS = {
 class Given(NamedTuple):
     """The schedule flags of one invocation."""
 
-    request: Request
+    overrides: Overrides
     call: str | None
 
 
@@ -70,7 +71,7 @@ def with_schedule_flags(*, sources: bool = True) -> Callable[[Callable[..., None
         def command(**arguments: Any) -> None:
             typed = {key: value for key in flags if (value := arguments.pop(key)) is not None}
             call, framework, deepspeed = (typed.pop(key, None) for key in _SOURCE_FLAGS)
-            function(Given(Request(typed, framework, deepspeed), call), **arguments)
+            function(Given(Overrides(typed, framework, deepspeed), call), **arguments)
 
         parameters = list(inspect.signature(function).parameters.values())[1:]
         for key, (metavar, text, *short) in flags.items():

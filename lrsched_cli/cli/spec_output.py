@@ -8,7 +8,7 @@ from lrsched_cli.errors import LrschedError
 from lrsched_cli.formats.mappings import SYNTAX_BY_SUFFIX
 from lrsched_cli.render.outputs import written
 from lrsched_cli.render.terminal import remark
-from lrsched_cli.sources.spec_writer import spec_text
+from lrsched_cli.sources.spec.write import spec_text
 
 
 def write_spec(

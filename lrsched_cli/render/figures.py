@@ -13,8 +13,8 @@ from lrsched_cli.analysis.compare import Comparison
 from lrsched_cli.analysis.simulate import Descent
 from lrsched_cli.core.sampling import distinct, grid
 from lrsched_cli.core.segments import Floats, Ints
-from lrsched_cli.render.canvas import COLOURS, GREY, draw, figure, legend_label, logarithmic, prepare
-from lrsched_cli.render.charts import Axis, Curve, both_axes, curve_of, log_range, summary
+from lrsched_cli.render.chart_data import Axis, Curve, both_axes, curve_of, log_range, summary
+from lrsched_cli.render.figure_style import COLOURS, GREY, draw, figure, legend_label, logarithmic, prepare
 from lrsched_cli.render.numbers import count, rate, short
 from lrsched_cli.sources.source import Source
 

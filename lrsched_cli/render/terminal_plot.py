@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 import plotext
 
-from lrsched_cli.render.charts import Axis, Curve, log_range, summary
+from lrsched_cli.render.chart_data import Axis, Curve, log_range, summary
 from lrsched_cli.render.numbers import rate, tick_labels
 from lrsched_cli.render.terminal import Page
 from lrsched_cli.sources.source import Source

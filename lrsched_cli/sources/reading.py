@@ -8,12 +8,13 @@ from lrsched_cli.core.schedule import Schedule
 from lrsched_cli.errors import LrschedError, Unsupported
 from lrsched_cli.formats.values import checked, key_name, one_of
 from lrsched_cli.sources import frameworks
-from lrsched_cli.sources.document import Document
-from lrsched_cli.sources.expressible import plan_of
-from lrsched_cli.sources.settings import Settings
-from lrsched_cli.sources.source import Finding, Request, Source, flag_name
-from lrsched_cli.sources.spec import plan_from
-from lrsched_cli.sources.spec_writer import spec_values
+from lrsched_cli.sources.documents import Document
+from lrsched_cli.sources.frameworks.key_reader import KeyReader
+from lrsched_cli.sources.source import Finding, Overrides, Source
+from lrsched_cli.sources.spec.from_schedule import plan_of
+from lrsched_cli.sources.spec.read import plan_from
+from lrsched_cli.sources.spec.write import spec_values
+from lrsched_cli.spelling import flag_name
 
 _MEANINGS = {
     "dataset_size": "training examples, after any split, filter or packing",
@@ -25,14 +26,14 @@ _MEANINGS = {
 }
 
 
-def read_script(script: Document, request: Request) -> Source:
-    from lrsched_cli.sources.launch import launches
+def read_script(script: Document, overrides: Overrides) -> Source:
+    from lrsched_cli.sources.launch.commands import launches
 
     documents = launches(script)
-    if request.framework is None or len(documents) > 1:
+    if overrides.framework is None or len(documents) > 1:
         recognised = [document for document in documents if frameworks.recognise(document) or document.has("*")]
         documents = recognised or documents[-1:]
-    sources = [source for document in documents if (source := read_framework(document, request))]
+    sources = [source for document in documents if (source := read_framework(document, overrides))]
     if not sources:
         raise LrschedError(
             f"{script.name}: found no command of a framework that lrsched models. Force one with --framework NAME, "
@@ -47,25 +48,25 @@ def read_script(script: Document, request: Request) -> Source:
     return replace(sources[0], document=replace(sources[0].document, name=script.name))
 
 
-def read_framework(document: Document, request: Request) -> Source | None:
+def read_framework(document: Document, overrides: Overrides) -> Source | None:
     """None if no framework recognises the document."""
     if document.has("*"):
         raise LrschedError(f"{document.name}: {document.get('*').text[:300]}. Write those settings out in the file.")
-    name, pinned = _forced(request.framework) if request.framework else (frameworks.recognise(document), None)
+    name, pinned = _forced(overrides.framework) if overrides.framework else (frameworks.recognise(document), None)
     if name is None:
         return None
     framework = frameworks.framework(name)
     version = pinned or framework.dated(document) or framework.versions[-1]
-    settings = Settings(document, request, version)
+    settings = KeyReader(document, overrides, version)
     schedule = _read(name, settings)
     findings = settings.findings
     # A pickle holds what one installed release already made of the arguments.
     if not pinned and document.syntax != "pickle":
         findings += _version_findings(name, version, settings, schedule)
     source = Source(
-        schedule, document, request, name, version, settings.origins, tuple(findings), paths=tuple(settings.paths)
+        schedule, document, overrides, name, version, settings.origins, tuple(findings), paths=tuple(settings.paths)
     )
-    unused = {key: value for key, value in request.flags.items() if key not in settings.used_flags}
+    unused = {key: value for key, value in overrides.flags.items() if key not in settings.used_flags}
     return _with_spec_flags(source, unused) if unused else source
 
 
@@ -78,7 +79,7 @@ def _forced(text: str) -> tuple[str, str | None]:
     return name, version or None
 
 
-def _read(name: str, settings: Settings) -> Schedule:
+def _read(name: str, settings: KeyReader) -> Schedule:
     try:
         schedule = frameworks.framework(name).read(settings)
     except (LrschedError, ArithmeticError) as error:
@@ -94,10 +95,12 @@ def _read(name: str, settings: Settings) -> Schedule:
     return schedule
 
 
-def _version_findings(name: str, version: str, settings: Settings, schedule: Schedule) -> list[Finding]:
+def _version_findings(name: str, version: str, settings: KeyReader, schedule: Schedule) -> list[Finding]:
     for other in frameworks.framework(name).versions:
         try:
-            theirs = _read(name, Settings(settings.document, settings.request, other)) if other != version else schedule
+            theirs = (
+                _read(name, KeyReader(settings.document, settings.overrides, other)) if other != version else schedule
+            )
         except LrschedError:
             continue  # a release that refuses the file gives no rates
         if theirs != schedule and (changes := differences(schedule, theirs)):

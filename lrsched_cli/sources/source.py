@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from lrsched_cli.core.plan import Plan
 from lrsched_cli.core.schedule import Schedule
-from lrsched_cli.sources.document import Document
+from lrsched_cli.sources.documents import Document
 
 
 class Finding(NamedTuple):
@@ -15,14 +15,14 @@ class Finding(NamedTuple):
     message: str
 
 
-class Request(NamedTuple):
+class Overrides(NamedTuple):
     """What the user said besides the file."""
 
     flags: Mapping[str, Any] = {}  # spec keys, with values as typed
     framework: str | None = None  # NAME or NAME@VERSION
     deepspeed: str | None = None  # the DeepSpeed file, where a Trainer config names one that is not at hand
 
-    def with_flags(self, flags: Mapping[str, Any]) -> "Request":
+    def with_flags(self, flags: Mapping[str, Any]) -> "Overrides":
         """With some flags replaced; None removes one."""
         return self._replace(flags={key: value for key, value in {**self.flags, **flags}.items() if value is not None})
 
@@ -31,7 +31,7 @@ class Request(NamedTuple):
 class Source:
     schedule: Schedule
     document: Document
-    request: Request
+    overrides: Overrides
     framework: str | None = None  # its name in the table of frameworks; None for a spec
     version: str = ""
     origins: Mapping[str, str] = field(default_factory=dict)  # by spec key
@@ -46,7 +46,3 @@ class Source:
     @property
     def title(self) -> str:
         return f"{self.name} ({self.framework} {self.version})" if self.framework else self.name
-
-
-def flag_name(key: str) -> str:
-    return "--" + key.replace("_", "-")

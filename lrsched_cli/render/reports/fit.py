@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from lrsched_cli.analysis.fitting.result import Fit
+from lrsched_cli.analysis.fit.result import Fit
 from lrsched_cli.evidence.records import Log
 from lrsched_cli.render.numbers import count, rate
 from lrsched_cli.render.terminal import Page

@@ -4,12 +4,12 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from lrsched_cli.analysis.change_of_plan import Change
+from lrsched_cli.analysis.rescale.change import Change
 from lrsched_cli.core.difference import headline
 from lrsched_cli.core.schedule import Schedule
 from lrsched_cli.render.numbers import count, rate
 from lrsched_cli.render.terminal import Page
-from lrsched_cli.sources.source import flag_name
+from lrsched_cli.spelling import flag_name
 
 _RULES = {"linear": "in proportion to the batch, SGD's", "sqrt": "by the square root of the batch, Adam's"}
 

@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from lrsched_cli.analysis.resume import Resume
+from lrsched_cli.analysis.resume.typed_rate import Resume
 from lrsched_cli.core.schedule import Schedule
-from lrsched_cli.render.charts import summary
+from lrsched_cli.render.chart_data import summary
 from lrsched_cli.render.formulas import closed_form
 from lrsched_cli.render.numbers import count, rate
 from lrsched_cli.render.reports.verdict import print_verdict, verdict_data

@@ -2,12 +2,13 @@
 
 from typing import Any
 
-from lrsched_cli.analysis.preflight import Preflight
+from lrsched_cli.analysis.findings import Preflight
 from lrsched_cli.core.difference import headline
 from lrsched_cli.core.schedule import Schedule
 from lrsched_cli.render.numbers import count, rate
 from lrsched_cli.render.terminal import Page
-from lrsched_cli.sources.source import Source, flag_name
+from lrsched_cli.sources.source import Source
+from lrsched_cli.spelling import flag_name
 
 _MAX_CHANGES = 6
 

@@ -3,8 +3,8 @@
 from importlib import import_module
 
 from lrsched_cli.errors import Unsupported
-from lrsched_cli.sources.document import Document
-from lrsched_cli.sources.settings import Framework
+from lrsched_cli.sources.documents import Document
+from lrsched_cli.sources.frameworks.key_reader import Framework
 
 # In the order of recognition: a wrapper comes before the framework whose keys it shares.
 NAMES = (

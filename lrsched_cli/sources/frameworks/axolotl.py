@@ -9,11 +9,11 @@ from lrsched_cli.core.plan import Plan
 from lrsched_cli.core.schedule import Schedule
 from lrsched_cli.core.segments import fall, hold
 from lrsched_cli.formats import values
-from lrsched_cli.sources.document import Document
+from lrsched_cli.sources.documents import Document
 from lrsched_cli.sources.frameworks import transformers
+from lrsched_cli.sources.frameworks.key_reader import Framework, KeyReader
 from lrsched_cli.sources.frameworks.trainer_curves import TYPES, Run
 from lrsched_cli.sources.frameworks.trainer_deepspeed import deepspeed_schedule, named_config
-from lrsched_cli.sources.settings import Framework, Settings
 
 _COSINE_KEYS = ("lr_quadratic_warmup", "cosine_min_lr_ratio", "cosine_constant_lr_ratio")
 _KEYS = ("lr_scheduler", "num_epochs", "lr_groups", "lr_div_factor", *_COSINE_KEYS, *transformers.SCHEDULE_KEYS[1:])
@@ -27,7 +27,7 @@ def recognises(document: Document) -> bool:
     return document.has("base_model") and document.has("datasets", "pretraining_dataset", "sequence_len", "adapter")
 
 
-def read(keys: Settings) -> Schedule:
+def read(keys: KeyReader) -> Schedule:
     for key in _NOT_MODELLED:
         if keys.document.get(key):
             keys.unsupported(key)
@@ -52,7 +52,7 @@ def read(keys: Settings) -> Schedule:
     return transformers.trainer_schedule(keys, kind, type_key, run, {})
 
 
-def _run(keys: Settings) -> Run:
+def _run(keys: KeyReader) -> Run:
     size = keys.optional("micro_batch_size", values.positive_count, 1, "batch_size")
     accumulation = keys.optional("gradient_accumulation_steps", values.positive_count, 1, "accumulation")
     stage = Stage(0, size, accumulation, keys.workers(_MODEL_PARALLEL))
@@ -76,7 +76,7 @@ def _run(keys: Settings) -> Run:
     return Run(peak, warmup, total, batches, keys.optional("weight_decay", values.non_negative, 0.0, "weight_decay"))
 
 
-def _epoch_total(keys: Settings, batches: Batches) -> int:
+def _epoch_total(keys: KeyReader, batches: Batches) -> int:
     if keys.read("sample_packing", values.boolean, False) or keys.document.has("rl", "pretraining_dataset"):
         keys.need("total", "with sample_packing, rl or a streamed dataset, only the trainer can count an epoch")
         return 1
@@ -87,7 +87,7 @@ def _epoch_total(keys: Settings, batches: Batches) -> int:
     return math.ceil(size * epochs / batch)
 
 
-def _share_of(keys: Settings, total: int) -> int:
+def _share_of(keys: KeyReader, total: int) -> int:
     if not keys.document.has("warmup_ratio"):
         keys.origins["warmup"] = f"default: 0.03 x {total}, rounded down, and at most 100"
         return min(int(0.03 * total), 100)
@@ -96,7 +96,7 @@ def _share_of(keys: Settings, total: int) -> int:
     return int(ratio * total)
 
 
-def _own_cosine(keys: Settings, run: Run) -> Schedule | None:
+def _own_cosine(keys: KeyReader, run: Run) -> Schedule | None:
     ramp, end, floor = run.ramp, run.end, 0.0
     if keys.read("lr_quadratic_warmup", values.boolean, False):
         ramp = replace(ramp, shape="polynomial", parameter=2)

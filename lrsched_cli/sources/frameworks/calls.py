@@ -11,8 +11,8 @@ from lrsched_cli.core.segments import SPANS, Segment, fall, hold, in_force
 from lrsched_cli.errors import LrschedError, Unsupported
 from lrsched_cli.formats import values
 from lrsched_cli.formats.python import Call
-from lrsched_cli.sources.document import Document
-from lrsched_cli.sources.settings import Settings
+from lrsched_cli.sources.documents import Document
+from lrsched_cli.sources.frameworks.key_reader import KeyReader
 
 _MAX_CALLS = 1000
 
@@ -26,7 +26,7 @@ def is_call_of(document: Document, constructors: Mapping[str, Constructor]) -> b
     return isinstance(document.call, Call) and document.call.function in constructors
 
 
-def build(keys: Settings, call: Any, constructors: Mapping[str, Constructor], *extra: Any) -> tuple[Segment, ...]:
+def build(keys: KeyReader, call: Any, constructors: Mapping[str, Constructor], *extra: Any) -> tuple[Segment, ...]:
     """The segments of one call. Flags stand in for the arguments of the outermost call only."""
     if not isinstance(call, Call) or call.function not in constructors:
         raise Unsupported(keys.document.name, f"found {values.brief(call)} as a schedule")
@@ -46,7 +46,7 @@ def build(keys: Settings, call: Any, constructors: Mapping[str, Constructor], *e
     return in_force(constructor(arguments, *extra))
 
 
-def children(keys: Settings, key: str, boundary_key: str | None = None) -> tuple[list[Any], list[int]]:
+def children(keys: KeyReader, key: str, boundary_key: str | None = None) -> tuple[list[Any], list[int]]:
     """The nested calls, and the boundaries between them."""
     calls = keys.document.get(key)
     if type(calls) is not list or not calls:
@@ -66,7 +66,7 @@ def line(start: float, end: float, first: float, last: float, power: float = 1.0
 
 
 def call_schedule(
-    keys: Settings, segments: Sequence[Segment], *, total: int | None = None, float32: bool = False
+    keys: KeyReader, segments: Sequence[Segment], *, total: int | None = None, float32: bool = False
 ) -> Schedule:
     """Finish a schedule. Its length is `--total`, or the `total` that the call states, or where its decay ends."""
     stage = Stage(0, keys.flag("batch_size"), keys.flag("accumulation") or 1, keys.flag("workers"))

@@ -13,8 +13,8 @@ from lrsched_cli.core.segments import Segment, fall, hold, rise
 from lrsched_cli.errors import LrschedError
 from lrsched_cli.formats import values
 from lrsched_cli.formats.values import Unresolved
-from lrsched_cli.sources.document import Document
-from lrsched_cli.sources.settings import Framework, Settings
+from lrsched_cli.sources.documents import Document
+from lrsched_cli.sources.frameworks.key_reader import Framework, KeyReader
 
 PARAMS = "scheduler.params."
 SIZE, ACCUMULATION, GLOBAL = "train_micro_batch_size_per_gpu", "gradient_accumulation_steps", "train_batch_size"
@@ -32,7 +32,7 @@ def recognises(document: Document) -> bool:
     )
 
 
-def read(keys: Settings) -> Schedule:
+def read(keys: KeyReader) -> Schedule:
     if not keys.document.has("scheduler"):
         raise LrschedError(
             f"{keys.document.name}: this DeepSpeed config has no scheduler section, so the script sets the rates. "
@@ -43,7 +43,7 @@ def read(keys: Settings) -> Schedule:
     return warmup_schedule(keys, batches, keys.length("total", batches), weight_decay)
 
 
-def _stage(keys: Settings) -> Stage:
+def _stage(keys: KeyReader) -> Stage:
     size = keys.optional(SIZE, values.positive_count, None, "batch_size")
     accumulation = keys.optional(ACCUMULATION, values.positive_count, None, "accumulation")
     batch, workers = keys.optional(GLOBAL, values.positive_count), keys.workers()
@@ -62,7 +62,7 @@ def _stage(keys: Settings) -> Stage:
     return Stage(0, size or missing, accumulation, missing if size else workers)
 
 
-def warmup_schedule(keys: Settings, batches: Batches, total: int | None, weight_decay: float | None) -> Schedule:
+def warmup_schedule(keys: KeyReader, batches: Batches, total: int | None, weight_decay: float | None) -> Schedule:
     kind = keys.choice("scheduler.type", _TYPES)
     keys.origins["decay"] = f"DeepSpeed's {keys.document.get('scheduler.type')}"
     for name in keys.document.keys_under("scheduler.params"):
@@ -97,7 +97,7 @@ def warmup_schedule(keys: Settings, batches: Batches, total: int | None, weight_
     return keys.schedule(segments, total, batches, **facts)
 
 
-def _horizon(keys: Settings, total: int | None) -> int:
+def _horizon(keys: KeyReader, total: int | None) -> int:
     key = PARAMS + "total_num_steps"
     if not isinstance(keys.document.get(key), Unresolved):
         return keys.read(key, values.positive_count)
@@ -106,7 +106,7 @@ def _horizon(keys: Settings, total: int | None) -> int:
     return total or 1
 
 
-def _peak(keys: Settings, kind: str) -> float:
+def _peak(keys: KeyReader, kind: str) -> float:
     key, optimizer = PARAMS + "warmup_max_lr", "optimizer.params.lr"
     is_old = (0,) < keys.version < (0, 17)
     if kind == "warmupcosinelr" or (kind == "warmuplr" and not is_old and not keys.document.has(key)):
@@ -117,7 +117,7 @@ def _peak(keys: Settings, kind: str) -> float:
     return peak
 
 
-def _after_warmup(keys: Settings, kind: str, warmup: int, horizon: int, peak: float, floor: float) -> list[Segment]:
+def _after_warmup(keys: KeyReader, kind: str, warmup: int, horizon: int, peak: float, floor: float) -> list[Segment]:
     if kind == "warmuplr":
         return [hold(warmup + 1, peak, "stable")]
     if kind == "warmupdecaylr":

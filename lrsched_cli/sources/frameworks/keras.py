@@ -4,10 +4,10 @@ from lrsched_cli.core.schedule import Schedule
 from lrsched_cli.core.segments import Segment, fall, hold, rise
 from lrsched_cli.formats import values
 from lrsched_cli.sources.frameworks.calls import Constructor, build, call_schedule, is_call_of
-from lrsched_cli.sources.settings import Framework, Settings
+from lrsched_cli.sources.frameworks.key_reader import Framework, KeyReader
 
 
-def _cosine_decay(keys: Settings) -> list[Segment]:
+def _cosine_decay(keys: KeyReader) -> list[Segment]:
     if keys.document.has("warmup_target"):
         first = keys.read("initial_learning_rate", values.non_negative)
         peak = keys.read("warmup_target", values.positive, role="peak")
@@ -26,7 +26,7 @@ _CLASSES = {
 }
 
 
-def read(keys: Settings) -> Schedule:
+def read(keys: KeyReader) -> Schedule:
     return call_schedule(keys, build(keys, keys.document.call, _CLASSES), float32=True)
 
 

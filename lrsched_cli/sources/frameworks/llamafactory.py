@@ -6,10 +6,10 @@ from typing import Any
 
 from lrsched_cli.core.schedule import Schedule
 from lrsched_cli.formats import values
-from lrsched_cli.sources.document import Document
+from lrsched_cli.sources.documents import Document
 from lrsched_cli.sources.frameworks import transformers
+from lrsched_cli.sources.frameworks.key_reader import KeyReader
 from lrsched_cli.sources.frameworks.trainer_curves import Run
-from lrsched_cli.sources.settings import Settings
 
 
 def recognises(document: Document) -> bool:
@@ -17,7 +17,7 @@ def recognises(document: Document) -> bool:
     return has_own_keys or document.runs("llamafactory-cli|lmf")
 
 
-def read(keys: Settings) -> Schedule:
+def read(keys: KeyReader) -> Schedule:
     if keys.version < (1,):
         # LLaMA-Factory's own release does not matter; the transformers under it does.
         keys.version = transformers.wrapped_release(keys.document)
@@ -30,7 +30,7 @@ def read(keys: Settings) -> Schedule:
     return transformers.read(keys.within(keys.document.with_values(defaults)), _split)
 
 
-def _cap_dataset(keys: Settings) -> None:
+def _cap_dataset(keys: KeyReader) -> None:
     """A size above `max_samples` must be the size before the cap, so apply the cap and the split to it."""
     cap, size = keys.optional("max_samples", values.positive_count), keys.flags.get("dataset_size")
     names = keys.document.get("dataset")

@@ -10,9 +10,9 @@ from lrsched_cli.core.plan import Plan
 from lrsched_cli.core.schedule import Schedule
 from lrsched_cli.core.segments import Segment, fall, hold, on_clock, rise
 from lrsched_cli.formats import values
-from lrsched_cli.sources.document import Document
-from lrsched_cli.sources.settings import Framework, Settings
-from lrsched_cli.sources.spec_keys import MAX_CHANGES
+from lrsched_cli.sources.documents import Document
+from lrsched_cli.sources.frameworks.key_reader import Framework, KeyReader
+from lrsched_cli.sources.spec.keys import MAX_CHANGES
 
 _LENGTHS = ("train", "lr_decay", "lr_warmup", "lr_wsd_decay")
 _KEYS = (
@@ -32,7 +32,7 @@ def recognises(document: Document) -> bool:
     )
 
 
-def read(keys: Settings) -> Schedule:
+def read(keys: KeyReader) -> Schedule:
     document = keys.document
     for key in ("step_batch_size_schedule", "train_tokens", "lr_decay_tokens", "lr_warmup_tokens"):
         if document.has(key):
@@ -71,7 +71,7 @@ def read(keys: Settings) -> Schedule:
     )
 
 
-def _batches(keys: Settings, unit: str) -> tuple[Batches, int | None]:
+def _batches(keys: KeyReader, unit: str) -> tuple[Batches, int | None]:
     """The batches, and the sample count at which a ramp ends."""
     size = keys.optional("micro_batch_size", values.positive_count, None, "batch_size")
     workers = keys.workers(_MODEL_PARALLEL)
@@ -107,7 +107,7 @@ def _batches(keys: Settings, unit: str) -> tuple[Batches, int | None]:
         at, consumed = at + updates, consumed + updates * now
 
 
-def _total(keys: Settings, batches: Batches, unit: str, ramp_end: int | None) -> tuple[int, int]:
+def _total(keys: KeyReader, batches: Batches, unit: str, ramp_end: int | None) -> tuple[int, int]:
     """The run's length in updates and in samples."""
     total = keys.length("total", batches)
     if total is None and unit == "iters":
@@ -122,7 +122,7 @@ def _total(keys: Settings, batches: Batches, unit: str, ramp_end: int | None) ->
     return ramp + max(0, samples - int(batches.consumed(ramp))) // batch, samples
 
 
-def _warmup(keys: Settings, batches: Batches, unit: str, per_unit: int, total: int, end: int) -> float:
+def _warmup(keys: KeyReader, batches: Batches, unit: str, per_unit: int, total: int, end: int) -> float:
     key, flagged = f"lr_warmup_{unit}", keys.length("warmup", batches, total)
     if flagged is not None:
         warmup = float(batches.consumed(flagged))
@@ -142,7 +142,7 @@ def _warmup(keys: Settings, batches: Batches, unit: str, per_unit: int, total: i
 
 
 def _decay(
-    keys: Settings, style: str, unit: str, per_unit: int, warmup: float, end: int, peak: float, floor: float
+    keys: KeyReader, style: str, unit: str, per_unit: int, warmup: float, end: int, peak: float, floor: float
 ) -> list[Segment]:
     if style != "wsd":
         for key in (f"lr_wsd_decay_{unit}", "lr_wsd_decay_style"):

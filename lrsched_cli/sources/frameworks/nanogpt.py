@@ -8,8 +8,8 @@ from lrsched_cli.core.schedule import Schedule
 from lrsched_cli.core.segments import fall, hold, rise
 from lrsched_cli.errors import Unsupported
 from lrsched_cli.formats import values
-from lrsched_cli.sources.document import Document, over_defaults
-from lrsched_cli.sources.settings import Framework, Settings
+from lrsched_cli.sources.documents import Document, over_defaults
+from lrsched_cli.sources.frameworks.key_reader import Framework, KeyReader
 
 _DEFAULTS: dict[str, Any] = {
     "learning_rate": 6e-4,
@@ -31,7 +31,7 @@ def recognises(document: Document) -> bool:
     return is_python and document.has(*own) and not document.has("param_scheduler", "optim_wrapper", "lr_config")
 
 
-def read(keys: Settings) -> Schedule:
+def read(keys: KeyReader) -> Schedule:
     keys = keys.within(over_defaults(keys.document, _DEFAULTS))
     for name, value in keys.document.values.items():
         if name == "get_lr" or re.search(r"optim|Adam|SGD", getattr(value, "name", "")):

@@ -6,10 +6,10 @@ from lrsched_cli.core.schedule import Schedule
 from lrsched_cli.core.segments import Segment, drops, fall, hold, joined
 from lrsched_cli.formats import values
 from lrsched_cli.sources.frameworks.calls import Constructor, build, call_schedule, children, is_call_of, line
-from lrsched_cli.sources.settings import Framework, Settings
+from lrsched_cli.sources.frameworks.key_reader import Framework, KeyReader
 
 
-def _polynomial(keys: Settings, power: float | None = None) -> list[Segment]:
+def _polynomial(keys: KeyReader, power: float | None = None) -> list[Segment]:
     first, last = keys.read("init_value", values.non_negative), keys.read("end_value", values.non_negative)
     begin, length = (
         max(0, keys.read("transition_begin", values.integer, 0)),
@@ -20,20 +20,20 @@ def _polynomial(keys: Settings, power: float | None = None) -> list[Segment]:
     return line(begin, begin + length, first, last, power or keys.read("power", values.positive))
 
 
-def _cosine(keys: Settings, peak: float, floor: float, length: float) -> list[Segment]:
+def _cosine(keys: KeyReader, peak: float, floor: float, length: float) -> list[Segment]:
     if length <= 0:
         keys.refuse("decay_steps", "it includes the warmup, so it must be longer than that")
     exponent = keys.read("exponent", values.positive, 1.0)
     return [fall(0, length, peak, floor, "cosine", parameter=exponent), hold(length, floor)]
 
 
-def _cosine_decay(keys: Settings) -> list[Segment]:
+def _cosine_decay(keys: KeyReader) -> list[Segment]:
     peak = keys.read("init_value", values.positive, role="peak")
     floor = peak * keys.read("alpha", values.non_negative, 0.0)
     return _cosine(keys, peak, floor, keys.read("decay_steps", values.positive))
 
 
-def _exponential(keys: Settings, peak: float) -> list[Segment]:
+def _exponential(keys: KeyReader, peak: float) -> list[Segment]:
     length, gamma = keys.read("transition_steps", values.signed), keys.read("decay_rate", values.non_negative)
     if length <= 0 or not gamma:
         return [hold(0, peak, "stable")]
@@ -48,7 +48,7 @@ def _exponential(keys: Settings, peak: float) -> list[Segment]:
     ]
 
 
-def _warmup(keys: Settings) -> tuple[list[Segment], float, float]:
+def _warmup(keys: KeyReader) -> tuple[list[Segment], float, float]:
     """The ramp, its length and the peak."""
     first, peak = keys.read("init_value", values.non_negative), keys.read("peak_value", values.positive, role="peak")
     length = keys.read("warmup_steps", values.non_negative)
@@ -57,18 +57,18 @@ def _warmup(keys: Settings) -> tuple[list[Segment], float, float]:
     return [replace(s, phase="warmup") if s.start < length else s for s in ramp], length, peak
 
 
-def _warmup_cosine(keys: Settings) -> tuple[Segment, ...]:
+def _warmup_cosine(keys: KeyReader) -> tuple[Segment, ...]:
     ramp, warmup, peak = _warmup(keys)
     floor, end = keys.read("end_value", values.non_negative, 0.0), keys.read("decay_steps", values.positive)
     return joined([ramp, _cosine(keys, peak, floor, end - warmup)], [warmup])
 
 
-def _warmup_exponential(keys: Settings) -> tuple[Segment, ...]:
+def _warmup_exponential(keys: KeyReader) -> tuple[Segment, ...]:
     ramp, warmup, peak = _warmup(keys)
     return joined([ramp, _exponential(keys, peak)], [warmup])
 
 
-def _piecewise_constant(keys: Settings) -> list[Segment]:
+def _piecewise_constant(keys: KeyReader) -> list[Segment]:
     def pairs(scales: object) -> list[tuple[float, float]]:
         if not isinstance(scales, dict):
             raise values.BadValue("write a mapping such as {1000: 0.1}")
@@ -77,7 +77,7 @@ def _piecewise_constant(keys: Settings) -> list[Segment]:
     return drops(keys.read("boundaries_and_scales", pairs, []), keys.read("init_value", values.positive, role="peak"))
 
 
-def _join(keys: Settings) -> tuple[Segment, ...]:
+def _join(keys: KeyReader) -> tuple[Segment, ...]:
     calls, boundaries = children(keys, "schedules", "boundaries")
     return joined([build(keys, call, _FUNCTIONS) for call in calls], boundaries)
 
@@ -105,7 +105,7 @@ _FUNCTIONS: dict[str, Constructor] = {
 }
 
 
-def read(keys: Settings) -> Schedule:
+def read(keys: KeyReader) -> Schedule:
     return call_schedule(keys, build(keys, keys.document.call, _FUNCTIONS), float32=True)
 
 

@@ -11,9 +11,9 @@ from lrsched_cli.core.segments import Segment, drops, fall, hold, joined, rise
 from lrsched_cli.errors import LrschedError, Unsupported
 from lrsched_cli.formats import values
 from lrsched_cli.formats.python import Call
-from lrsched_cli.sources.document import Document
+from lrsched_cli.sources.documents import Document
 from lrsched_cli.sources.frameworks.calls import Constructor, build, call_schedule, children, is_call_of, line
-from lrsched_cli.sources.settings import Framework, Settings
+from lrsched_cli.sources.frameworks.key_reader import Framework, KeyReader
 from lrsched_cli.sources.source import Finding
 
 # These derive each rate from the one before by a factor, so chaining multiplies them. The others overwrite it.
@@ -21,21 +21,21 @@ _FACTORS = ("StepLR", "MultiStepLR", "ExponentialLR", "LinearLR", "ConstantLR", 
 _CONTAINERS = ("SequentialLR", "ChainedScheduler")
 
 
-def _step(keys: Settings, peak: float) -> list[Segment]:
+def _step(keys: KeyReader, peak: float) -> list[Segment]:
     period, gamma = keys.read("step_size", values.positive_count), keys.read("gamma", values.non_negative, 0.1)
     return [Segment(0, "decay", "staircase", peak, length=period, parameter=gamma)]
 
 
-def _multi_step(keys: Settings, peak: float) -> list[Segment]:
+def _multi_step(keys: KeyReader, peak: float) -> list[Segment]:
     gamma = keys.read("gamma", values.non_negative, 0.1)
     return drops([(milestone, gamma) for milestone in keys.read("milestones", values.list_of(values.count))], peak)
 
 
-def _exponential(keys: Settings, peak: float) -> list[Segment]:
+def _exponential(keys: KeyReader, peak: float) -> list[Segment]:
     return [Segment(0, "decay", "exponential", peak, parameter=keys.read("gamma", values.non_negative))]
 
 
-def _linear(keys: Settings, peak: float) -> list[Segment]:
+def _linear(keys: KeyReader, peak: float) -> list[Segment]:
     first, last = keys.read("start_factor", values.share, 1 / 3), keys.read("end_factor", values.share, 1.0)
     if not first:
         keys.refuse("start_factor", "PyTorch refuses 0. Write a small factor, such as 1e-8")
@@ -43,25 +43,25 @@ def _linear(keys: Settings, peak: float) -> list[Segment]:
     return line(0, length, peak * first, peak * (last if length else first))
 
 
-def _constant(keys: Settings, peak: float) -> list[Segment]:
+def _constant(keys: KeyReader, peak: float) -> list[Segment]:
     factor, length = keys.read("factor", values.share, 1 / 3), keys.read("total_iters", values.count, 5)
     first = hold(0, peak * factor, "warmup" if factor < 1 and length else "stable")
     return [first, hold(length, peak, "stable")] if length else [first]
 
 
-def _polynomial(keys: Settings, peak: float) -> list[Segment]:
+def _polynomial(keys: KeyReader, peak: float) -> list[Segment]:
     return line(
         0, keys.read("total_iters", values.positive_count, 5), peak, 0.0, keys.read("power", values.positive, 1.0)
     )
 
 
-def _cosine(keys: Settings, peak: float) -> list[Segment]:
+def _cosine(keys: KeyReader, peak: float) -> list[Segment]:
     return [
         fall(0, keys.read("T_max", values.positive), peak, keys.read("eta_min", values.non_negative, 0.0), "cosine")
     ]
 
 
-def _warm_restarts(keys: Settings, peak: float) -> list[Segment]:
+def _warm_restarts(keys: KeyReader, peak: float) -> list[Segment]:
     length, growth = keys.read("T_0", values.positive_count), keys.read("T_mult", values.positive_count, 1)
     floor = keys.read("eta_min", values.non_negative, 0.0)
     segments, start = [], 0
@@ -71,7 +71,7 @@ def _warm_restarts(keys: Settings, peak: float) -> list[Segment]:
     return [*segments, fall(start, start + length, peak, floor, "cosine", cycles=1)]
 
 
-def _one_cycle_total(keys: Settings) -> int:
+def _one_cycle_total(keys: KeyReader) -> int:
     stated = (keys.document.get(key) for key in ("total_steps", "epochs", "steps_per_epoch"))
     if any(isinstance(value, Call | values.Unresolved) for value in stated):
         total = keys.length("total", Batches())
@@ -83,7 +83,7 @@ def _one_cycle_total(keys: Settings) -> int:
     return keys.read("total_steps", values.positive_count)
 
 
-def _one_cycle(keys: Settings, _: float) -> list[Segment]:
+def _one_cycle(keys: KeyReader, _: float) -> list[Segment]:
     peak = keys.read("max_lr", lambda rates: values.list_of(values.positive)(rates or 0)[0], role="peak")
     total = _one_cycle_total(keys)
     first = peak / keys.read("div_factor", values.positive, 25.0)
@@ -103,7 +103,7 @@ def _one_cycle(keys: Settings, _: float) -> list[Segment]:
     ]
 
 
-def _sequential(keys: Settings, peak: float) -> tuple[Segment, ...]:
+def _sequential(keys: KeyReader, peak: float) -> tuple[Segment, ...]:
     calls, milestones = children(keys, "schedulers", "milestones")
     if len(keys.calls) > 1:
         # The outer one starts this one with a step that it counts, so its milestones come an update early.
@@ -124,7 +124,7 @@ def _sequential(keys: Settings, peak: float) -> tuple[Segment, ...]:
     return joined([first, *(_build(keys, call, peak) for call in calls[1:])], milestones)
 
 
-def _chained(keys: Settings, peak: float) -> list[Segment]:
+def _chained(keys: KeyReader, peak: float) -> list[Segment]:
     calls, _ = children(keys, "schedulers")
     curves = [_build(keys, call, 1.0) for call in calls]
     for call, curve in zip(calls, curves, strict=True):
@@ -161,7 +161,7 @@ _CLASSES = {
 }
 
 
-def _build(keys: Settings, call: Any, peak: float) -> tuple[Segment, ...]:
+def _build(keys: KeyReader, call: Any, peak: float) -> tuple[Segment, ...]:
     return build(keys, call, _CLASSES, peak)
 
 
@@ -175,7 +175,7 @@ def _optimizer_rate(call: Any) -> Any:
     return call.kwargs["lr"] if isinstance(call, Call) else None
 
 
-def read(keys: Settings) -> Schedule:
+def read(keys: KeyReader) -> Schedule:
     call = keys.document.call
     if getattr(call, "function", "") == "OneCycleLR":
         segments = _build(keys, call, 1.0)

@@ -9,8 +9,8 @@ from lrsched_cli.core.plan import Plan
 from lrsched_cli.core.schedule import Schedule
 from lrsched_cli.core.segments import Segment, drops, fall, hold, in_force, on_clock, rise
 from lrsched_cli.formats import values
-from lrsched_cli.sources.document import Document
-from lrsched_cli.sources.settings import Framework, Settings
+from lrsched_cli.sources.documents import Document
+from lrsched_cli.sources.frameworks.key_reader import Framework, KeyReader
 
 _MAX_CYCLES = 10_000
 
@@ -23,7 +23,7 @@ def recognises(document: Document) -> bool:
     return is_timm and document.has("sched", "sched_on_updates", "lr_base")
 
 
-def read(keys: Settings) -> Schedule:
+def read(keys: KeyReader) -> Schedule:
     kind = keys.choice("sched", ("cosine", "step", "multistep"), "cosine")
     keys.origins["decay"] = keys.origins["sched"]
     if keys.document.has("lr_noise") or keys.read("epoch_repeats", values.signed, 0.0) > 1:
@@ -69,7 +69,7 @@ def read(keys: Settings) -> Schedule:
     )
 
 
-def _batches(keys: Settings) -> Batches:
+def _batches(keys: KeyReader) -> Batches:
     size = keys.read("batch_size", values.positive_count, 128, "batch_size")
     accumulation = keys.read("grad_accum_steps", values.positive_count, 1, "accumulation")
     # The file's own `workers` counts data loaders.
@@ -83,7 +83,7 @@ def _batches(keys: Settings) -> Batches:
     return replace(batches, stated_epoch=ceil_div(share // size, accumulation))
 
 
-def _peak(keys: Settings, stage: Stage) -> float:
+def _peak(keys: KeyReader, stage: Stage) -> float:
     if keys.document.get("lr") or "peak" in keys.flags:
         return keys.read("lr", values.positive, role="peak")
     base, size = keys.read("lr_base", values.positive, 0.1, "peak"), keys.read("lr_base_size", values.positive, 256.0)
@@ -94,7 +94,7 @@ def _peak(keys: Settings, stage: Stage) -> float:
     return base * (math.sqrt(ratio) if rule == "sqrt" else ratio)
 
 
-def _cycles(keys: Settings, length: float, room: float | None, peak: float, floor: float) -> list[Segment]:
+def _cycles(keys: KeyReader, length: float, room: float | None, peak: float, floor: float) -> list[Segment]:
     """The cosine cycles from 0, then the floor. Given `room`, they are sized to fill it."""
     if keys.read("lr_k_decay", values.positive, 1.0) != 1:
         keys.unsupported("lr_k_decay")
@@ -111,7 +111,7 @@ def _cycles(keys: Settings, length: float, room: float | None, peak: float, floo
     return [*cycles, hold(starts[-1], floor)]
 
 
-def _stairs(keys: Settings, kind: str, tick: int, peak: float) -> list[Segment]:
+def _stairs(keys: KeyReader, kind: str, tick: int, peak: float) -> list[Segment]:
     for key in ("min_lr", "cooldown_epochs"):
         keys.ignored(key, f"The {kind} scheduler", "Set it to 0.")
     gamma = keys.read("decay_rate", values.positive, 0.1)

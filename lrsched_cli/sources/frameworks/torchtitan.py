@@ -7,8 +7,8 @@ from lrsched_cli.core.plan import Plan
 from lrsched_cli.core.schedule import Schedule
 from lrsched_cli.core.segments import Segment, fall, hold, rise
 from lrsched_cli.formats import values
-from lrsched_cli.sources.document import Document
-from lrsched_cli.sources.settings import Framework, Settings
+from lrsched_cli.sources.documents import Document
+from lrsched_cli.sources.frameworks.key_reader import Framework, KeyReader
 
 _SHAPES = {"linear": "linear", "sqrt": "one_minus_sqrt", "cosine": "cosine"}
 _PARALLEL = ("tensor_parallel_degree", "pipeline_parallel_degree", "context_parallel_degree")
@@ -26,7 +26,7 @@ def dated(document: Document) -> str | None:
     return "0.1" if document.has("lr_scheduler.lr_min", "training.batch_size") else None
 
 
-def read(keys: Settings) -> Schedule:
+def read(keys: KeyReader) -> Schedule:
     document = keys.document
     is_early = keys.version < (0, 1)  # before the [lr_scheduler] table
     if document.has("training.warmup_steps") and not is_early:
@@ -68,7 +68,7 @@ def read(keys: Settings) -> Schedule:
     return keys.schedule(segments, total, batches, **facts)
 
 
-def _after_warmup(keys: Settings, decay: Segment, horizon: int, total: int) -> list[Segment]:
+def _after_warmup(keys: KeyReader, decay: Segment, horizon: int, total: int) -> list[Segment]:
     """Shorten the decay by `decay_ratio`. Nothing holds it at its end, so a line can go under zero."""
     ratio = keys.given("lr_scheduler.decay_ratio", values.share)
     length = min(horizon - decay.start, horizon if ratio is None else round(horizon * ratio))

@@ -10,8 +10,8 @@ from lrsched_cli.core.segments import Segment, fall, hold, rise
 from lrsched_cli.formats import values
 from lrsched_cli.formats.mappings import parse_mapping
 from lrsched_cli.formats.values import Unresolved
-from lrsched_cli.sources.document import Document, from_mapping
-from lrsched_cli.sources.settings import Settings
+from lrsched_cli.sources.documents import Document, from_mapping
+from lrsched_cli.sources.frameworks.key_reader import KeyReader
 from lrsched_cli.sources.source import Finding
 
 _SHAPES = {"linear": "linear", "cosine": "cosine", "1_sqrt": "one_minus_sqrt"}
@@ -34,7 +34,7 @@ class Run(NamedTuple):
     def end(self) -> int:
         return max(self.total, self.warmup + 1)
 
-    def schedule(self, keys: Settings, segments: list[Segment], decay: str, floor: float = 0.0) -> Schedule:
+    def schedule(self, keys: KeyReader, segments: list[Segment], decay: str, floor: float = 0.0) -> Schedule:
         facts = {"peak": self.peak, "floor": floor, "warmup_end": self.warmup, "weight_decay": self.weight_decay}
         return keys.schedule(segments, self.total, self.batches, decay=decay, **facts)
 
@@ -51,7 +51,7 @@ def options_of(document: Document) -> dict[str, Any]:
     return dict(from_mapping(name, "json", options).values) if isinstance(options, dict) else {}
 
 
-def curve(keys: Settings, kind: str, run: Run, options: dict[str, Any]) -> Schedule:
+def curve(keys: KeyReader, kind: str, run: Run, options: dict[str, Any]) -> Schedule:
     """The schedule of one `lr_scheduler_type`, given its `lr_scheduler_kwargs`."""
     build, accepted = TYPES[kind]
     inner = keys.within(Document(f"{keys.document.name}: lr_scheduler_kwargs", "json", options))
@@ -65,23 +65,23 @@ def curve(keys: Settings, kind: str, run: Run, options: dict[str, Any]) -> Sched
     return build(inner, run)
 
 
-def _linear(keys: Settings, run: Run) -> Schedule:
+def _linear(keys: KeyReader, run: Run) -> Schedule:
     decay = [fall(run.warmup, run.end, run.peak, 0.0, "linear")] if run.total > run.warmup else []
     return run.schedule(keys, [run.ramp, *decay, hold(max(run.total, run.warmup), 0.0)], "linear")
 
 
-def _wave(keys: Settings, start: int, length: int, peak: float, floor: float) -> Segment:
+def _wave(keys: KeyReader, start: int, length: int, peak: float, floor: float) -> Segment:
     """A cosine of `num_cycles` full periods in `length`."""
     cycles = keys.read("num_cycles", values.positive, 0.5)
     return fall(start, start + length / (2 * cycles), peak, floor, "cosine")
 
 
-def _cosine(keys: Settings, run: Run, floor: float = 0.0) -> Schedule:
+def _cosine(keys: KeyReader, run: Run, floor: float = 0.0) -> Schedule:
     wave = _wave(keys, run.warmup, run.end - run.warmup, run.peak, floor)
     return run.schedule(keys, [run.ramp, wave], "cosine", floor)
 
 
-def _floor(keys: Settings, run: Run) -> float:
+def _floor(keys: KeyReader, run: Run) -> float:
     if keys.document.has("min_lr") == keys.document.has("min_lr_rate"):
         keys.refuse("min_lr", "this scheduler needs exactly one of min_lr and min_lr_rate")
     if keys.document.has("min_lr"):
@@ -92,7 +92,7 @@ def _floor(keys: Settings, run: Run) -> float:
     return floor
 
 
-def _cosine_warmup_with_min_lr(keys: Settings, run: Run) -> Schedule:
+def _cosine_warmup_with_min_lr(keys: KeyReader, run: Run) -> Schedule:
     # This type runs one update ahead of the others: its peak is at W - 1, and its floor at T - 1.
     floor, first = _floor(keys, run), keys.given("warmup_lr_rate", values.share)
     if first is None:
@@ -103,7 +103,7 @@ def _cosine_warmup_with_min_lr(keys: Settings, run: Run) -> Schedule:
     return run.schedule(keys, [ramp, replace(wave, start=run.warmup)], "cosine", floor)
 
 
-def _restarts(keys: Settings, run: Run) -> Schedule:
+def _restarts(keys: KeyReader, run: Run) -> Schedule:
     cycles, length = keys.read("num_cycles", values.positive, 1.0), run.end - run.warmup
     if cycles <= 1:
         message = (
@@ -120,7 +120,7 @@ def _restarts(keys: Settings, run: Run) -> Schedule:
     return run.schedule(keys, [*segments, hold(run.end, 0.0)], "cosine")
 
 
-def _polynomial(keys: Settings, run: Run) -> Schedule:
+def _polynomial(keys: KeyReader, run: Run) -> Schedule:
     floor, power = keys.read("lr_end", values.non_negative, 1e-7), keys.read("power", values.positive, 1.0)
     if floor >= run.peak:
         keys.refuse("lr_end", "Trainer needs it below the learning rate; its default is 1e-7")
@@ -129,11 +129,11 @@ def _polynomial(keys: Settings, run: Run) -> Schedule:
     return run.schedule(keys, [run.ramp, decay, hold(run.end, floor)], "polynomial", floor)
 
 
-def _constant(keys: Settings, run: Run) -> Schedule:
+def _constant(keys: KeyReader, run: Run) -> Schedule:
     return run.schedule(keys, [run.ramp, hold(run.warmup, run.peak, "stable")], "constant", run.peak)
 
 
-def _inverse_sqrt(keys: Settings, run: Run) -> Schedule:
+def _inverse_sqrt(keys: KeyReader, run: Run) -> Schedule:
     timescale = run.warmup or 10_000
     if (4,) <= keys.version < (5, 1):
         keys.ignored("timescale", "This release of transformers", "Upgrade to 5.6 or later, or remove it.")
@@ -143,7 +143,7 @@ def _inverse_sqrt(keys: Settings, run: Run) -> Schedule:
     return run.schedule(keys, [run.ramp, decay], "inverse_sqrt")
 
 
-def _warmup_stable_decay(keys: Settings, run: Run) -> Schedule:
+def _warmup_stable_decay(keys: KeyReader, run: Run) -> Schedule:
     length = keys.read("num_decay_steps", values.count)
     start = run.warmup + keys.read("num_stable_steps", values.integer, run.total - run.warmup - length)
     floor = run.peak * keys.read("min_lr_ratio", values.share, 0.0)
@@ -163,7 +163,7 @@ def _warmup_stable_decay(keys: Settings, run: Run) -> Schedule:
 
 _FLOORED = ("num_cycles", "min_lr", "min_lr_rate")
 _WSD = ("num_decay_steps", "num_stable_steps", "min_lr_ratio", "decay_type", "warmup_type", "num_cycles")
-TYPES: dict[str, tuple[Callable[[Settings, Run], Schedule], tuple[str, ...]]] = {
+TYPES: dict[str, tuple[Callable[[KeyReader, Run], Schedule], tuple[str, ...]]] = {
     "linear": (_linear, ()),
     "cosine": (_cosine, ("num_cycles",)),
     "cosine_with_restarts": (_restarts, ("num_cycles",)),

@@ -7,16 +7,16 @@ from lrsched_cli.core.schedule import Schedule
 from lrsched_cli.formats import values
 from lrsched_cli.formats.files import find_beside
 from lrsched_cli.formats.mappings import parse_mapping
-from lrsched_cli.sources.document import Document, from_mapping, read_file
+from lrsched_cli.sources.documents import Document, from_mapping, read_file
 from lrsched_cli.sources.frameworks.deepspeed import ACCUMULATION, GLOBAL, PARAMS, SIZE, warmup_schedule
+from lrsched_cli.sources.frameworks.key_reader import KeyReader
 from lrsched_cli.sources.frameworks.trainer_curves import Run
-from lrsched_cli.sources.settings import Settings
 from lrsched_cli.sources.source import Finding
 
 _RATE = "optimizer.params.lr"
 
 
-def deepspeed_schedule(keys: Settings, config: Document | None, run: Run, type_key: str) -> Schedule | None:
+def deepspeed_schedule(keys: KeyReader, config: Document | None, run: Run, type_key: str) -> Schedule | None:
     """None if no DeepSpeed scheduler replaces Trainer's own."""
     if config is None:
         return None
@@ -40,7 +40,7 @@ def deepspeed_schedule(keys: Settings, config: Document | None, run: Run, type_k
     return schedule
 
 
-def _shared_values(keys: Settings, config: Document, run: Run) -> dict[str, float]:
+def _shared_values(keys: KeyReader, config: Document, run: Run) -> dict[str, float]:
     """Trainer's values for the keys that both files have. It fails on a literal that differs, unless a flag is why."""
     stage, batch_flags = run.batches.first, ("batch_size", "accumulation", "workers")
     trainer = {
@@ -65,8 +65,8 @@ def _shared_values(keys: Settings, config: Document, run: Run) -> dict[str, floa
     return shared
 
 
-def named_config(keys: Settings) -> Document | None:
-    document, chosen = keys.document, keys.request.deepspeed
+def named_config(keys: KeyReader) -> Document | None:
+    document, chosen = keys.document, keys.overrides.deepspeed
     if chosen is not None:
         return None if chosen.lower() == "none" else read_file(Path(chosen))
     named = document.get("hf_deepspeed_config.config") or document.get("deepspeed")

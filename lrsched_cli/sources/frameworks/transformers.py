@@ -9,10 +9,10 @@ from lrsched_cli.core.batches import Batches, Stage, ceil_div
 from lrsched_cli.core.plan import Plan
 from lrsched_cli.core.schedule import Schedule
 from lrsched_cli.formats import values
-from lrsched_cli.sources.document import Document
+from lrsched_cli.sources.documents import Document
+from lrsched_cli.sources.frameworks.key_reader import LAUNCHER_SPLITS, Framework, KeyReader
 from lrsched_cli.sources.frameworks.trainer_curves import TYPES, Run, curve, options_of
 from lrsched_cli.sources.frameworks.trainer_deepspeed import deepspeed_schedule, named_config
-from lrsched_cli.sources.settings import LAUNCHER_SPLITS, Framework, Settings
 
 SCHEDULE_KEYS = ("lr_scheduler_type", "lr_scheduler_kwargs", "warmup_steps", "warmup_ratio")
 _SIZE, _ACCUMULATION = "per_device_train_batch_size", "gradient_accumulation_steps"
@@ -56,11 +56,11 @@ def wrapped_release(document: Document) -> tuple[int, int]:
     return (4, 57) if document.has("warmup_ratio") else (5, 27)
 
 
-def read(keys: Settings, complete: Callable[[str, Run], dict[str, Any]] = lambda kind, run: {}) -> Schedule:
+def read(keys: KeyReader, complete: Callable[[str, Run], dict[str, Any]] = lambda kind, run: {}) -> Schedule:
     """`complete` gives a wrapper's defaults for `lr_scheduler_kwargs`."""
     keys = keys.within(_under_usual_names(keys.document))
     keys.expect_only(SCHEDULE_KEYS, "transformers")
-    if keys.document.has("batch_size") and not keys.document.has(_SIZE) and keys.request.framework is None:
+    if keys.document.has("batch_size") and not keys.document.has(_SIZE) and keys.overrides.framework is None:
         keys.unsupported("batch_size")  # Trainer has no such key, so this file is for another program
     deepspeed = named_config(keys)
     run = read_run(keys, deepspeed)
@@ -78,7 +78,7 @@ def _under_usual_names(document: Document) -> Document:
     return document.with_values({key: document.get(other) for key, other in names.items()})
 
 
-def trainer_schedule(keys: Settings, kind: str, key: str, run: Run, defaults: dict[str, Any]) -> Schedule:
+def trainer_schedule(keys: KeyReader, kind: str, key: str, run: Run, defaults: dict[str, Any]) -> Schedule:
     keys.origins["decay"] = f"{keys.origins[key]}: {kind}"
     if kind == "constant" and keys.flags.keys() & {"warmup", "decay"}:
         kind = "constant_with_warmup"
@@ -89,7 +89,7 @@ def trainer_schedule(keys: Settings, kind: str, key: str, run: Run, defaults: di
     return curve(keys, kind, run, defaults | options_of(keys.document))
 
 
-def read_run(keys: Settings, deepspeed: Document | None) -> Run:
+def read_run(keys: KeyReader, deepspeed: Document | None) -> Run:
     document = keys.document
     is_trl = document.runs(r"trl|(sft|dpo|kto|grpo)\.py") or document.has(*_TRL_KEYS)
     default = None if is_trl or "learning_rate" in document.values else 5e-5
@@ -104,7 +104,7 @@ def read_run(keys: Settings, deepspeed: Document | None) -> Run:
     return Run(peak, _warmup(keys, total) if warmup is None else warmup, total, batches, weight_decay)
 
 
-def _batches(keys: Settings, deepspeed: Document | None) -> Batches:
+def _batches(keys: KeyReader, deepspeed: Document | None) -> Batches:
     document = keys.document
     size = keys.optional(_SIZE, values.positive_count, 8, "batch_size")
     accumulation = keys.optional(_ACCUMULATION, values.positive_count, 1, "accumulation")
@@ -126,7 +126,7 @@ def _batches(keys: Settings, deepspeed: Document | None) -> Batches:
     return replace(batches, stated_epoch=max(1, updates))
 
 
-def _epoch_total(keys: Settings, batches: Batches) -> int:
+def _epoch_total(keys: KeyReader, batches: Batches) -> int:
     for key in _OWN_EPOCHS:
         value = keys.document.get(key)
         if value and str(value).lower() not in ("1", "false"):
@@ -143,7 +143,7 @@ def _epoch_total(keys: Settings, batches: Batches) -> int:
     return math.ceil(epochs * per_epoch)
 
 
-def _warmup(keys: Settings, total: int) -> int:
+def _warmup(keys: KeyReader, total: int) -> int:
     is_v4 = keys.version < (5,)
     has_ratio = keys.document.has("warmup_ratio")
     if has_ratio and keys.version >= (5, 16):

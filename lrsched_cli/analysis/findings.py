@@ -1,0 +1,90 @@
+"""What a schedule will do, and where it breaks the promise of its keys."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from lrsched_cli.core.sampling import first_where, highest, landmarks
+from lrsched_cli.core.schedule import Schedule
+from lrsched_cli.core.segments import SPANS
+from lrsched_cli.core.sums import Totals, totals
+from lrsched_cli.sources.source import Finding, Source
+
+_MATCH = "Make the decay end with the run: check its length, and any num_cycles or gamma."
+
+
+@dataclass(frozen=True)
+class Preflight:
+    source: Source
+    highest_update: int
+    totals: Totals
+    findings: tuple[Finding, ...]
+
+
+def preflight(source: Source) -> Preflight:
+    schedule, top = source.schedule, highest(source.schedule)
+    findings = (*source.findings, *_unkept_promises(schedule, top), *_past_the_curve(schedule))
+    return Preflight(source, top, totals(schedule), findings)
+
+
+def _unkept_promises(schedule: Schedule, top: int) -> Iterator[Finding]:
+    total, warmup, horizon, last = schedule.total, schedule.warmup, schedule.horizon, schedule.lr(schedule.total - 1)
+    if warmup >= total:
+        message = f"The warmup of {warmup:,} updates fills the run of {total:,}, which ends at {last:.4g}. Shorten it."
+        yield Finding("warmup_covers_run", message)
+    share = schedule.lr(top) / schedule.peak / schedule.batches.stage_at(top).rate_scale
+    if share > 1 + 1e-9:
+        message = (
+            f"The rate climbs past the peak, to {schedule.lr(top):.4g} at update {top:,}. Lower the floor or gamma."
+        )
+        yield Finding("above_peak", message)
+    if share < 1 - 1e-4 and not _passes_peak_between_updates(schedule):
+        fix = "Shorten the warmup." if warmup >= total else "Start the decay at W (in timm, set warmup_prefix)."
+        message = f"The highest rate is {schedule.lr(top):.6g}, {share:.2%} of the peak, at update {top:,}. {fix}"
+        yield Finding("peak_not_reached", message)
+    if warmup >= total:
+        return
+    # Some frameworks end their curve one update after the run.
+    if horizon is not None and horizon > total + 1 and schedule.floor < schedule.peak:
+        message = (
+            f"The decay ends at update {horizon:,}, but the run stops at {total:,}, with a rate of {last:.4g} "
+            f"rather than {schedule.floor:.4g}. {_MATCH}"
+        )
+        yield Finding("decay_unfinished", message)
+    elif schedule.decay == "step" and last == schedule.lr(top) > schedule.floor:
+        yield Finding(
+            "decay_unfinished", f"No drop falls within the run's {total:,} updates. Move the first one earlier."
+        )
+
+
+def _passes_peak_between_updates(schedule: Schedule) -> bool:
+    """A warmup that ends between two updates reaches the peak, though no update lands on it."""
+    ends = schedule.starts[1:2]
+    return bool(
+        len(ends)
+        and ends[0] % 1
+        and ends[0] < schedule.total
+        and np.isclose(schedule.lr(ends)[0], schedule.peak, 1e-9, 0)
+    )
+
+
+def _past_the_curve(schedule: Schedule) -> Iterator[Finding]:
+    last, horizon = schedule.total - 1, schedule.horizon
+    updates = landmarks(schedule, 0, last)
+    fix = _MATCH
+    if horizon is not None and horizon < last and schedule.segment_at(last).shape in SPANS:
+        rates = schedule.lr(landmarks(schedule, horizon, last))
+        if rates.max() > rates[0]:
+            message = f"The decay ends at update {horizon:,}, then the rate climbs again, to {rates.max():.4g}. {fix}"
+            yield Finding("rises_after_end", message)
+    if (first := first_where(lambda t: schedule.lr(t) < 0, updates)) is not None:
+        yield Finding(
+            "negative_rate", f"From update {first:,} the rate is below zero, and training undoes itself. {fix}"
+        )
+    alive = updates[schedule.lr(updates) != 0]
+    after = landmarks(schedule, int(alive[-1]) if len(alive) else 0, last)
+    # One last update at zero is how several frameworks end.
+    if (first := first_where(lambda t: schedule.lr(t) == 0, after)) is not None and first < last:
+        message = f"The last {last - first + 1:,} updates, from {first:,}, have a rate of 0 and change nothing. {fix}"
+        yield Finding("dead_updates", message)

@@ -1,0 +1,60 @@
+"""Fit a decay with hard restarts, starting from where its rates leap."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from lrsched_cli.analysis.fit.models import Model, Rows, solved
+from lrsched_cli.analysis.fit.result import Fit, Known
+from lrsched_cli.analysis.fit.search import thinned, warmups
+from lrsched_cli.analysis.fit.smooth import described
+from lrsched_cli.core.segments import Ints
+
+
+def cycles(all_rows: Rows, known: Known) -> Fit | None:
+    rises = np.diff(all_rows.rates)
+    leaps = np.flatnonzero((rises[1:] > 0.2 * np.ptp(all_rows.rates)) & (np.diff(all_rows.rates[:-1]) <= 0)) + 2
+    if not len(leaps) or leaps[0] < 3:
+        return None
+    # A row at T itself holds the floor, not the start of one more cycle.
+    for rows in (all_rows, all_rows.take(slice(-1))):
+        if model := _search(rows, leaps, known):
+            return _counted(model, rows, all_rows, known)
+    return None
+
+
+def _search(rows: Rows, leaps: Ints, known: Known) -> Model | None:
+    if leaps[-1] >= len(rows.rates):
+        return None
+    first_cycle, sample = rows.take(slice(leaps[0])), thinned(rows)
+    levels = {"peak": float(rows.rates.max()), "floor": float(rows.rates[leaps - 1].min())}
+    for shape, ramp, free in warmups(first_cycle):
+        start = known.warmup or ramp.get("warmup", 0.0)
+        # The solver cannot move a restart past a row, so try several places between the rows around the last one.
+        for restart in np.linspace(rows.updates[leaps[-1] - 1], rows.updates[leaps[-1]], 6)[:0:-1].tolist():
+            lengths = {"warmup" if shape else "start": start, "end": start + (restart - 0.01 - start) / len(leaps)}
+            for decay in ("cosine", "linear", "one_minus_sqrt", "polynomial"):
+                values = ramp | levels | lengths | ({"power": 2.0} if decay == "polynomial" else {})
+                names = (*free, *(name for name in values if name not in ramp))
+                model = solved(Model(shape, decay, values, names, repeats=True), sample)
+                if model.fits(sample) and model.worst(rows) < 1.5 and model.is_sane:
+                    return model
+    return None
+
+
+def _counted(model: Model, rows: Rows, all_rows: Rows, known: Known) -> Fit:
+    """The fit of one cycle, with the count of cycles and the total if the log reaches or states that."""
+    start = model.values.get("start", model.values.get("warmup", 0))
+    period, last = model.values["end"] - start, float(all_rows.updates[-1])
+    count = round((known.total - start) / period) if known.total else math.ceil((last - start) / period - 0.01)
+    total = known.total or round(start + count * period)
+    start = round(start)
+    whole = model.held_at(
+        {"warmup" if model.warmup_shape else "start": start, "end": start + (total - start) / max(count, 1)}, rows
+    )
+    found = described(whole or model, thinned(rows), rows, Known())
+    values = {key: value for key, value in found.values.items() if key not in ("total", "decay_end")}
+    if whole and (known.total or total <= last + 1.01 * rows.interval):
+        values |= {"total": total, "cycles": count}
+    return replace(found, values=values, extras=found.extras | {"cycle_updates": round(period, 3)})

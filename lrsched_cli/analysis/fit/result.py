@@ -1,0 +1,28 @@
+"""What goes into a fit, and what comes out."""
+
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from lrsched_cli.analysis.step_conventions import Convention
+
+
+class Known(NamedTuple):
+    """Lengths that the user or the log states, besides the rates."""
+
+    total: int | None = None
+    warmup: int | None = None
+
+
+@dataclass(frozen=True)
+class Fit:
+    fits: bool
+    residual: float  # the largest error as a share of the highest rate; if nothing fits, the nearest curve's
+    values: dict[str, Any] = field(default_factory=dict)  # under spec keys; a missing key is not determined
+    extras: dict[str, Any] = field(default_factory=dict)  # what else the rows show
+    notes: tuple[str, ...] = ()
+    convention: Convention | None = None
+    rows: int = 0
+
+
+def determined(values: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in values.items() if value is not None}

@@ -1,0 +1,1 @@
+"""Re-planning a run for another batch or length."""

@@ -1,0 +1,1 @@
+"""One module for each subcommand. Its function `command` parses, calls the library and renders."""

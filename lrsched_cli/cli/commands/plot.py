@@ -1,0 +1,44 @@
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from lrsched_cli.cli.choosing import choose
+from lrsched_cli.cli.options import Config, Given, Steps, with_schedule_flags
+from lrsched_cli.cli.steps import step_ranges
+from lrsched_cli.render.chart_data import both_axes, curve_of
+from lrsched_cli.render.terminal import Page, remark
+
+
+@with_schedule_flags()
+def command(
+    given: Given,
+    config: Config = None,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", metavar="FILE", help=".png, .svg or .pdf. Default: <stem>-lr.png.")
+    ] = None,
+    terminal: Annotated[bool, typer.Option("--terminal", help="Draw in the terminal.")] = False,
+    log_y: Annotated[bool, typer.Option("--log-y", help="Use a logarithmic axis for the rate.")] = False,
+    steps: Steps = None,
+    units: Annotated[
+        Literal["examples", "tokens", "epochs"], typer.Option(case_sensitive=False, help="The second view's axis.")
+    ] = "examples",
+) -> None:
+    """Draw the rate against updates and against examples, side by side.
+
+    Example: lrsched plot config.yaml -o schedule.svg
+    """
+    source = choose(given, config, example=True)
+    ranges = step_ranges(":" if steps is None else steps, source.schedule.total)
+    curve = curve_of(source.schedule, min(span[0] for span in ranges), max(span[-1] for span in ranges))
+    axes = both_axes(source.schedule, units)
+    if terminal:
+        from lrsched_cli.render.terminal_plot import print_plot
+
+        print_plot(Page(), source, axes, curve, log_y=log_y)
+    if output or not terminal:
+        from lrsched_cli.render.figures import plot_schedule
+
+        path = output or Path(f"{source.paths[0].stem if source.paths else 'schedule'}-lr.png")
+        plot_schedule(path, source, axes, curve, log_y=log_y)
+        remark(f"Wrote {path} from {source.title}")

@@ -1,0 +1,1 @@
+"""Shell scripts as data: their statements are followed and their words expanded, and nothing is run."""

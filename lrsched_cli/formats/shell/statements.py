@@ -1,0 +1,242 @@
+"""Follow a shell script's statements to the commands that it would run, without running any."""
+
+import operator
+import re
+from collections.abc import Callable, Sequence
+from fnmatch import fnmatchcase
+from itertools import takewhile
+from pathlib import Path
+from typing import NamedTuple
+
+import tree_sitter_bash
+from tree_sitter import Language, Node, Parser
+
+from lrsched_cli.errors import LrschedError
+from lrsched_cli.formats.files import MAX_CONFIG_BYTES, as_text, find_beside, read_bytes
+from lrsched_cli.formats.shell.words import Expander, Variables, is_known, readable, text_of, unknown
+
+_COMPARISONS: dict[str, Callable[[int, int], bool]] = {
+    f"-{name}": getattr(operator, name) for name in ("eq", "ne", "lt", "le", "gt", "ge")
+}
+_DEVICE_VARIABLES = ("CUDA_VISIBLE_DEVICES", "NPROC_PER_NODE", "NNODES")
+_SUCCEEDS = re.compile(r"(true|cd|mkdir|echo|source|set)\b")
+_ENVIRONMENT_SETUP = re.compile(r"activate|bashrc|profile|conda|modules?\b|set_?env", re.IGNORECASE)
+
+
+class Command(NamedTuple):
+    line: int
+    words: list[str]
+    environment: dict[str, str]  # the variables that say how many devices it gets
+    unread_source: str | None  # a sourced file that could not be read, and so may set anything
+
+
+def read_commands(text: str, path: Path) -> list[Command]:
+    script = _Script(path)
+    if re.search(r"^#SBATCH", text, re.MULTILINE):
+        nodes = re.search(r"^#SBATCH +(?:--nodes[ =]+|-N *)(\d+)\s", text, re.MULTILINE)
+        script.shell.is_slurm_job = True
+        script.shell.variables |= {name: [nodes[1]] for name in ("SLURM_NNODES", "SLURM_JOB_NUM_NODES") if nodes}
+    try:
+        script.run_text(text)
+    except RecursionError:
+        raise LrschedError(f"{path}: the script is nested too deeply, or calls itself.") from None
+    return script.commands
+
+
+class _Script:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.shell = Expander(str(path))
+        self.parser = Parser(Language(tree_sitter_bash.language()))
+        self.commands: list[Command] = []
+        self.functions: dict[str, Node] = {}
+
+    def run_text(self, text: str) -> None:
+        self.shell.spend(len(text) + 1000)
+        self.run(self.parser.parse(text.encode()).root_node)
+
+    def run(self, node: Node) -> None:
+        self.shell.spend(10)
+        match node.type:
+            case "variable_assignment":
+                self._assign(node)
+            case "command":
+                self._command(node)
+            case "if_statement":
+                self._choose(self._branches(node))
+            case "case_statement":
+                self._case(node)
+            case "list" if len(node.children) == 3:
+                left, sign, right = node.children
+                self.run(left)
+                truth = self._truth(left)
+                self._choose([(truth if truth is None or sign.type == "&&" else not truth, [right])])
+            case "for_statement":
+                self._loop(node)
+            case "while_statement" if node.children[0].type == "while":
+                self._choose([(self._truth(node.named_children[0]) and None, node.named_children)])
+            case "while_statement" | "c_style_for_statement":
+                self._choose([(None, node.named_children)])
+            case "function_definition":
+                self.functions[text_of(node.named_children[0])] = node.named_children[-1]
+            case "unset_command":
+                for child in node.named_children:
+                    self.shell.variables[text_of(child)] = []
+            case "binary_expression" | "postfix_expression" if re.match(r"\w+\s*([-+*/]?=|\+\+|--)", text_of(node)):
+                self.shell.variables[text_of(node.children[0])] = [unknown(text_of(node))]
+            case "ERROR":
+                raise LrschedError(f"{self.path}: not valid shell at line {node.start_point.row + 1}. Correct it.")
+            case "comment" | "test_command" | "heredoc_redirect" | "file_redirect":
+                pass
+            case _:
+                self._run_all(node.named_children)
+
+    def _run_all(self, nodes: Sequence[Node]) -> None:
+        for node in nodes:
+            self.run(node)
+
+    def _assign(self, node: Node) -> None:
+        target, value = node.children[0], node.child_by_field_name("value")
+        name, variables = text_of(target).partition("[")[0], self.shell.variables
+        old = variables.get(name, []) if node.children[1].type == "+=" else []
+        if target.type == "subscript":
+            variables[name] = [*variables.get(name, []), unknown(text_of(node))]
+        elif value is not None and value.type == "array":
+            items = [child for child in value.named_children if child.type != "comment"]
+            variables[name] = [*old, *(word for item in items for word in self.shell.words(item))]
+        else:
+            variables[name] = ["".join(old[:1]) + (self.shell.text(value) if value else "")]
+        self.shell.spend(sum(map(len, variables[name])))
+
+    def _command(self, node: Node) -> None:
+        variables = self.shell.variables
+        environment = {name: variables[name][0] for name in _DEVICE_VARIABLES if variables.get(name)}
+        words: list[str] = []
+        for child in node.named_children:
+            if child.type == "ERROR":
+                self.run(child)
+            elif child.type == "variable_assignment":
+                value = child.child_by_field_name("value")
+                if value and text_of(child.children[0]) in _DEVICE_VARIABLES:
+                    environment[text_of(child.children[0])] = self.shell.text(value)
+            elif child.type not in ("comment", "file_redirect", "herestring_redirect"):
+                words += self.shell.words(child)
+        inline = [i + 2 for i, word in enumerate(words[:-2]) if word.endswith("sh") and words[i + 1] in ("-c", "-lc")]
+        match words:
+            case [] | ["echo" | "printf" | ":", *_]:
+                pass
+            case ["eval", *rest]:
+                self.run_text(" ".join(rest))
+            case ["source" | ".", name, *_]:
+                self._source(name)
+            case ["let" | "read", *rest]:
+                variables |= {re.split(r"\W", word)[0]: [unknown(text_of(node))] for word in rest}
+            case [name, *rest] if name in self.functions:
+                outer, variables["@"] = variables["@"], rest
+                self.run(self.functions[name])
+                self.shell.variables["@"] = outer
+            case _ if inline:
+                self.run_text(words[inline[0]])
+            case _:
+                line = node.start_point.row + 1
+                self.commands.append(Command(line, words, environment, self.shell.unread_source))
+
+    def _source(self, name: str) -> None:
+        if _ENVIRONMENT_SETUP.search(name):
+            return
+        path = find_beside(name, self.path)
+        if path:
+            self.run_text(as_text(read_bytes(path, MAX_CONFIG_BYTES), path))
+        else:
+            self.shell.unread_source = readable(name)
+
+    def _loop(self, node: Node) -> None:
+        name = text_of(node.named_children[0])
+        for word in [word for child in node.children_by_field_name("value") for word in self.shell.words(child)]:
+            self.shell.variables[name] = [word]
+            self.run(node.named_children[-1])
+
+    def _branches(self, node: Node) -> list[tuple[bool | None, list[Node]]]:
+        """The arms of an `if`, each with whether its condition holds."""
+        if node.type == "else_clause":
+            return [(True, node.named_children)]
+        then = next((i for i, child in enumerate(node.children) if child.type == "then"), 0)
+        tests = [child for child in node.children[:then] if child.is_named]
+        rest = [child for child in node.children[then:] if child.is_named]
+        clauses = [child for child in rest if child.type in ("elif_clause", "else_clause")]
+        self._run_all(tests)
+        own = (self._truth(tests[-1]) if tests else None, [child for child in rest if child not in clauses])
+        return [own, *(branch for clause in clauses for branch in self._branches(clause))]
+
+    def _case(self, node: Node) -> None:
+        subject = self.shell.text(node.named_children[0])
+        branches: list[tuple[bool | None, list[Node]]] = []
+        for item in node.named_children[1:]:
+            written = item.children_by_field_name("value")
+            patterns = [self.shell.text(pattern) for pattern in written]
+            matches = any(fnmatchcase(subject, pattern) for pattern in patterns)
+            body = [child for child in item.named_children if child not in written]
+            if patterns:
+                branches.append((matches if is_known(subject) or "*" in patterns else None, body))
+        self._choose(branches)
+
+    def _choose(self, branches: Sequence[tuple[bool | None, list[Node]]]) -> None:
+        """Run the first branch that holds. Where that cannot be known, run each and keep what they agree on."""
+        before, outcomes = self.shell.variables, []
+        for holds, body in [*branches, (True, [])]:
+            if holds is not False:
+                self.shell.spend(len(before))
+                self.shell.variables = dict(before)
+                self._run_all(body)
+                if not (body and text_of(body[-1]).startswith("exit")):
+                    outcomes.append(self.shell.variables)
+            if holds:
+                break
+        self.shell.variables = _agreed(outcomes or [before])
+
+    def _truth(self, node: Node) -> bool | None:
+        parts = node.named_children
+        sign = next((text_of(c) for c in node.children if c.type == "test_operator" or not c.is_named), "")
+        operands = [part for part in parts if part.type != "test_operator"]
+        if node.type == "test_command" and len(parts) == 1:
+            return self._truth(parts[0])
+        if sign in ("&&", "||") and len(operands) == 2:
+            truths = [self._truth(operand) for operand in operands]
+            decisive = sign == "||"
+            return decisive if decisive in truths else None if None in truths else not decisive
+        if node.type == "unary_expression" and sign in ("-z", "-n") and operands:
+            text = self.shell.text(operands[0])
+            # A variable that the script never sets is empty here, as in ${NAME:-default}.
+            is_unset = not self.shell.unread_source and re.fullmatch(r"\$(?!SLURM_)\w+", readable(text))
+            return (not text or bool(is_unset)) == (sign == "-z") if is_known(text) or is_unset else None
+        if node.type == "binary_expression" and len(operands) == 2:
+            left, right = (self.shell.text(operand) for operand in operands)
+            if sign in ("=", "==", "!=") and is_known(left + right):
+                return fnmatchcase(left, right) == (sign != "!=")
+            if sign in _COMPARISONS and all(re.fullmatch(r"-?[0-9]{1,18}", text) for text in (left, right)):
+                return _COMPARISONS[sign](int(left), int(right))
+        if node.type in ("variable_assignment", "declaration_command") or _SUCCEEDS.match(text_of(node)):
+            return True
+        return False if text_of(node) == "false" else None
+
+
+def _agreed(outcomes: list[Variables]) -> Variables:
+    """Variables as every outcome has them; where they part, the rest is unknown."""
+    merged: Variables = {}
+    for name in {name for outcome in outcomes for name in outcome}:
+        values = [outcome.get(name, []) for outcome in outcomes]
+        if all(value == values[0] for value in values):
+            merged[name] = values[0]
+            continue
+        is_scalar = all(len(value) <= 1 for value in values)
+        lists = [" ".join(value).split() for value in values] if is_scalar else values
+        shared = [words[0] for words in takewhile(lambda words: len(set(words)) == 1, zip(*lists, strict=False))]
+        if shared and shared[-1].startswith("--") and not all(_starts_flag(words[len(shared) :]) for words in lists):
+            shared.pop()
+        items = [*shared, unknown(" or ".join(" ".join(words[len(shared) :]) or "nothing" for words in lists))]
+        merged[name] = [" ".join(items)] if is_scalar else items
+    return merged
+
+
+def _starts_flag(words: list[str]) -> bool:
+    return not words or words[0].startswith("--")

@@ -1,0 +1,127 @@
+"""The look that all figures share, drawn without a display."""
+
+import logging
+import warnings
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from itertools import accumulate
+from pathlib import Path
+from typing import Any
+
+import matplotlib
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import Formatter, FuncFormatter, MaxNLocator, NullFormatter
+
+from lrsched_cli.errors import LrschedError
+from lrsched_cli.render.chart_data import Axis, Curve
+from lrsched_cli.render.numbers import rate, tick_labels
+from lrsched_cli.render.outputs import written
+from lrsched_cli.render.terminal import printable
+
+# Okabe and Ito's colours, which colour-blind readers can tell apart.
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9")
+GREY = "#555555"
+_FORMATS = ("png", "svg", "pdf")
+_STYLE: Any = {
+    "text.parse_math": False,  # a $ in a file's name is text
+    "text.usetex": False,
+    "font.size": 10,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.formatter.use_mathtext": False,
+    "axes.axisbelow": True,
+    "grid.color": "#00000018",
+    "legend.frameon": False,
+    "svg.fonttype": "none",
+    "svg.hashsalt": "lrsched",
+    "pdf.fonttype": 42,
+}
+
+
+class _Short(Formatter):
+    def __call__(self, x: float, pos: int | None = None) -> str:
+        return tick_labels([x])[0]
+
+    def format_ticks(self, values: list[float]) -> list[str]:
+        return tick_labels(list(values))
+
+
+class _Rates(Formatter):
+    """One notation along the whole axis."""
+
+    def __call__(self, x: float, pos: int | None = None) -> str:
+        return rate(x, 8)
+
+    def format_ticks(self, values: list[float]) -> list[str]:
+        is_large = max(map(abs, values), default=0) >= 0.01
+        return [f"{round(value, 12) + 0.0:.8g}" if is_large else self(value) for value in values]
+
+
+@contextmanager
+def figure(path: Path, inputs: Iterable[Path], title: str, subtitle: str, panels: int = 2) -> Iterator[Sequence[Axes]]:
+    """Panels side by side. When the block ends, the first panel's labels become the legend and the file is written."""
+    kind = path.suffix.lower().lstrip(".")
+    if kind not in _FORMATS:
+        raise LrschedError(f"{path}: the suffix chooses the format. End the name in .png, .svg or .pdf.")
+    logging.getLogger("matplotlib").setLevel(logging.ERROR)
+    with matplotlib.rc_context(_STYLE), warnings.catch_warnings(action="ignore"), written(path, inputs) as file:
+        width = 1.2 + 5.2 * panels
+        sheet = Figure(figsize=(width, 5))
+        axes = list(sheet.subplots(1, panels, squeeze=False)[0])
+        for panel in axes:
+            panel.grid(axis="y")
+            panel.xaxis.set_major_formatter(_Short())
+            panel.yaxis.set_major_formatter(_Rates())
+        yield axes
+        handles, labels = axes[0].get_legend_handles_labels()
+        labels = [_fitted(label.removeprefix(" "), 70) for label in labels]
+        widths = sorted((8 + len(label) for label in labels), reverse=True)
+        columns = max(1, sum(used <= 13 * width for used in accumulate(widths)))
+        legend_rows = min(-(-len(labels) // columns), 8)
+        sheet.legend(handles, labels, loc="lower center", ncols=columns, fontsize=9)
+        sheet.subplots_adjust(
+            left=1.05 / width, right=1 - 0.35 / width, top=0.83, bottom=0.135 + 0.04 * legend_rows, wspace=0.24
+        )
+        sheet.text(1.05 / width, 0.945, _fitted(title, int(8 * width)), fontsize=13, fontweight="bold")
+        sheet.text(1.05 / width, 0.895, _fitted(subtitle, int(12 * width)), color=GREY)
+        # Without a date, the same input gives the same file.
+        extra: dict[str, Any] = {
+            "png": {},
+            "svg": {"metadata": {"Date": None}},
+            "pdf": {"metadata": {"CreationDate": None}},
+        }
+        sheet.savefig(file, format=kind, dpi=150, **extra[kind])
+
+
+def _fitted(text: str, length: int) -> str:
+    text = printable(text)
+    return text if len(text) <= length else f"...{text[3 - length :]}"
+
+
+def legend_label(name: str) -> str:
+    """Matplotlib leaves a label that starts with an underscore out of the legend."""
+    return f" {name}"
+
+
+def prepare(panel: Axes, axis: Axis) -> bool:
+    """Label a panel of rates. False if the axis cannot be drawn, which the panel then says."""
+    if axis.lacks:
+        panel.set_axis_off()
+        panel.text(0.5, 0.5, axis.apology, ha="center", va="center", color=GREY, transform=panel.transAxes)
+        return False
+    panel.set(xlabel=axis.label, ylabel="learning rate")
+    panel.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 2.5, 5, 10], integer=axis.unit != "epochs"))
+    return True
+
+
+def draw(panel: Axes, axis: Axis, curve: Curve, **style: Any) -> None:
+    panel.plot(axis.at(curve.updates), curve.rates, drawstyle="steps-post" if curve.is_stepped else "default", **style)
+
+
+def logarithmic(panel: Axes, limits: tuple[float, float]) -> None:
+    panel.set_yscale("log", nonpositive="mask")
+    panel.set_ylim(*limits)
+    labels = FuncFormatter(lambda value, _: rate(value, 3))
+    panel.yaxis.set_major_formatter(labels)
+    panel.yaxis.set_minor_formatter(labels if limits[1] < 10 * limits[0] else NullFormatter())

@@ -1,0 +1,1 @@
+"""Launch scripts: the commands that start a training, and how many processes each starts."""

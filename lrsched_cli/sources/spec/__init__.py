@@ -1,0 +1,1 @@
+"""lrsched's own spec: its keys, and how it is read and written."""

@@ -1,0 +1,209 @@
+"""Read lrsched's own spec, with flags over it, into a plan."""
+
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from functools import partial
+from typing import Any, NoReturn
+
+from lrsched_cli.core.batches import MAX_COUNT, Batches, Exact, Stage
+from lrsched_cli.core.plan import DECAY_KEYS, Plan
+from lrsched_cli.core.schedule import MAX_TOTAL
+from lrsched_cli.errors import LrschedError
+from lrsched_cli.formats.values import BadValue, brief, checked
+from lrsched_cli.sources.documents import Document
+from lrsched_cli.sources.source import Finding, Overrides, Source
+from lrsched_cli.sources.spec.keys import BATCH_KEYS, KEYS, floor_rate, known_key
+from lrsched_cli.sources.spec.lengths import Length
+from lrsched_cli.spelling import flag_name
+
+_SHAPE_KEYS = {key for keys in DECAY_KEYS.values() for key in keys}
+_AS_GIVEN = ("decay", "update_zero", "warmup_shape", "cycles", "power", "gamma", "indexed_by", "weight_decay")
+
+
+def is_spec(document: Document) -> bool:
+    return document.syntax in ("yaml", "json", "toml") and not {"peak", "total"}.isdisjoint(document.values)
+
+
+def read_spec(document: Document, overrides: Overrides) -> Source:
+    spec = _Spec(document, overrides)
+    plan = spec.plan()
+    findings: tuple[Finding, ...] = ()
+    if plan.decay == "constant" and plan.floor not in (0, plan.peak):
+        message = "A constant rate never falls to `floor`. Remove it, or choose a decay."
+        findings = (Finding("ignored_key", message),)
+    origins = {key: spec.origin(key) for key in KEYS}
+    return Source(plan.schedule(), document, overrides, None, "", origins, findings, plan, document.paths)
+
+
+def plan_from(name: str, values: Mapping[str, Any], flags: Mapping[str, Any] | None = None) -> Plan:
+    """The checked plan of spec values that come from no file."""
+    return _Spec(Document(name, "yaml", values), Overrides(flags or {})).plan()
+
+
+class _Spec:
+    def __init__(self, document: Document, overrides: Overrides) -> None:
+        self.name = document.name
+        self.flags = overrides.flags
+        self.typed = self._file_values(document) | dict(self.flags)
+        self.values = {key: checked(KEYS[key], value, self._where(key)) for key, value in self.typed.items()}
+        self.derived: dict[str, str] = {}
+
+    def origin(self, key: str) -> str:
+        if key not in self.typed:
+            return "default"
+        name = flag_name(key) if key in self.flags else f"key {key}"
+        is_worked_out = key in self.derived or str(self.typed[key]).strip().endswith("%")
+        return f"{name}: {self.typed[key]}{self.derived.get(key, '')}" if is_worked_out else name
+
+    def plan(self) -> Plan:
+        self._check_keys()
+        given = self.values
+        batches = self._batches()
+        total = self._updates("total", given["total"], batches, None)
+        self._check_total("total", total, batches)
+        resolve = partial(self._updates, batches=batches, total=math.ceil(total))
+        lengths: dict[str, Any] = {
+            key: resolve(key, given[key]) for key in ("warmup", "decay_start", "decay_end") if key in given
+        }
+        if "every" in given:
+            lengths["every"] = resolve("every", given["every"], batches=replace(batches, stages=batches.stages[:1]))
+            lengths["every_unit"] = "updates" if given["every"].unit in ("updates", "%") else "examples"
+        peak, floor = given["peak"], given.get("floor", 0.0)
+        plan = Plan(
+            peak=peak,
+            total=total,
+            floor=floor_rate(floor, peak),
+            milestones=tuple(sorted(resolve("milestones", at) for at in given.get("milestones", ()))),
+            batches=batches,
+            total_changes=tuple(self._total_changes(batches, total)),
+            **lengths,
+            **{key: given[key] for key in _AS_GIVEN if key in given},
+        )
+        self._check_plan(plan)
+        return plan
+
+    def _file_values(self, document: Document) -> dict[str, Any]:
+        typed: dict[str, Any] = {}
+        for written, value in document.values.items():
+            try:
+                key = known_key(written, KEYS)
+            except BadValue as error:
+                raise LrschedError(f"{self.name}: {written[:80]} is {brief(value)}: {error}") from None
+            if key in typed:
+                raise LrschedError(f"{self.name}: duplicate key {key}, again with {brief(value)}. Keep one of the two.")
+            if value is not None:
+                typed[key] = value
+        if "decay" in self.flags:
+            # A flag that replaces the file's decay takes that decay's own keys with it.
+            kept = DECAY_KEYS[checked(KEYS["decay"], self.flags["decay"], "--decay")]
+            typed = {key: value for key, value in typed.items() if key in kept or key not in _SHAPE_KEYS}
+        return typed
+
+    def _where(self, key: str) -> str:
+        return flag_name(key) if key in self.flags else f"{self.name}: {key}"
+
+    def _refuse(self, key: str, reason: str) -> NoReturn:
+        raise LrschedError(f"{self._where(key)} is {brief(self.typed.get(key, 'unset'))}: {reason}")
+
+    def _check_keys(self) -> None:
+        given, decay = self.values, self.values.get("decay", "cosine")
+        needed = ["peak", "total", *(["gamma"] if "gamma" in DECAY_KEYS[decay] else [])]
+        if decay == "step" and not given.get("milestones"):
+            needed.append("every")
+        first = Stage(batch_size=given.get("batch_size"))
+        known = Batches((first,), given.get("sequence_length"), given.get("dataset_size"))
+        reasons = []
+        for key, length in self._lengths():
+            if lacking := length.lacks(known):
+                needed += lacking
+                reasons.append(f"{key} is {brief(self.typed[key])}, so ")
+        if given.get("batch_changes") or given.get("indexed_by") == "examples":
+            needed.append("batch_size")
+        if missing := [key for key in dict.fromkeys(needed) if key not in given]:
+            raise LrschedError(
+                f"{self.name}: {''.join(reasons[:1])}the schedule needs {' and '.join(missing)}. "
+                f"Set the key{'s' * (len(missing) > 1)}, or pass {' '.join(map(flag_name, missing))}."
+            )
+        for key in given:
+            if key in _SHAPE_KEYS and key not in DECAY_KEYS[decay]:
+                users = ", ".join(name for name, keys in DECAY_KEYS.items() if key in keys)
+                self._refuse(key, f"decay {decay} does not use it. Remove it, or set decay to one of: {users}")
+        if "every" in given and given.get("milestones"):
+            self._refuse("every", "step decay takes every or milestones, not both. Remove one")
+
+    def _lengths(self) -> Iterator[tuple[str, Length]]:
+        for key, value in self.values.items():
+            for item in value if isinstance(value, list) else [value]:
+                parts = item.values() if isinstance(item, dict) else [item]
+                yield from ((key, part) for part in parts if isinstance(part, Length))
+
+    def _updates(self, key: str, length: Length, batches: Batches, total: Exact | None) -> Exact:
+        try:
+            updates = length.updates(batches, total)
+        except BadValue as error:
+            self._refuse(key, str(error))
+        rounds = updates.denominator == 1 or self.values.get("round_lengths", True)
+        if length.unit != "updates" and length is self.values[key]:
+            pace = f" at {batches.updates_per_epoch} updates each" if length.unit == "epochs" else ""
+            rounding = ", rounded up" if rounds and updates.denominator > 1 else ""
+            self.derived[key] = f"{pace} = {float(updates):.12g} updates{rounding}"
+        return math.ceil(updates) if rounds else updates
+
+    def _batches(self) -> Batches:
+        given = self.values
+        stages = [Stage(**{key: given[key] for key in BATCH_KEYS if key in given})]
+        facts = given.get("sequence_length"), given.get("dataset_size")
+        total = given["total"].amount if given["total"].unit == "updates" else None
+        for change in given.get("batch_changes", ()):
+            at = math.ceil(self._updates("batch_changes", change["at"], Batches(tuple(stages), *facts), total))
+            if at <= stages[-1].at or at > MAX_TOTAL:
+                self._refuse(
+                    "batch_changes", f"at is {at}; list the changes in order, each after update 0 and in the run"
+                )
+            stages.append(replace(stages[-1], **{**change, "at": at}))
+        return Batches(tuple(stages), *facts)
+
+    def _total_changes(self, batches: Batches, total: Exact) -> Iterator[tuple[int, Exact]]:
+        previous, in_force = -1, total
+        for change in self.values.get("total_changes", ()):
+            at = math.ceil(self._updates("total_changes", change["at"], batches, total))
+            if not previous < at <= in_force:
+                self._refuse(
+                    "total_changes", f"at is {at}; list the changes in order, none past the total then in force"
+                )
+            previous, in_force = at, self._updates("total_changes", change["total"], batches, total)
+            if in_force <= at:
+                self._refuse("total_changes", f"the new total {in_force} must be above at, which is {at}")
+            self._check_total("total_changes", in_force, batches)
+            yield at, in_force
+
+    def _check_total(self, key: str, total: Exact, batches: Batches) -> None:
+        if not 0 < total <= MAX_TOTAL:
+            self._refuse(key, f"that is {math.ceil(total):,} updates; write from 1 to the limit of {MAX_TOTAL:,}")
+        if batches.consumed(total) * (batches.sequence_length or 1) > MAX_COUNT:
+            self._refuse(key, "the count of examples or tokens passes the limit of 2^63. Check the batch size")
+
+    def _check_plan(self, plan: Plan) -> None:
+        total = f"the total of {math.ceil(plan.total):,} updates"
+        start, longest = plan.decay_span[0], max(plan.totals)
+        start_rate = 0 if isinstance(plan.update_zero, str) else plan.update_zero
+        rules = [
+            (
+                "floor",
+                plan.floor > plan.peak,
+                f"that is above the peak, {plan.peak:g}. Lower it, or write a share: 10%",
+            ),
+            ("update_zero", start_rate > plan.peak, f"that is above the peak, {plan.peak:g}. Lower it"),
+            ("warmup", plan.warmup > plan.total, f"that is longer than {total}. Shorten it, or raise the total"),
+            ("decay_start", start < plan.warmup, f"the decay cannot start in the warmup; write {plan.warmup} or more"),
+            ("decay_start", start > plan.total, f"that is past {total}. Lower it"),
+            ("decay_end", (plan.decay_end or 0) > plan.total, f"that is past {total}. Lower it"),
+            ("decay_end", plan.decay_end is not None and plan.decay_end < start, f"the decay starts later, at {start}"),
+            ("every", plan.every == 0, "write a length of 1 update or more"),
+            ("cycles", plan.cycles > max(1, (plan.decay_end or plan.total) - start), "a cycle needs 1 update or more"),
+            ("batch_changes", plan.batches.stages[-1].at > longest, f"a change lies past {total}. Move or remove it"),
+        ]
+        for key, is_broken, reason in rules:
+            if is_broken:
+                self._refuse(key, reason)

@@ -1,0 +1,110 @@
+"""Write a plan as a spec."""
+
+import json
+from itertools import pairwise
+from typing import Any
+
+from lrsched_cli.core.batches import Exact, Stage
+from lrsched_cli.core.plan import DECAY_KEYS, Plan
+from lrsched_cli.sources.spec.keys import BATCH_KEYS
+
+_COMMENTS = {
+    "peak": "the highest rate",
+    "floor": "a rate, or a share of the peak such as 10%",
+    "warmup": "W, in updates; or 2%, 1 epoch, 5M examples, 1B tokens",
+    "total": "T: the run applies lr(0) to lr(T - 1)",
+    "decay": "or linear, constant, step, polynomial, ...",
+    "update_zero": "zero, increment, or the rate of update 0",
+    "batch_size": "examples per microbatch on one worker",
+    "accumulation": "K: microbatches per update",
+    "workers": "data-parallel workers",
+    "sequence_length": "adds tokens",
+    "dataset_size": "adds epochs",
+    "weight_decay": "adds the share of the initial weights that is left",
+    "indexed_by": "the clock of the curve",
+    "total_changes": "from `at` on, the rest of the curve is stretched",
+    "round_lengths": "lengths that fall between updates stay exact",
+}
+_SUGGESTED = {"batch_size": 8, "accumulation": 4, "workers": 8, "sequence_length": 2048, "dataset_size": "1.2M"}
+
+
+def batch_change(old: Stage, new: Stage) -> dict[str, Any]:
+    """The keys of `batch_changes` that turn one stage into the next."""
+    return {key: getattr(new, key) for key in (*BATCH_KEYS, "rate_scale") if getattr(new, key) != getattr(old, key)}
+
+
+def spec_values(plan: Plan) -> dict[str, Any]:
+    """The keys that read back as `plan`."""
+    batches, first = plan.batches, plan.batches.first
+    uneven: list[Exact] = []
+
+    def written(updates: Exact | None, examples: Exact | None = None) -> int | str | None:
+        if updates is None:
+            return None
+        if updates.denominator > 1:
+            uneven.append(updates)
+            examples = examples or (batches.consumed(updates) if batches.known else None)
+        if examples and examples.denominator == 1:
+            return f"{examples} examples"
+        return int(updates) if updates.denominator == 1 else f"{float(updates)!r} updates"
+
+    counts_examples = plan.every and plan.every_unit == "examples" and plan.unit == "examples"
+    shape = {
+        "decay_start": written(plan.decay_start),
+        "decay_end": written(plan.decay_end),
+        "cycles": plan.cycles if plan.cycles > 1 else None,
+        "power": plan.power,
+        "gamma": plan.gamma,
+        "every": written(plan.every, (plan.every or 0) * (first.examples or 0) if counts_examples else None),
+        "milestones": [written(at) for at in plan.milestones] or None,
+    }
+    changes = [{"at": new.at} | batch_change(old, new) for old, new in pairwise(batches.stages)]
+    values = {
+        "peak": plan.peak,
+        "floor": None if plan.decay == "constant" else plan.floor,
+        "warmup": written(plan.warmup),
+        "total": written(plan.total),
+        "decay": plan.decay,
+        "update_zero": None if plan.update_zero == "zero" else plan.update_zero,
+        "warmup_shape": None if plan.warmup_shape == "linear" else plan.warmup_shape,
+        **{key: shape[key] for key in DECAY_KEYS[plan.decay]},
+        **{key: getattr(first, key) for key in BATCH_KEYS if first.batch_size or getattr(first, key) != 1},
+        "sequence_length": batches.sequence_length,
+        "dataset_size": batches.dataset_size,
+        "weight_decay": plan.weight_decay,
+        "indexed_by": None if plan.indexed_by == "updates" else plan.indexed_by,
+        "batch_changes": [change for change in changes if len(change) > 1] or None,
+        "total_changes": [{"at": at, "total": written(total)} for at, total in plan.total_changes] or None,
+    }
+    if uneven:
+        values["round_lengths"] = False
+    return {key: value for key, value in values.items() if value is not None}
+
+
+def spec_text(values: dict[str, Any], heading: str, syntax: str, *, suggest: bool = False) -> str:
+    """JSON, or commented YAML or TOML. With `suggest`, the optional facts that are not set appear as comments."""
+    if syntax == "json":
+        return json.dumps(values, indent=2) + "\n"
+    entries = [("", key, value) for key, value in values.items()]
+    entries += [("# ", key, value) for key, value in _SUGGESTED.items() if suggest and key not in values]
+    lines = ["# " + "".join(c if c.isprintable() else "?" for c in line) for line in heading.split("\n")]
+    for prefix, key, value in entries:
+        is_listed = key.endswith("_changes") and syntax == "yaml"
+        line = f"{prefix}{key}:" if is_listed else prefix + _pair(key, value, syntax)
+        lines.append(f"{line:<24} # {_COMMENTS[key]}" if key in _COMMENTS else line)
+        lines += [f"  - {_inline(entry, syntax)}" for entry in value] if is_listed else []
+    return "\n".join(lines) + "\n"
+
+
+def _pair(key: str, value: Any, syntax: str) -> str:
+    return f"{key}{':' if syntax == 'yaml' else ' ='} {_inline(value, syntax)}"
+
+
+def _inline(value: Any, syntax: str) -> str:
+    if isinstance(value, dict):
+        return "{" + ", ".join(_pair(key, item, syntax) for key, item in value.items()) + "}"
+    if isinstance(value, list):
+        return "[" + ", ".join(_inline(item, syntax) for item in value) + "]"
+    if isinstance(value, float) and "e" in repr(value) and "." not in repr(value):
+        return repr(value).replace("e", ".0e")  # YAML 1.1 readers take 3e-05 for text
+    return value if isinstance(value, str) and syntax == "yaml" else json.dumps(value)

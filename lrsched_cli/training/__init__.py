@@ -1,0 +1,1 @@
+"""What runs inside the user's training process. It imports no typer, rich or matplotlib."""
