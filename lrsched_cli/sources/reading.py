@@ -66,6 +66,7 @@ def read_framework(document: Document, overrides: Overrides) -> Source | None:
     source = Source(
         schedule, document, overrides, name, version, settings.origins, tuple(findings), paths=tuple(settings.paths)
     )
+    source = replace(source, settings=settings.settings)
     unused = {key: value for key, value in overrides.flags.items() if key not in settings.used_flags}
     return _with_spec_flags(source, unused) if unused else source
 

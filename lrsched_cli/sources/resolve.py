@@ -31,6 +31,18 @@ def load(
     >>> load(peak=1.0, warmup=10, total=110).lr(5)
     0.5
     """
+    return load_source(source, call=call, framework=framework, deepspeed=deepspeed, **keys).schedule
+
+
+def load_source(
+    source: str | os.PathLike[str] | Mapping[str, Any] | None = None,
+    *,
+    call: str | None = None,
+    framework: str | None = None,
+    deepspeed: str | None = None,
+    **keys: Any,
+) -> Source:
+    """As `load`, but with the schedule's origins and findings."""
     try:
         flags = {known_key(key, KEYS): value for key, value in keys.items() if value is not None}
     except BadValue as error:
@@ -41,7 +53,27 @@ def load(
         document = from_mapping("the mapping", "json", source)
     else:
         document = document_for(None if source is None else Path(source), call)
-    return resolve(document, Overrides(flags, framework, deepspeed)).schedule
+    return resolve(document, Overrides(flags, framework, deepspeed))
+
+
+def source_of_values(name: str, spec_values: Mapping[str, Any], overrides: Overrides) -> Source:
+    """A spec that comes from no file."""
+    return resolve(Document(name, "yaml", spec_values), overrides)
+
+
+def source_of_schedule(name: str, schedule: Schedule) -> Source:
+    """A schedule that was not read from any document."""
+    return Source(schedule, Document(name, "yaml"), Overrides())
+
+
+def changed_keys(old: Source, new: Source) -> dict[str, tuple[Any, Any]]:
+    """The keys of the user's own file that differ, each with its old and new value. None stands for unset."""
+    changed = {}
+    for key in {**old.settings, **new.settings}:
+        before, after = (source.settings.get(key, source.document.get(key)) for source in (old, new))
+        if before != after:
+            changed[key] = (before, after)
+    return changed
 
 
 def document_for(path: Path | None, call: str | None) -> Document:
@@ -90,5 +122,6 @@ def resolve_carried(name: str, config: Path | Mapping[str, Any], total: int | No
     # Trainer's arguments lack T when the run is counted in epochs, and its state has it.
     steps = document.get("max_steps")
     if total and not (isinstance(steps, int) and steps > 0):
-        document = document.with_values({"max_steps": total})
+        source = resolve(document.with_values({"max_steps": total}), overrides)
+        return replace(source, settings={**source.settings, "max_steps": -1})
     return resolve(document, overrides)

@@ -38,6 +38,7 @@ class Source:
     findings: tuple[Finding, ...] = ()
     plan: Plan | None = None
     paths: tuple[Path, ...] = ()
+    settings: Mapping[str, Any] = field(default_factory=dict)  # each key that was consulted, with its value
 
     @property
     def name(self) -> str:

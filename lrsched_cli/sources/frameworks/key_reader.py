@@ -57,6 +57,7 @@ class KeyReader:
         self.flags = {key: checked(KEYS[key], value, flag_name(key)) for key, value in overrides.flags.items()}
         self.used_flags: set[str] = set()
         self.origins: dict[str, str] = {}
+        self.settings: dict[str, Any] = {}
         self.findings: list[Finding] = []
         self.missing: dict[str, str] = {}
         self.paths: list[Path] = list(document.paths)
@@ -84,7 +85,9 @@ class KeyReader:
         if isinstance(value, Unresolved) or (value is None and default is None):
             return None
         self.origins[role or key] = f"default of {key}" if value is None else key
-        return default if value is None else checked(parse, value, f"{self.document.name}: {key}")
+        parsed = default if value is None else checked(parse, value, f"{self.document.name}: {key}")
+        self.settings[key] = parsed
+        return parsed
 
     def read(self, key: str, parse: Callable[[object], T], default: T | None = None, role: str = "") -> T:
         """A value that the schedule depends on. If it is missing, a stand-in lets the other gaps be found too."""

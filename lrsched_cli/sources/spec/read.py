@@ -33,7 +33,7 @@ def read_spec(document: Document, overrides: Overrides) -> Source:
         message = "A constant rate never falls to `floor`. Remove it, or choose a decay."
         findings = (Finding("ignored_key", message),)
     origins = {key: spec.origin(key) for key in KEYS}
-    return Source(plan.schedule(), document, overrides, None, "", origins, findings, plan, document.paths)
+    return Source(plan.schedule(), document, overrides, None, "", origins, findings, plan, document.paths, spec.typed)
 
 
 def plan_from(name: str, values: Mapping[str, Any], flags: Mapping[str, Any] | None = None) -> Plan:
