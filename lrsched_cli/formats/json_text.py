@@ -1,0 +1,40 @@
+"""JSON as training code writes it, which includes Python's NaN and Infinity for a diverged loss."""
+
+import json
+from typing import Any
+
+import orjson
+
+from lrsched_cli.errors import LrschedError
+
+
+def json_record(line: str | bytes) -> Any:
+    """One JSON value, such as a line of a JSON Lines log. Raises ValueError if it is not valid.
+
+    >>> json_record('{"step": 3, "loss": NaN}')
+    {'step': 3, 'loss': nan}
+    """
+    # orjson is fast but strict, and slow to fail. What it refuses goes to the standard library, which takes NaN.
+    is_diverged = isinstance(line, str) and "NaN" in line
+    if not is_diverged:
+        try:
+            return orjson.loads(line)
+        except orjson.JSONDecodeError:
+            pass
+    try:
+        return json.loads(line)
+    except json.JSONDecodeError as error:
+        place = f"line {error.lineno} column {error.colno}" if error.lineno > 1 else f"column {error.colno}"
+        raise ValueError(f"{error.msg.removesuffix(' at')} at {place}") from None
+    except RecursionError:
+        raise ValueError("it is nested too deeply") from None
+
+
+def parse_json(text: str | bytes, name: str) -> Any:
+    """A whole JSON document. `name` is what an error calls it."""
+    try:
+        return json_record(text)
+    except ValueError as error:
+        raise LrschedError(
+            f"{name}: not valid JSON: {error}. If it was still being written, use a complete copy."
+        ) from None
