@@ -1,11 +1,11 @@
 """The stored form of a schedule and of a `Scheduler`: plain data that JSON can hold.
 
-Users keep these states, so a renamed or reinterpreted field needs a new `FORMAT_VERSION` and a migration here.
+Users keep these states. The quoted keys in this file are the format, whatever the classes call their fields:
+to add, drop or reinterpret a key needs a new `FORMAT_VERSION`, and a reader for the old one.
 """
 
 import math
 from collections.abc import Mapping
-from dataclasses import fields, is_dataclass
 from typing import Any
 
 from lrsched_cli.core.batches import Batches, Stage
@@ -18,12 +18,13 @@ FORMAT_VERSION = 1
 
 
 def to_state(schedule: Schedule, updates_done: int, group_ratios: list[float]) -> dict[str, Any]:
+    """The state of a scheduler that has done `updates_done` updates."""
     return {
         "format": "lrsched",
         "format_version": FORMAT_VERSION,
         "updates_done": updates_done,
         "group_ratios": list(group_ratios),
-        "schedule": _plain(schedule),
+        "schedule": _write_schedule(schedule),
     }
 
 
@@ -37,10 +38,9 @@ def from_state(state: Mapping[str, Any]) -> tuple[Schedule, int, list[float]]:
             f"the state has format version {version!r}, and this release reads {FORMAT_VERSION}. Upgrade lrsched-cli."
         )
     try:
-        schedule, done = _schedule(state["schedule"]), state["updates_done"]
+        schedule, done = _read_schedule(state["schedule"]), state["updates_done"]
         ratios = [float(ratio) for ratio in state["group_ratios"]]
-        if type(done) is not int or type(schedule.total) is not int or done < 0 or not 0 < schedule.total <= MAX_TOTAL:
-            raise ValueError("a count is out of range")
+        _check_counts(done, schedule.total)
         if not all(map(math.isfinite, [*ratios, schedule.peak, schedule.floor, schedule.warmup, schedule.lr(done)])):
             raise ValueError("a rate is not finite")
     except (LookupError, TypeError, ValueError, ArithmeticError, RecursionError) as error:
@@ -48,23 +48,150 @@ def from_state(state: Mapping[str, Any]) -> tuple[Schedule, int, list[float]]:
     return schedule, done, ratios
 
 
-def _plain(value: Any) -> Any:
-    if is_dataclass(value):
-        return {field.name: _plain(getattr(value, field.name)) for field in fields(value)}
-    return [_plain(item) for item in value] if isinstance(value, tuple) else value
+def _check_counts(done: object, total: object) -> None:
+    is_done_valid = type(done) is int and done >= 0
+    is_total_valid = type(total) is int and 0 < total <= MAX_TOTAL
+    if not (is_done_valid and is_total_valid):
+        raise ValueError("a count is out of range")
 
 
-def _segment(data: Mapping[str, Any]) -> Segment:
-    segment = Segment(**{**data, "times": tuple(map(_segment, data["times"]))})
+def _check_keys(data: Mapping[str, Any], known: Mapping[str, Any]) -> None:
+    """A key that this release would not write may change the rates, so it is never passed over."""
+    for key in data:
+        if key not in known:
+            raise ValueError(f"unknown key {key!r:.80}")
+
+
+def _write_schedule(schedule: Schedule) -> dict[str, Any]:
+    return {
+        "segments": [_write_segment(segment) for segment in schedule.segments],
+        "total": schedule.total,
+        "peak": schedule.peak,
+        "floor": schedule.floor,
+        "decay": schedule.decay,
+        "warmup_end": schedule.warmup_end,
+        "clock": _write_clock(schedule.clock),
+        "holds_end": schedule.holds_end,
+        "weight_decay": schedule.weight_decay,
+        "float32": schedule.float32,
+    }
+
+
+def _read_schedule(data: Mapping[str, Any]) -> Schedule:
+    schedule = Schedule(
+        segments=tuple(_read_segment(segment) for segment in data["segments"]),
+        total=data["total"],
+        peak=data["peak"],
+        floor=data["floor"],
+        decay=data["decay"],
+        warmup_end=data["warmup_end"],
+        clock=_read_clock(data["clock"]),
+        holds_end=data["holds_end"],
+        weight_decay=data["weight_decay"],
+        float32=data["float32"],
+    )
+    _check_keys(data, _write_schedule(schedule))
+    return schedule
+
+
+def _write_segment(segment: Segment) -> dict[str, Any]:
+    return {
+        "start": segment.start,
+        "phase": segment.phase,
+        "shape": segment.shape,
+        "first": segment.first,
+        "last": segment.last,
+        "origin": segment.origin,
+        "length": segment.length,
+        "parameter": segment.parameter,
+        "mirrored": segment.mirrored,
+        "cycles": segment.cycles,
+        "unit": segment.unit,
+        "times": [_write_segment(factor) for factor in segment.times],
+    }
+
+
+def _read_segment(data: Mapping[str, Any]) -> Segment:
+    segment = Segment(
+        start=data["start"],
+        phase=data["phase"],
+        shape=data["shape"],
+        first=data["first"],
+        last=data["last"],
+        origin=data["origin"],
+        length=data["length"],
+        parameter=data["parameter"],
+        mirrored=data["mirrored"],
+        cycles=data["cycles"],
+        unit=data["unit"],
+        times=tuple(_read_segment(factor) for factor in data["times"]),
+    )
+    _check_keys(data, _write_segment(segment))
     numbers = segment.start, segment.first, segment.last, segment.origin, segment.parameter, segment.cycles or 1
-    if segment.shape not in (*SPANS, *FACTORS, "constant") or not math.isfinite(sum(numbers) / segment.length):
-        raise ValueError("a segment is not valid")
+    if segment.shape not in (*SPANS, *FACTORS, "constant"):
+        raise ValueError("a segment's shape is unknown")
+    if not all(map(math.isfinite, numbers)) or segment.length == 0 or math.isnan(segment.length):
+        raise ValueError("a segment's numbers are not valid")
     return segment
 
 
-def _schedule(data: Mapping[str, Any]) -> Schedule:
-    clock, batches = data["clock"], data["clock"]["batches"]
-    stages = tuple(Stage(**stage) for stage in batches["stages"])
-    stretches = tuple(Stretch(*stretch) for stretch in clock["stretches"])
-    clock = Clock(Batches(**{**batches, "stages": stages}), clock["planned_total"], stretches)
-    return Schedule(**{**data, "segments": tuple(map(_segment, data["segments"])), "clock": clock})
+def _write_clock(clock: Clock) -> dict[str, Any]:
+    return {
+        "batches": _write_batches(clock.batches),
+        "planned_total": clock.planned_total,
+        "stretches": [[stretch.at, stretch.total] for stretch in clock.stretches],
+    }
+
+
+def _read_clock(data: Mapping[str, Any]) -> Clock:
+    clock = Clock(
+        batches=_read_batches(data["batches"]),
+        planned_total=data["planned_total"],
+        stretches=tuple(Stretch(at=at, total=total) for at, total in data["stretches"]),
+    )
+    _check_keys(data, _write_clock(clock))
+    return clock
+
+
+def _write_batches(batches: Batches) -> dict[str, Any]:
+    return {
+        "stages": [_write_stage(stage) for stage in batches.stages],
+        "sequence_length": batches.sequence_length,
+        "dataset_size": batches.dataset_size,
+        "stated_epoch": batches.stated_epoch,
+    }
+
+
+def _read_batches(data: Mapping[str, Any]) -> Batches:
+    batches = Batches(
+        stages=tuple(_read_stage(stage) for stage in data["stages"]),
+        sequence_length=data["sequence_length"],
+        dataset_size=data["dataset_size"],
+        stated_epoch=data["stated_epoch"],
+    )
+    _check_keys(data, _write_batches(batches))
+    return batches
+
+
+def _write_stage(stage: Stage) -> dict[str, Any]:
+    return {
+        "at": stage.at,
+        "batch_size": stage.batch_size,
+        "accumulation": stage.accumulation,
+        "workers": stage.workers,
+        "stated_batch": stage.stated_batch,
+        "rate_scale": stage.rate_scale,
+    }
+
+
+def _read_stage(data: Mapping[str, Any]) -> Stage:
+    stage = Stage(
+        at=data["at"],
+        batch_size=data["batch_size"],
+        accumulation=data["accumulation"],
+        workers=data["workers"],
+        stated_batch=data["stated_batch"],
+        rate_scale=data["rate_scale"],
+    )
+    _check_keys(data, _write_stage(stage))
+    return stage
