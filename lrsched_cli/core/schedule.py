@@ -2,17 +2,22 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from itertools import pairwise
-from typing import Any, overload
+from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
 
 from lrsched_cli.core.batches import Batches
 from lrsched_cli.core.clock import Clock
+from lrsched_cli.core.numbers import count, rate
 from lrsched_cli.core.segments import SPANS, Floats, Ints, Segment, Unit
 from lrsched_cli.errors import LrschedError
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 MAX_TOTAL = 10**9
 CHUNK = 1 << 15  # keeps the temporaries of one evaluation in the processor's cache
@@ -36,6 +41,46 @@ class Schedule:
     holds_end: bool = False  # past the total, stay at lr(total) rather than let the last segment run on
     weight_decay: float | None = None
     float32: bool = False  # the framework computes this curve in single precision
+    # What this was read from, if anything. A changed copy is no longer what the file says, so `replace` drops it.
+    source: Any = field(default=None, init=False, compare=False)
+
+    def __repr__(self) -> str:
+        return f"<Schedule: {self.summary()}>"
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle holds the curve alone, without the source or any cached value."""
+        return {each.name: getattr(self, each.name) for each in fields(self) if each.init}
+
+    def with_source(self, source: Any) -> "Schedule":
+        """An equal schedule that remembers what it was read from."""
+        copy = replace(self)
+        object.__setattr__(copy, "source", source)
+        return copy
+
+    def summary(self) -> str:
+        """The decay, the peak and floor, the warmup W, the total T and the batch, on one line."""
+        parts = [self.decay, f"peak {rate(self.peak, 6)}"]
+        if self.decay != "constant":
+            parts.append(f"floor {rate(self.floor, 6)}")
+        parts += [f"W = {count(self.warmup)}", f"T = {count(self.total)}"]
+        if self.batches.known:
+            batch = f"batch {count(self.batches.first.examples)}"
+            if self.batches.varies:
+                batch += f" to {count(self.batches.stages[-1].examples)}"
+            if self.batches.per_worker:
+                batch += " per worker"
+            parts.append(batch)
+        return ", ".join(parts)
+
+    def plot(self, ax: "Axes | None" = None, *, units: str = "updates", log_y: bool = False, **style: Any) -> "Figure":
+        """Draw the rate against `units` (updates, examples, tokens or epochs), and return the matplotlib figure.
+
+        A new figure also marks the phases, and shows in a notebook. Into your own `ax` goes only the curve,
+        so that several can share it. `style`, such as `label` or `color`, is the line's.
+        """
+        from lrsched_cli.render.schedule_figure import schedule_figure
+
+        return schedule_figure(self, ax, units=units, log_y=log_y, style=style)
 
     @overload
     def lr(self, update: int | np.integer[Any]) -> float: ...

@@ -8,7 +8,11 @@ from lrsched_cli.core.sampling import landmarks
 from lrsched_cli.core.schedule import Schedule
 from lrsched_cli.core.segments import Floats, Ints
 from lrsched_cli.errors import LrschedError
-from lrsched_cli.render.numbers import count, rate
+from lrsched_cli.spelling import option, option_name, spelled
+
+# How far below its highest rate a logarithmic axis reaches.
+_DEPTH_TO_ZERO = 1e-5  # a decay to zero has no bottom, and would flatten the rest
+_DEPTH = 1e-30
 
 
 class Axis(NamedTuple):
@@ -19,41 +23,56 @@ class Axis(NamedTuple):
 
     @property
     def label(self) -> str:
+        """The axis's title."""
         return self.schedule.batches.label(self.unit)
 
     @property
     def lacks(self) -> list[str]:
-        """The flags that this axis needs."""
+        """The options that this axis needs."""
         batches = self.schedule.batches
         needs = {
-            "--batch-size": self.unit != "updates" and not batches.known,
-            "--sequence-length": self.unit == "tokens" and not batches.sequence_length,
-            "--dataset-size": self.unit == "epochs" and not (batches.dataset_size or batches.stated_epoch),
-            "--workers": self.unit == "epochs" and batches.per_worker,
+            "batch_size": self.unit != "updates" and not batches.known,
+            "sequence_length": self.unit == "tokens" and not batches.sequence_length,
+            "dataset_size": self.unit == "epochs" and not (batches.dataset_size or batches.stated_epoch),
+            "workers": self.unit == "epochs" and batches.per_worker,
         }
-        return [flag for flag, is_needed in needs.items() if is_needed]
+        return [option(key) for key, is_needed in needs.items() if is_needed]
 
     @property
     def apology(self) -> str:
+        """What to show in place of a view that cannot be drawn."""
         return f"The view against {self.unit} needs {' and '.join(self.lacks)}"
 
     def at(self, updates: Ints | list[int]) -> Floats:
+        """Where updates lie along this axis."""
         batches, updates = self.schedule.batches, np.asarray(updates)
         if self.unit == "updates":
             return updates.astype(np.float64)
         if self.unit == "epochs":
             return batches.progress(updates, "epochs")
-        return batches.progress(updates) * ((batches.sequence_length or 1) if self.unit == "tokens" else 1)
+        if self.unit == "tokens":
+            return batches.progress(updates) * (batches.sequence_length or 1)
+        return batches.progress(updates)
+
+
+def usable_axis(schedule: Schedule, unit: str) -> Axis:
+    """An axis that the user asked for by name, so that it is an error if it cannot be drawn."""
+    axis = Axis(schedule, unit)
+    if axis.lacks:
+        where = spelled(command="too", python="to load()")
+        raise LrschedError(f"{option_name('units')} is {unit}: pass {' and '.join(axis.lacks)} {where}.")
+    return axis
 
 
 def both_axes(schedule: Schedule, unit: str = "examples") -> tuple[Axis, Axis]:
-    second = Axis(schedule, unit)
-    if unit != "examples" and second.lacks:
-        raise LrschedError(f"--units is {unit}: pass {' and '.join(second.lacks)} too.")
+    """Updates, and a second axis. Examples are the default, so their panel may only say what it lacks."""
+    second = Axis(schedule, unit) if unit == "examples" else usable_axis(schedule, unit)
     return Axis(schedule, "updates"), second
 
 
 class Curve(NamedTuple):
+    """The points of one line."""
+
     updates: Ints
     rates: Floats
     is_stepped: bool  # draw each rate flat until the next update
@@ -67,24 +86,10 @@ def curve_of(schedule: Schedule, start: int = 0, stop: int | None = None) -> Cur
 
 
 def log_range(rates: Floats) -> tuple[float, float]:
-    """Limits for a logarithmic axis. A decay to zero has no bottom, so it is cut off."""
+    """Limits for a logarithmic axis, with a margin on each side."""
     above_zero = rates[(rates > 0) & np.isfinite(rates)]
     if not len(above_zero):
-        raise LrschedError("--log-y: no rate in this range is above 0. Leave the flag out.")
+        raise LrschedError(f"{option_name('log_y')}: no rate in this range is above 0. Leave it out.")
     top = float(above_zero.max())
-    return max(float(above_zero.min()), top * (1e-5 if rates[-1] <= 0 else 1e-30)) / 1.5, top * 2.5
-
-
-def summary(schedule: Schedule) -> str:
-    batches = schedule.batches
-    parts = [
-        schedule.decay,
-        f"peak {rate(schedule.peak, 6)}",
-        *([f"floor {rate(schedule.floor, 6)}"] if schedule.decay != "constant" else []),
-        f"W = {count(schedule.warmup)}",
-        f"T = {count(schedule.total)}",
-    ]
-    if batches.known:
-        later = f" to {count(batches.stages[-1].examples)}" if batches.varies else ""
-        parts.append(f"batch {count(batches.first.examples)}{later}{' per worker' * batches.per_worker}")
-    return ", ".join(parts)
+    depth = _DEPTH_TO_ZERO if rates[-1] <= 0 else _DEPTH
+    return max(float(above_zero.min()), top * depth) / 1.5, top * 2.5

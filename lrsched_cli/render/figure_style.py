@@ -1,6 +1,8 @@
 """The look that all figures share, drawn without a display."""
 
+import io
 import logging
+import math
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -11,18 +13,26 @@ from typing import Any
 import matplotlib
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 from matplotlib.ticker import Formatter, FuncFormatter, MaxNLocator, NullFormatter
 
 from lrsched_cli.errors import LrschedError
 from lrsched_cli.render.chart_data import Axis, Curve
 from lrsched_cli.render.numbers import rate, tick_labels
 from lrsched_cli.render.outputs import written
-from lrsched_cli.render.terminal import printable
+from lrsched_cli.render.text import printable
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9")
 GREY = "#555555"
-_FORMATS = ("png", "svg", "pdf")
+DASHES = ("-", "--", "-.", ":")
+# Each format, and its options for saving. Without a date, the same input gives the same file.
+_FORMATS: dict[str, dict[str, Any]] = {
+    "png": {},
+    "svg": {"metadata": {"Date": None}},
+    "pdf": {"metadata": {"CreationDate": None}},
+}
+_MAX_LEGEND_ROWS = 8
 _STYLE: Any = {
     "text.parse_math": False,  # a $ in a file's name is text
     "text.usetex": False,
@@ -58,40 +68,60 @@ class _Rates(Formatter):
         return [f"{round(value, 12) + 0.0:.8g}" if is_large else self(value) for value in values]
 
 
+class _NotebookFigure(Figure):
+    """A notebook shows a plain `Figure` only once pyplot has been set up, which would change the caller's session."""
+
+    def _repr_png_(self) -> bytes:
+        picture = io.BytesIO()
+        self.savefig(picture, format="png")
+        return picture.getvalue()
+
+
 @contextmanager
-def figure(path: Path, inputs: Iterable[Path], title: str, subtitle: str, panels: int = 2) -> Iterator[Sequence[Axes]]:
-    """Panels side by side. When the block ends, the first panel's labels become the legend and the file is written."""
-    kind = path.suffix.lower().lstrip(".")
-    if kind not in _FORMATS:
-        raise LrschedError(f"{path}: the suffix chooses the format. End the name in .png, .svg or .pdf.")
-    logging.getLogger("matplotlib").setLevel(logging.ERROR)
-    with matplotlib.rc_context(_STYLE), warnings.catch_warnings(action="ignore"), written(path, inputs) as file:
-        width = 1.2 + 5.2 * panels
-        sheet = Figure(figsize=(width, 5))
-        axes = list(sheet.subplots(1, panels, squeeze=False)[0])
+def sheet(title: str, subtitle: str, *, panels: int) -> Iterator[tuple[Figure, Sequence[Axes]]]:
+    """A figure and its panels, side by side. When the block ends, the first panel's labels become the legend."""
+    with matplotlib.rc_context(_STYLE):
+        width = 1.2 + 5.2 * panels  # inches
+        whole = _NotebookFigure(figsize=(width, 5))
+        axes = list(whole.subplots(1, panels, squeeze=False)[0])
         for panel in axes:
             panel.grid(axis="y")
             panel.xaxis.set_major_formatter(_Short())
             panel.yaxis.set_major_formatter(_Rates())
-        yield axes
-        handles, labels = axes[0].get_legend_handles_labels()
-        labels = [_fitted(label.removeprefix(" "), 70) for label in labels]
-        widths = sorted((8 + len(label) for label in labels), reverse=True)
-        columns = max(1, sum(used <= 13 * width for used in accumulate(widths)))
-        legend_rows = min(-(-len(labels) // columns), 8)
-        sheet.legend(handles, labels, loc="lower center", ncols=columns, fontsize=9)
-        sheet.subplots_adjust(
-            left=1.05 / width, right=1 - 0.35 / width, top=0.83, bottom=0.135 + 0.04 * legend_rows, wspace=0.24
-        )
-        sheet.text(1.05 / width, 0.945, _fitted(title, int(8 * width)), fontsize=13, fontweight="bold")
-        sheet.text(1.05 / width, 0.895, _fitted(subtitle, int(12 * width)), color=GREY)
-        # Without a date, the same input gives the same file.
-        extra: dict[str, Any] = {
-            "png": {},
-            "svg": {"metadata": {"Date": None}},
-            "pdf": {"metadata": {"CreationDate": None}},
-        }
-        sheet.savefig(file, format=kind, dpi=150, **extra[kind])
+        yield whole, axes
+        legend_rows = _add_legend(whole, axes[0])
+        left, bottom = 1.05 / width, 0.135 + 0.04 * legend_rows
+        whole.subplots_adjust(left=left, right=1 - 0.35 / width, top=0.83, bottom=bottom, wspace=0.24)
+        whole.text(left, 0.945, _fitted(title, int(8 * width)), fontsize=13, fontweight="bold")
+        if title:
+            whole.text(left, 0.895, _fitted(subtitle, int(12 * width)), color=GREY)
+        else:
+            whole.text(left, 0.96, subtitle, va="top", wrap=True)
+
+
+@contextmanager
+def figure(path: Path, inputs: Iterable[Path], title: str, subtitle: str, panels: int = 2) -> Iterator[Sequence[Axes]]:
+    """The panels of a `sheet` that a command writes to a file when the block ends."""
+    kind = path.suffix.lower().lstrip(".")
+    if kind not in _FORMATS:
+        raise LrschedError(f"{path}: the suffix chooses the format. End the name in .png, .svg or .pdf.")
+    logging.getLogger("matplotlib").setLevel(logging.ERROR)
+    with matplotlib.rc_context(_STYLE), warnings.catch_warnings(), written(path, inputs) as file:
+        warnings.simplefilter("ignore")
+        with sheet(title, subtitle, panels=panels) as (whole, axes):
+            yield axes
+        whole.savefig(file, format=kind, dpi=150, **_FORMATS[kind])
+
+
+def _add_legend(whole: Figure, panel: Axes) -> int:
+    """Put a panel's labels under the figure, in as many columns as fit. Returns the rows to leave room for."""
+    handles, labels = panel.get_legend_handles_labels()
+    labels = [_fitted(label.removeprefix(" "), 70) for label in labels]
+    room = 13 * whole.get_figwidth()  # in characters, of which a sample of the line takes 8
+    widest_first = sorted((8 + len(label) for label in labels), reverse=True)
+    columns = max(1, len([used for used in accumulate(widest_first) if used <= room]))
+    whole.legend(handles, labels, loc="lower center", ncols=columns, fontsize=9)
+    return min(math.ceil(len(labels) / columns), _MAX_LEGEND_ROWS)
 
 
 def _fitted(text: str, length: int) -> str:
@@ -115,11 +145,15 @@ def prepare(panel: Axes, axis: Axis) -> bool:
     return True
 
 
-def draw(panel: Axes, axis: Axis, curve: Curve, **style: Any) -> None:
-    panel.plot(axis.at(curve.updates), curve.rates, drawstyle="steps-post" if curve.is_stepped else "default", **style)
+def draw(panel: Axes, axis: Axis, curve: Curve, **style: Any) -> Line2D:
+    """Draw a curve as one line. `style` goes to `Axes.plot`."""
+    if curve.is_stepped:
+        style.setdefault("drawstyle", "steps-post")
+    return panel.plot(axis.at(curve.updates), curve.rates, **style)[0]
 
 
 def logarithmic(panel: Axes, limits: tuple[float, float]) -> None:
+    """Give a panel a logarithmic axis of rates."""
     panel.set_yscale("log", nonpositive="mask")
     panel.set_ylim(*limits)
     labels = FuncFormatter(lambda value, _: rate(value, 3))

@@ -1,11 +1,10 @@
 """The figures of `plot`, `audit`, `compare` and `simulate`."""
 
 from collections.abc import Iterable, Sequence
-from itertools import cycle, pairwise
+from itertools import cycle
 from pathlib import Path
 
 import numpy as np
-from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from lrsched_cli.analysis.audit import Audit
@@ -13,86 +12,22 @@ from lrsched_cli.analysis.compare import Comparison
 from lrsched_cli.analysis.simulate import Descent
 from lrsched_cli.core.sampling import distinct, grid
 from lrsched_cli.core.segments import Floats, Ints
-from lrsched_cli.render.chart_data import Axis, Curve, both_axes, curve_of, log_range, summary
-from lrsched_cli.render.figure_style import COLOURS, GREY, draw, figure, legend_label, logarithmic, prepare
-from lrsched_cli.render.numbers import count, rate, short
+from lrsched_cli.render.chart_data import Axis, Curve, both_axes, curve_of
+from lrsched_cli.render.figure_style import COLOURS, DASHES, GREY, draw, figure, legend_label, prepare
+from lrsched_cli.render.numbers import count, rate
+from lrsched_cli.render.schedule_figure import draw_schedule
 from lrsched_cli.sources.source import Source
+from lrsched_cli.spelling import option
 
-_PHASES = {"warmup": "#E69F0030", "stable": "#009E731c", "decay": "#56B4E91c", "floor": "#00000012"}
-_DASHES = ("-", "--", "-.", ":")
-_BACKING = {"facecolor": "white", "alpha": 0.75, "linewidth": 0, "pad": 1}
-_MAX_MARKS = 40
+_MAX_DOTS = 60  # a longer descent is drawn as a plain line
+_LIMIT_IN_VIEW = 5  # a stability limit further above the rates than this factor would flatten them
 
 
 def plot_schedule(path: Path, source: Source, axes: Sequence[Axis], curve: Curve, *, log_y: bool) -> None:
-    with figure(path, source.paths, source.title, summary(source.schedule)) as panels:
+    """Write a schedule's figure, with a panel for each axis."""
+    with figure(path, source.paths, source.title, source.schedule.summary()) as panels:
         for panel, axis in zip(panels, axes, strict=True):
-            if prepare(panel, axis):
-                draw(panel, axis, curve, color=COLOURS[0], linewidth=2, zorder=3)
-                left, right = axis.at(curve.updates[[0, -1]])
-                margin = (right - left or 1) * 0.015
-                panel.set_xlim(left - margin, right + margin)
-                if log_y:
-                    logarithmic(panel, log_range(curve.rates))
-                elif not curve.updates[0] and curve.rates.max() > 0:
-                    panel.set_ylim(1.1 * min(0, curve.rates.min()), 1.12 * curve.rates.max())
-                _mark_updates(panel, axis, int(curve.updates[0]), int(curve.updates[-1]))
-                _mark_rates(panel, axis)
-
-
-def _mark_updates(panel: Axes, axis: Axis, start: int, stop: int) -> None:
-    """Shade the phases, and draw lines at W, T and each change of batch or length."""
-    schedule, named = axis.schedule, set()
-    for (first, phase), (end, _) in pairwise(schedule.phases[:_MAX_MARKS]):
-        if first < stop and end > start:
-            label = None if phase in named else phase
-            panel.axvspan(*axis.at([first, end]), color=_PHASES[phase], linewidth=0, label=label, zorder=0)
-            named.add(phase)
-    for name, update, side in (("W", schedule.warmup, "left"), ("T", schedule.total, "right")):
-        if update and start <= update <= stop:
-            x, place = float(axis.at([update])[0]), (update - start) / max(1, stop - start)
-            text = f"{name} = {count(x) if axis.unit == 'updates' else short(x)}"
-            # A warmup that ends near T gets its label inside the panel, clear of T's.
-            is_crowded = name == "W" and place > 0.6
-            side, height = ("right", 0.03) if is_crowded else (side, 1.01)
-            panel.axvline(x, color=GREY, linewidth=0.8, linestyle=":")
-            panel.text(
-                x, height, text, ha=side, va="bottom", fontsize=9, color=GREY, transform=panel.get_xaxis_transform()
-            )
-    steps = [
-        (new.at, f"batch {count(old.examples)} to {count(new.examples)}")
-        for old, new in pairwise(schedule.batches.stages)
-        if old.examples != new.examples
-    ]
-    stretches = [(stretch.at, f"total becomes {count(np.ceil(stretch.total))}") for stretch in schedule.clock.stretches]
-    for kind, changes, colour in (("batch", steps, COLOURS[1]), ("total", stretches, COLOURS[3])):
-        shown = [(at, text) for at, text in changes if start <= at <= stop]
-        for number, (at, text) in enumerate(shown[:: 1 + len(shown) // _MAX_MARKS]):
-            label = (
-                f"{text} at update {count(at)}"
-                if len(shown) <= 3
-                else None
-                if number
-                else f"{len(shown)} {kind} changes"
-            )
-            dashes = _DASHES[1 + number * (len(shown) <= 3)]
-            panel.axvline(float(axis.at([at])[0]), color=colour, linewidth=1, linestyle=dashes, label=label)
-
-
-def _mark_rates(panel: Axes, axis: Axis) -> None:
-    schedule, (low, high) = axis.schedule, panel.get_ylim()
-    marks = [("peak", schedule.peak, 0.98, "right"), ("floor", schedule.floor, 0.27, "center")]
-    for name, value, x, side in marks[: 1 + (schedule.floor < schedule.peak)]:
-        if low <= value <= high:
-            panel.axhline(value, color=GREY, linewidth=0.8, linestyle=":")
-            where = {
-                "xy": (x, value),
-                "xycoords": panel.get_yaxis_transform(),
-                "xytext": (0, 6),
-                "textcoords": "offset points",
-            }
-            panel.annotate(f"{name} {rate(value, 6)}", ha=side, fontsize=9, color=GREY, bbox=_BACKING, **where)  # type: ignore[arg-type]
-    panel.set_ylim(low, high)
+            draw_schedule(panel, axis, curve, log_y=log_y)
 
 
 def _outline(values: Floats, buckets: int = 1500) -> Ints:
@@ -112,7 +47,7 @@ def plot_audit(path: Path, source: Source, found: Audit) -> None:
     intended = curve_of(schedule, 0, max(schedule.total, int(evidence.updates[-1])))
     rows = _outline(evidence.rates)
     title = f"{found.log.name}: {verdict.cause}"
-    with figure(path, (*source.paths, *found.log.paths), title, f"{source.name}: {summary(schedule)}") as panels:
+    with figure(path, (*source.paths, *found.log.paths), title, f"{source.name}: {schedule.summary()}") as panels:
         for panel, axis in zip(panels, both_axes(schedule), strict=True):
             if not prepare(panel, axis):
                 continue
@@ -130,12 +65,13 @@ def plot_audit(path: Path, source: Source, found: Audit) -> None:
 
 
 def plot_comparison(path: Path, inputs: Iterable[Path], comparison: Comparison, subtitle: str) -> None:
+    """Write the schedules against updates and examples, and the area under each."""
     entries = comparison.entries
     # Counts per worker cannot be laid over counts for all workers.
     second = next((axis for entry in entries if (axis := Axis(entry.schedule, "examples")).lacks), None)
     is_mixed = len({entry.schedule.batches.per_worker for entry in entries}) > 1
     with figure(path, inputs, "Comparison of schedules", subtitle, panels=3) as (by_update, by_example, area):
-        for entry, colour, dashes in zip(entries, cycle(COLOURS), cycle(_DASHES)):
+        for entry, colour, dashes in zip(entries, cycle(COLOURS), cycle(DASHES)):
             curve, (updates, examples) = curve_of(entry.schedule), both_axes(entry.schedule)
             style = {"color": colour, "linestyle": dashes, "linewidth": 2}
             prepare(by_update, updates)
@@ -152,10 +88,11 @@ def plot_comparison(path: Path, inputs: Iterable[Path], comparison: Comparison, 
             prepare(by_example, second)
         elif is_mixed:
             by_example.set_axis_off()
-            by_example.text(0.5, 0.5, "The view against examples needs --workers", ha="center", color=GREY)
+            by_example.text(0.5, 0.5, f"The view against examples needs {option('workers')}", ha="center", color=GREY)
 
 
 def plot_descents(path: Path, inputs: Iterable[Path], descents: Sequence[Descent], subtitle: str) -> None:
+    """Write the rates and the losses of simulated runs."""
     with figure(path, inputs, "Gradient descent on a quadratic", subtitle) as (rates, losses):
         for number, (descent, colour) in enumerate(zip(descents, COLOURS, strict=False)):
             # Earlier runs are drawn wider, so that they show where later ones cover them.
@@ -163,7 +100,7 @@ def plot_descents(path: Path, inputs: Iterable[Path], descents: Sequence[Descent
             style = {
                 "color": colour,
                 "linewidth": width,
-                "marker": "o" * (len(descent.x) <= 60),
+                "marker": "o" if len(descent.x) <= _MAX_DOTS else "",
                 "markersize": width + 2,
             }
             rows = _outline(descent.rates)
@@ -171,7 +108,7 @@ def plot_descents(path: Path, inputs: Iterable[Path], descents: Sequence[Descent
             rows = grid(0, len(descent.x) - 1, 5000)
             losses.plot(rows, descent.log10_loss[rows], **style)  # type: ignore[arg-type]
         limit = descents[0].limit
-        if limit < 5 * max(descent.rates.max() for descent in descents):
+        if limit < _LIMIT_IN_VIEW * max(descent.rates.max() for descent in descents):
             rates.axhline(limit, color=GREY, linestyle="--", linewidth=1, label=f"stability limit {rate(limit, 4)}")
         rates.set(xlabel="updates", ylabel="learning rate")
         losses.set(xlabel="updates", ylabel="log10 loss")

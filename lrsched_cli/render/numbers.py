@@ -1,23 +1,11 @@
-"""Numbers for people."""
+"""Numbers for axes and tables."""
 
 import math
 from itertools import pairwise
 
+from lrsched_cli.core.numbers import count, rate
 
-def rate(value: float | None, digits: int = 10) -> str:
-    """3e-4 or 0.05, without the noise of the last bits."""
-    if value is None:
-        return "unknown"
-    if not value or not math.isfinite(value) or 0.01 <= abs(value) < 1e6:
-        return f"{value + 0.0:.{digits}g}"
-    mantissa, _, exponent = f"{value:.{digits - 1}e}".partition("e")
-    return f"{mantissa.rstrip('0').rstrip('.')}e{int(exponent)}"
-
-
-def count(value: float | None) -> str:
-    if value is None:
-        return "unknown"
-    return f"{int(value):,}" if value == int(value) else f"{float(value):,.10g}"
+__all__ = ["count", "power_of_ten", "rate", "short", "tick_labels"]
 
 
 def short(value: float, digits: int = 4) -> str:

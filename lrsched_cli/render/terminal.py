@@ -1,6 +1,5 @@
 """Text on the terminal. Users' words are never read as markup, and a number is never cut to fit."""
 
-import re
 import sys
 import textwrap
 from collections.abc import Callable, Iterator, Sequence
@@ -10,11 +9,7 @@ from typing import Any
 from rich.console import Console
 from rich.text import Text
 
-_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff\ue000-\ue002]")
-
-
-def printable(text: str) -> str:
-    return _CONTROL.sub(lambda match: repr(match[0])[1:-1], text)
+from lrsched_cli.render.text import printable
 
 
 def _console(*, stderr: bool = False) -> Console:

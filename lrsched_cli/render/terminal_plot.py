@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 import plotext
 
-from lrsched_cli.render.chart_data import Axis, Curve, log_range, summary
+from lrsched_cli.render.chart_data import Axis, Curve, log_range
 from lrsched_cli.render.numbers import rate, tick_labels
 from lrsched_cli.render.terminal import Page
 from lrsched_cli.sources.source import Source
@@ -18,7 +18,7 @@ _SIDE_BY_SIDE = 110  # columns
 
 def print_plot(page: Page, source: Source, axes: Sequence[Axis], curve: Curve, *, log_y: bool) -> None:
     page.heading(source.title)
-    page.say(summary(source.schedule))
+    page.say(source.schedule.summary())
     drawn = [axis for axis in axes if not axis.lacks]
     across = len(drawn) if page.width >= _SIDE_BY_SIDE else 1
     panels = [_panel(axis, curve, max(30, page.width // across - 1), page.has_colour, log_y) for axis in drawn]

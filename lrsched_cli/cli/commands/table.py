@@ -4,7 +4,6 @@ from lrsched_cli.cli.choosing import choose
 from lrsched_cli.cli.options import Config, Given, Json, Steps, with_schedule_flags
 from lrsched_cli.cli.steps import step_ranges
 from lrsched_cli.render import rows
-from lrsched_cli.render.chart_data import summary
 from lrsched_cli.render.terminal import Page
 
 
@@ -22,6 +21,6 @@ def command(given: Given, config: Config = None, steps: Steps = None, json: Json
         return
     page = Page()
     page.heading(source.title)
-    page.say(summary(schedule))
+    page.say(schedule.summary())
     page.line()
     rows.print_table(page, schedule, ranges, mark_gaps=steps is None)

@@ -4,7 +4,6 @@ from typing import Any
 
 from lrsched_cli.analysis.resume.typed_rate import Resume
 from lrsched_cli.core.schedule import Schedule
-from lrsched_cli.render.chart_data import summary
 from lrsched_cli.render.formulas import closed_form
 from lrsched_cli.render.numbers import count, rate
 from lrsched_cli.render.reports.verdict import print_verdict, verdict_data
@@ -16,7 +15,7 @@ def print_report(source: Source, resume: Resume) -> None:
     page, schedule, done = Page(), source.schedule, resume.updates_done
     batches = schedule.batches
     page.heading(source.title)
-    page.say(summary(schedule))
+    page.say(schedule.summary())
     page.line()
     page.say(f"After {count(done)} updates, the next rate is {rate(resume.expected_lr)}.", "bold")
     page.say(closed_form(schedule, done), label=f"  lr({done}) = ")
