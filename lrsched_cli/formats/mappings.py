@@ -1,5 +1,6 @@
 """YAML, JSON and TOML as plain data."""
 
+import sys
 import warnings
 from collections.abc import Callable
 from typing import Any
@@ -13,8 +14,20 @@ SYNTAX_BY_SUFFIX = {".yaml": "yaml", ".yml": "yaml", ".json": "json", ".toml": "
 
 def _yaml(text: str) -> Any:
     from ruamel.yaml import YAML
+    from ruamel.yaml.composer import Composer
     from ruamel.yaml.constructor import SafeConstructor
     from ruamel.yaml.error import YAMLError
+
+    class Shallow(Composer):
+        levels = 0
+
+        def compose_node(self, parent: Any, index: Any) -> Any:
+            self.levels += 1
+            if self.levels > MAX_DEPTH:
+                raise RecursionError
+            node = super().compose_node(parent, index)
+            self.levels -= 1
+            return node
 
     class Inert(SafeConstructor):
         def flatten_mapping(self, node: Any) -> Any:
@@ -27,13 +40,12 @@ def _yaml(text: str) -> Any:
 
     Inert.add_multi_constructor("", tagged)
     reader = YAML(typ="safe", pure=True)
-    reader.Constructor, reader.max_depth = Inert, MAX_DEPTH
+    reader.Composer, reader.Constructor = Shallow, Inert
     try:
-        with warnings.catch_warnings(action="ignore"):
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
             return reader.load(text)
     except YAMLError as error:
-        if "MaxDepth" in type(error).__name__:
-            raise RecursionError from error
         mark, problem = getattr(error, "problem_mark", None), getattr(error, "problem", None)
         raise ValueError(f"line {mark.line + 1}: {problem}" if mark else " ".join(str(error).split())) from error
 
@@ -54,7 +66,10 @@ def _json(text: str) -> Any:
 
 
 def _toml(text: str) -> Any:
-    import tomllib
+    if sys.version_info >= (3, 11):
+        import tomllib
+    else:
+        import tomli as tomllib
 
     return tomllib.loads(text)
 
@@ -63,6 +78,7 @@ _PARSERS: dict[str, Callable[[str], Any]] = {"yaml": _yaml, "json": _json, "toml
 
 
 def parse_mapping(text: str, syntax: str, name: str) -> dict[Any, Any]:
+    """The settings in a text whose `syntax` is yaml, json or toml. `name` is what an error calls it."""
     try:
         data = _PARSERS[syntax](text)
     except RecursionError:

@@ -55,7 +55,8 @@ class Call:
 def read_python(text: str, name: str, known: Mapping[str, Any] | None = None) -> tuple[dict[str, Any], list[Call]]:
     """The names that a module sets over the `known` ones, and its calls, each after those in its arguments."""
     try:
-        with warnings.catch_warnings(action="ignore"):
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
             module = ast.parse(textwrap.dedent(text).strip())
         scope = _Scope(known or {})
         for statement in module.body:
