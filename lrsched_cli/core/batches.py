@@ -18,6 +18,7 @@ MAX_COUNT = 2**63 - 1
 
 
 def ceil_div(amount: int, size: int) -> int:
+    """Division that rounds up, exact for whole numbers of any size."""
     return -(-amount // size)
 
 
@@ -41,6 +42,7 @@ class Stage:
 
     @property
     def global_batch(self) -> int | None:
+        """Examples per update over all workers, if that is known."""
         return self.examples if self.workers or self.stated_batch else None
 
 
@@ -55,18 +57,22 @@ class Batches:
 
     @property
     def first(self) -> Stage:
+        """The stage with which the run starts."""
         return self.stages[0]
 
     @property
     def known(self) -> bool:
+        """Whether examples can be counted, if only for one worker."""
         return self.first.examples is not None
 
     @property
     def per_worker(self) -> bool:
+        """Whether counts are for one worker, because the number of workers is unknown."""
         return self.known and self.first.global_batch is None
 
     @property
     def varies(self) -> bool:
+        """Whether the examples per update ever change."""
         return any(stage.examples != self.first.examples for stage in self.stages)
 
     @property
@@ -79,6 +85,7 @@ class Batches:
         return f"{unit}_per_worker" if self.per_worker and unit in ("examples", "tokens") else unit
 
     def stage_at(self, update: Exact) -> Stage:
+        """The stage in force at an update."""
         return self.stages[self._index(update)]
 
     def consumed(self, update: Exact, measure: Measure = "examples") -> Exact:
@@ -114,6 +121,7 @@ class Batches:
 
     @cached_property
     def starts(self) -> Ints:
+        """The first update of each stage."""
         return np.array([stage.at for stage in self.stages], dtype=np.int64)
 
     def _index(self, update: Exact) -> int:
@@ -140,10 +148,11 @@ class Batches:
     def _ledger(self, measure: Measure) -> tuple[list[Exact], list[Exact]]:
         """For each stage, the amount per update and the amount consumed before the stage."""
         if measure not in self._ledgers:
-            sizes: list[Exact] = [
-                stage.examples or 1 if measure == "examples" else Fraction(1, self._epoch(stage) or 1)
-                for stage in self.stages
-            ]
+            sizes: list[Exact]
+            if measure == "examples":
+                sizes = [stage.examples or 1 for stage in self.stages]
+            else:
+                sizes = [Fraction(1, self._epoch(stage) or 1) for stage in self.stages]
             amounts = ((b.at - a.at) * size for (a, b), size in zip(pairwise(self.stages), sizes, strict=False))
             self._ledgers[measure] = sizes, list(accumulate(amounts, initial=0))
         return self._ledgers[measure]

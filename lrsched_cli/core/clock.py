@@ -8,6 +8,8 @@ import numpy as np
 from lrsched_cli.core.batches import Batches
 from lrsched_cli.core.segments import Floats, Unit
 
+_LEAST_REMAINING = 1e-9  # a stretch that begins at the curve's very end must not divide by zero
+
 
 class Stretch(NamedTuple):
     """From update `at` on, what remained of the curve is spread evenly up to update `total`."""
@@ -25,6 +27,7 @@ class Clock:
     stretches: tuple[Stretch, ...] = ()
 
     def position(self, unit: Unit, updates: Floats) -> Floats:
+        """What the clock reads, in `unit`, at each update."""
         counted = self._count(unit, updates)
         if not self.stretches:
             return counted
@@ -44,7 +47,7 @@ class Clock:
         if self.stretches:
             end, starts, ends, remaining = self._knots(unit)
             index = np.searchsorted(end - remaining, positions) - 1
-            pace = (ends - starts)[index] / np.maximum(remaining[index], 1e-9)
+            pace = (ends - starts)[index] / np.maximum(remaining[index], _LEAST_REMAINING)
             counted = np.where(index < 0, positions, ends[index] - (end - positions) * pace)
         updates = self.batches.updates_at(counted) if unit == "examples" else counted
         # Rounding must not move a boundary across a whole update, so ask the forward map.

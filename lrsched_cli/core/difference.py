@@ -6,10 +6,13 @@ from lrsched_cli.core.sampling import distinct, first_where, landmarks
 from lrsched_cli.core.schedule import Schedule
 from lrsched_cli.core.segments import Floats, Ints, Mask
 
+_RELATIVE_NOISE = 1e-11  # a power over a long run loses several of float64's digits
+_NOISE_NEAR_ZERO = 1e-15  # as a share of the peak: a difference of rates near it is no more exact
+
 
 def apart(ours: Floats, theirs: Floats, peak: float) -> Mask:
     """Where rates differ by more than two float64 evaluations of one formula can."""
-    return np.abs(ours - theirs) > 1e-11 * np.abs(ours) + 1e-15 * peak
+    return np.abs(ours - theirs) > _RELATIVE_NOISE * np.abs(ours) + _NOISE_NEAR_ZERO * peak
 
 
 def shared_landmarks(a: Schedule, b: Schedule, start: int = 0, stop: int | None = None) -> Ints:
@@ -19,10 +22,12 @@ def shared_landmarks(a: Schedule, b: Schedule, start: int = 0, stop: int | None 
 
 
 def first_difference(a: Schedule, b: Schedule, start: int = 0, stop: int | None = None) -> int | None:
+    """The first update at which the rates differ, if there is one."""
     return first_where(lambda t: apart(a.lr(t), b.lr(t), a.peak), shared_landmarks(a, b, start, stop))
 
 
 def same_rates(a: Schedule, b: Schedule) -> bool:
+    """Whether two runs are equally long and apply the same rates."""
     return a.total == b.total and first_difference(a, b) is None
 
 

@@ -57,6 +57,7 @@ class Plan:
 
     @property
     def final_total(self) -> int:
+        """The updates that the run makes, after every change of length."""
         return math.ceil(self.totals[-1])
 
     @property
@@ -71,9 +72,15 @@ class Plan:
         return self.indexed_by if self.batches.varies else "updates"
 
     def with_stages(self, stages: Iterable[Stage]) -> "Plan":
+        """The same plan under other batches."""
         return replace(self, batches=replace(self.batches, stages=tuple(stages)))
 
     def schedule(self) -> Schedule:
+        """The curve that these values describe.
+
+        >>> Plan(peak=1.0, warmup=2, total=4, decay="linear").schedule().lr(range(5)).tolist()
+        [0.0, 0.5, 1.0, 0.5, 0.0]
+        """
         stretches = tuple(Stretch(at, float(total)) for at, total in self.total_changes)
         # A logarithm has no scale of its own, so that warmup counts updates on either clock.
         warmup_unit = "updates" if self.warmup_shape == "log" and self.warmup else self.unit
@@ -126,7 +133,28 @@ class Plan:
         one_update = self._position(1, unit)
         if self.decay == "inverse_sqrt":
             origin = start or one_update
-            return [Segment(start, "decay", "inverse_sqrt", self.peak, self.floor, origin, origin)]
+            return [
+                Segment(
+                    start=start,
+                    phase="decay",
+                    shape="inverse_sqrt",
+                    first=self.peak,
+                    last=self.floor,
+                    origin=origin,
+                    length=origin,
+                )
+            ]
         shape = "staircase" if self.decay == "step" else "exponential"
         period = float((self.every or 1) * int(one_update))
-        return [Segment(start, "decay", shape, self.peak, self.floor, start, period, gamma)]
+        return [
+            Segment(
+                start=start,
+                phase="decay",
+                shape=shape,
+                first=self.peak,
+                last=self.floor,
+                origin=start,
+                length=period,
+                parameter=gamma,
+            )
+        ]

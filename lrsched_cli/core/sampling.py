@@ -10,7 +10,10 @@ from lrsched_cli.core.schedule import Schedule
 from lrsched_cli.core.segments import Floats, Ints, Mask
 
 _POINTS = 4096
-_ZOOM = 256
+_ZOOM = 256  # the points of each finer look between two landmarks
+_SPREAD_PHASES = 16  # the first phases get points of their own, however short they are
+_PHASE_POINTS = 64
+_FAR = 2.0**62  # past any run, yet within int64
 
 
 def distinct(values: np.ndarray[Any, Any]) -> Ints:
@@ -27,7 +30,7 @@ def grid(start: int, stop: int, points: int) -> Ints:
 def corners(schedule: Schedule) -> Ints:
     """The updates at which a segment, a batch or a length takes over."""
     stretches = [stretch.at for stretch in schedule.clock.stretches]
-    starts = np.ceil(np.minimum(schedule.starts, 2.0**62))
+    starts = np.ceil(np.minimum(schedule.starts, _FAR))
     return distinct(np.concatenate([starts, schedule.batches.starts, stretches, [schedule.total]]))
 
 
@@ -46,7 +49,8 @@ def jumps(schedule: Schedule, start: int, stop: int, limit: int) -> tuple[Ints, 
             period, origin = (1.0, 0.0) if part.unit == "epochs" else (part.period, part.origin)
             if period:
                 first, last = (int((schedule.position(part.unit, t) - origin) // period) for t in (low, high))
-                complete &= last - first < limit
+                if last - first >= limit:
+                    complete = False
                 found.append(schedule.clock.updates_at(part.unit, origin + grid(first, last, limit) * period))
     updates = distinct(np.ceil(np.concatenate(found)))
     return updates[(updates >= start) & (updates <= stop)], complete
@@ -58,8 +62,8 @@ def landmarks(schedule: Schedule, start: int = 0, stop: int | None = None, point
     if stop - start < points:
         return np.arange(start, stop + 1)
     edges = np.concatenate([corners(schedule), jumps(schedule, start, stop, points // 4)[0], [start, stop]])
-    firsts = [first for first, _ in schedule.phases[:16]]
-    phases = [grid(first, last, 64) for first, last in pairwise(firsts)]
+    firsts = [first for first, _ in schedule.phases[:_SPREAD_PHASES]]
+    phases = [grid(first, last, _PHASE_POINTS) for first, last in pairwise(firsts)]
     updates = distinct(np.concatenate([edges - 1, edges, edges + 1, grid(start, stop, points), *phases]))
     return updates[(updates >= start) & (updates <= stop)]
 

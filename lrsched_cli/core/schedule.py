@@ -12,7 +12,8 @@ import numpy as np
 from lrsched_cli.core.batches import Batches
 from lrsched_cli.core.clock import Clock
 from lrsched_cli.core.numbers import count, rate
-from lrsched_cli.core.segments import SPANS, Floats, Ints, Segment, Unit
+from lrsched_cli.core.segments import Floats, Ints, Segment, Unit
+from lrsched_cli.core.shapes import SPANS
 from lrsched_cli.errors import LrschedError
 
 if TYPE_CHECKING:
@@ -21,7 +22,7 @@ if TYPE_CHECKING:
 
 MAX_TOTAL = 10**9
 CHUNK = 1 << 15  # keeps the temporaries of one evaluation in the processor's cache
-_BLOCK = 256
+_BLOCK = 256  # the rates computed ahead for a loop that asks for one at a time
 
 
 @dataclass(frozen=True)
@@ -89,14 +90,7 @@ class Schedule:
     def lr(self, update: Any) -> float | Floats:
         """The rate that `update` applies. An int gives a float, and an array an array of the same shape."""
         if type(update) is int:
-            # Loops ask for one update after another, so keep a block of the array's answers.
-            first, rates = self._recent[0]
-            if 0 <= update - first < len(rates):
-                return rates[update - first]
-            size = _BLOCK if update == first + len(rates) else 1
-            rates = self._evaluate(np.arange(size, dtype=np.float64) + update).tolist()
-            self._recent[0] = update, rates
-            return float(rates[0])
+            return self._one_rate(update)
         updates = np.arange(update.start, update.stop, update.step) if type(update) is range else np.asarray(update)
         if updates.dtype.kind not in "iuf":
             raise LrschedError(f"an update is a number or an array of numbers, not {type(update).__name__}")
@@ -111,6 +105,7 @@ class Schedule:
 
     @property
     def batches(self) -> Batches:
+        """The batch of each stage of the run."""
         return self.clock.batches
 
     @cached_property
@@ -146,9 +141,11 @@ class Schedule:
         return math.ceil(float(self.clock.updates_at(unit, np.array([position], dtype=np.float64))[0]))
 
     def position(self, unit: Unit, update: float) -> float:
+        """What the clock reads at an update."""
         return float(self.clock.position(unit, np.array([update], dtype=np.float64))[0])
 
     def segment_at(self, update: int) -> Segment:
+        """The segment that gives an update its rate."""
         update = min(update, self.total) if self.holds_end else update
         return self.segments[int(np.searchsorted(self.starts, update, side="right")) - 1]
 
@@ -158,7 +155,8 @@ class Schedule:
         firsts = [*(math.ceil(min(start, self.total)) for start in self.starts.tolist()), self.total]
         phases: list[tuple[int, str]] = []
         for segment, (first, stop) in zip(self.segments, pairwise(firsts), strict=True):
-            if first < stop and not (phases and phases[-1][1] == segment.phase):
+            continues_last = bool(phases) and phases[-1][1] == segment.phase
+            if first < stop and not continues_last:
                 phases.append((first, segment.phase))
         return [*phases, (self.total, "end")]
 
@@ -175,9 +173,19 @@ class Schedule:
         scales = np.array([stage.rate_scale for stage in self.batches.stages])
         return scales if (scales != 1).any() else None
 
+    def _one_rate(self, update: int) -> float:
+        """Loops ask for one update after another, so keep a block of the array's answers."""
+        first, rates = self._recent[0]
+        if first <= update < first + len(rates):
+            return rates[update - first]
+        size = _BLOCK if update == first + len(rates) else 1
+        rates = self._evaluate(np.arange(size, dtype=np.float64) + update).tolist()
+        self._recent[0] = update, rates
+        return float(rates[0])
+
     def _evaluate(self, updates: Floats) -> Floats:
         low, high = updates.min(), updates.max()
-        if not 0 <= low <= high < math.inf:
+        if low < 0 or not math.isfinite(high):
             raise LrschedError(f"updates count from 0, so there is no update {low if low < 0 else high:g}")
         if self.holds_end and high > self.total:
             updates = np.minimum(updates, self.total)

@@ -1,11 +1,14 @@
 """Closed-form pieces of a curve. Every rate that lrsched reports is computed here."""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
+
+from lrsched_cli.core.shapes import FACTORS
+from lrsched_cli.core.shapes import SPANS as SPANS
 
 Floats: TypeAlias = np.ndarray[Any, np.dtype[np.float64]]
 Ints: TypeAlias = np.ndarray[Any, np.dtype[np.int64]]
@@ -20,6 +23,10 @@ class Segment:
     With p = (position - origin) / length, a shape in `SPANS` runs from `first` at p = 0 to `last` at p = 1
     and is not held there: a cosine climbs again and a line goes on. A shape in `FACTORS` multiplies `first`
     without end, and `last` is its lower clip. The shape "constant" gives `first`.
+
+    >>> line = Segment(start=10, phase="decay", shape="linear", first=1.0, last=0.5, origin=10, length=4)
+    >>> line.rates(np.array([10.0, 12, 14, 16])).tolist()
+    [1.0, 0.75, 0.5, 0.25]
     """
 
     start: float
@@ -37,6 +44,7 @@ class Segment:
 
     @property
     def end(self) -> float:
+        """The position at which a span reaches `last`."""
         return self.origin + self.length
 
     @property
@@ -47,11 +55,13 @@ class Segment:
         return self.length if self.shape == "staircase" else None
 
     def rates(self, position: Floats) -> Floats:
+        """The formula's value at each position on this segment's clock."""
         if self.shape in SPANS:
             rates = self._span(position)
         elif self.shape in FACTORS:
             with np.errstate(over="ignore", under="ignore"):
-                factor = FACTORS[self.shape](np.maximum(position - self.origin, 0), self)
+                elapsed = np.maximum(position - self.origin, 0)
+                factor = FACTORS[self.shape].multiple(elapsed, self.length, self.parameter)
                 rates = np.maximum(self.first * factor, self.last)
         else:
             rates = np.full(position.shape, self.first, dtype=np.float64)
@@ -67,7 +77,7 @@ class Segment:
             distance = (np.floor(elapsed / self.length) + 1) * self.length - elapsed
         else:
             distance = position - self.origin if self.mirrored else self.end - position
-        rates = SPANS[self.shape](distance, self)
+        rates = SPANS[self.shape].weight(distance, self.length, self.parameter)
         # base + (tip - base) can miss the tip by one bit, so aim just past it and clip.
         height = tip - base
         if (base + height - tip) * height < 0:
@@ -81,63 +91,34 @@ class Segment:
         return rates
 
     def scaled(self, factor: float) -> "Segment":
+        """The same curve, with every rate times `factor`."""
         return replace(self, first=self.first * factor, last=self.last * factor)
 
     def delayed(self, by: float) -> "Segment":
+        """The same curve, later on its clock."""
         times = tuple(other.delayed(by) for other in self.times)
         return replace(self, start=self.start + by, origin=self.origin + by, times=times)
 
 
-def _cosine(distance: Floats, segment: Segment) -> Floats:
-    """(1 + cos(pi p)) / 2 as u / (1 + u), u = tan(pi q / 2)^2: numpy vectorises tan, and nothing cancels."""
-    distance *= math.pi / 2 / segment.length
-    u = np.square(np.tan(distance, out=distance), out=distance)
-    u /= u + 1
-    return u if segment.parameter == 1 else u**segment.parameter
-
-
-def _staircase(elapsed: Floats, segment: Segment) -> Floats:
-    # A fractional period must round as Python's // does; plain division is faster, and exact for a whole one.
-    stairs = elapsed // segment.length if segment.length % 1 else np.floor(elapsed / segment.length)
-    return np.power(segment.parameter, stairs)
-
-
-def _one_minus_sqrt(distance: Floats, segment: Segment) -> Floats:
-    q = distance / segment.length
-    weights: Floats = q / (1 + np.sqrt(np.maximum(1 - q, 0)))
-    return weights
-
-
-# Each span maps a distance, which it may overwrite, to a weight that is 0 at distance 0 and 1 at `length`.
-# As a share of `length`, the distance is q = 1 - p, or q = p when mirrored.
-SPANS: dict[str, Callable[[Floats, Segment], Floats]] = {
-    "linear": lambda distance, segment: distance / segment.length,
-    "cosine": _cosine,
-    "polynomial": lambda distance, segment: np.clip(distance / segment.length, 0, 1) ** segment.parameter,
-    "one_minus_sqrt": _one_minus_sqrt,
-    "halving": lambda distance, segment: np.exp2(distance / segment.length) - 1,
-    "log": lambda distance, segment: np.log(np.maximum(distance, 1)) / math.log(max(segment.length, 1 + 1e-9)),
-}
-FACTORS: dict[str, Callable[[Floats, Segment], Floats]] = {
-    "exponential": lambda elapsed, segment: np.power(segment.parameter, elapsed / segment.length),
-    "staircase": _staircase,
-    "inverse_sqrt": lambda elapsed, segment: np.sqrt(segment.length / (elapsed + segment.length)),
-}
-
-
 def hold(start: float, rate: float, phase: str = "floor") -> Segment:
     """A constant rate from `start` on."""
-    return Segment(start, phase, "constant", rate)
+    return Segment(start=start, phase=phase, shape="constant", first=rate)
 
 
 def rise(end: float, first: float, peak: float, shape: str = "linear", *, origin: float = 0) -> Segment:
     """A warmup that applies from 0 and runs from `first` at `origin` to `peak` at `end`."""
-    return Segment(0, "warmup", shape, first, peak, origin, (end - origin) or 1, mirrored=True)
+    length = (end - origin) or 1
+    return Segment(
+        start=0, phase="warmup", shape=shape, first=first, last=peak, origin=origin, length=length, mirrored=True
+    )
 
 
 def fall(start: float, end: float, peak: float, floor: float, shape: str, **options: Any) -> Segment:
     """A decay from `peak` at `start` to `floor` at `end`."""
-    return Segment(start, "decay", shape, peak, floor, start, (end - start) or 1, **options)
+    length = (end - start) or 1
+    return Segment(
+        start=start, phase="decay", shape=shape, first=peak, last=floor, origin=start, length=length, **options
+    )
 
 
 def drops(milestones: Iterable[tuple[float, float]], peak: float, *, start: float = 0) -> list[Segment]:
@@ -159,6 +140,7 @@ def in_force(segments: Iterable[Segment]) -> tuple[Segment, ...]:
 
 
 def on_clock(segments: Iterable[Segment], unit: Unit) -> list[Segment]:
+    """The segments, with their positions read as `unit`."""
     return [replace(segment, unit=unit) for segment in segments]
 
 

@@ -11,16 +11,20 @@ from lrsched_cli.core.sampling import corners, distinct, jumps
 from lrsched_cli.core.schedule import CHUNK, Schedule
 from lrsched_cli.core.segments import Floats
 
-_TERM_BY_TERM = 1 << 22
-_EDGE = 1 << 14
+_TERM_BY_TERM = 1 << 22  # a run up to this long is quick to sum in full
+_EDGE = 1 << 14  # updates at each end of a smooth stretch
+_MAX_JUMPS = 4096  # with more in one segment, the stretches between them are too many to treat one by one
 _BLOCK = 256
 # Three points and weights that sum any polynomial of degree 5 over _BLOCK consecutive integers exactly.
 _REACH = math.sqrt((3 * _BLOCK**2 - 7) / 20)
 _OUTER = _BLOCK * (_BLOCK**2 - 1) / 24 / _REACH**2
-_RULE = [((_BLOCK - 1) / 2 + side * _REACH, _OUTER if side else _BLOCK - 2 * _OUTER) for side in (-1, 0, 1)]
+_MIDDLE = (_BLOCK - 1) / 2
+_RULE = [(_MIDDLE - _REACH, _OUTER), (_MIDDLE, _BLOCK - 2 * _OUTER), (_MIDDLE + _REACH, _OUTER)]
 
 
 class Totals(NamedTuple):
+    """What a run's rates add up to."""
+
     area: float  # the sum of lr(t)
     weight_retained: float | None  # the product of 1 - lr(t) x weight decay
 
@@ -45,13 +49,14 @@ def totals(schedule: Schedule, stop: int | None = None) -> Totals:
 
 def _terms(schedule: Schedule, stop: int) -> Iterator[tuple[Floats, float]]:
     """Updates and a weight for them. A long smooth stretch is summed by Gauss's rule, block by block."""
-    breaks, is_smooth = jumps(schedule, 0, stop, 4096) if stop > _TERM_BY_TERM else (np.empty(0), False)
-    edges = (
-        distinct(np.minimum(np.concatenate([[0, stop], corners(schedule), breaks]), stop)) if is_smooth else [0, stop]
-    )
-    for start, end in pairwise(map(int, edges)):
+    breaks, is_smooth = jumps(schedule, 0, stop, _MAX_JUMPS) if stop > _TERM_BY_TERM else (np.empty(0), False)
+    if not is_smooth:
+        yield from ((chunk, 1.0) for chunk in _chunks(0, stop, 1))
+        return
+    edges = distinct(np.minimum(np.concatenate([[0, stop], corners(schedule), breaks]), stop))
+    for start, end in pairwise(edges.tolist()):
         # Curves bend sharply only near their ends, so those are summed term by term.
-        blocks = max(0, (end - start - 2 * _EDGE) // _BLOCK) if is_smooth else 0
+        blocks = max(0, (end - start - 2 * _EDGE) // _BLOCK)
         low, high = (start + _EDGE, start + _EDGE + blocks * _BLOCK) if blocks else (end, end)
         yield from ((chunk, 1.0) for chunk in _chunks(start, low, 1))
         for firsts in _chunks(low, high, _BLOCK):

@@ -1,47 +1,28 @@
 """The closed form of one rate, with the numbers filled in."""
 
+from lrsched_cli.core.numbers import rate
 from lrsched_cli.core.schedule import Schedule
-from lrsched_cli.core.segments import SPANS, Segment
-from lrsched_cli.render.numbers import rate
-
-# Weights that fall from 1 to 0 in p, and the same played backwards.
-_FALLING = {
-    "linear": "(1 - {p})",
-    "cosine": "(1 + cos(pi * {p})) / 2",
-    "polynomial": "(1 - {p})",
-    "one_minus_sqrt": "(1 - sqrt({p}))",
-    "halving": "(2 * 0.5^({p}) - 1)",
-}
-_RISING = {
-    "linear": "{p}",
-    "cosine": "(1 - cos(pi * {p})) / 2",
-    "polynomial": "{p}",
-    "one_minus_sqrt": "(1 - sqrt(1 - {p}))",
-    "log": "ln({x}) / ln({length})",
-}
-_FACTORS = {
-    "exponential": "{gamma}^({p})",
-    "staircase": "{gamma}^floor({p})",
-    "inverse_sqrt": "sqrt({length} / {shifted})",
-}
+from lrsched_cli.core.segments import Segment
+from lrsched_cli.core.shapes import FACTORS, SPANS
 
 
 def closed_form(schedule: Schedule, update: int) -> str:
+    """The formula that gives one update its rate, as text."""
     update = min(update, schedule.total) if schedule.holds_end else update
     segment = schedule.segment_at(update)
     position = schedule.position(segment.unit, update)
-    formula = " * ".join(
-        f"({_formula(part, position)})" if segment.times else _formula(part, position)
-        for part in (segment, *segment.times)
-    )
+    if segment.times:
+        formula = " * ".join(f"({_formula(part, position)})" for part in (segment, *segment.times))
+    else:
+        formula = _formula(segment, position)
     scale = schedule.batches.stage_at(update).rate_scale
     if scale != 1:
         formula = f"{rate(scale)} * ({formula})"
     if segment.shape == "constant":
         return f"{formula}, which is flat here"
     if position != update or segment.unit == "epochs":
-        stretched = "stretched " * bool(schedule.clock.stretches)
-        formula += f", on a {stretched}clock that reads {_plain(position)} {segment.unit}"
+        clock = "stretched clock" if schedule.clock.stretches else "clock"
+        formula += f", on a {clock} that reads {_plain(position)} {segment.unit}"
     return formula
 
 
@@ -50,7 +31,10 @@ def _plain(number: float) -> str:
 
 
 def _minus(a: float, b: float) -> str:
-    return f"({_plain(a)} {'-' if b > 0 else '+'} {_plain(abs(b))})" if b else _plain(a)
+    if b == 0:
+        return _plain(a)
+    sign = "-" if b > 0 else "+"
+    return f"({_plain(a)} {sign} {_plain(abs(b))})"
 
 
 def _formula(segment: Segment, position: float) -> str:
@@ -64,9 +48,10 @@ def _formula(segment: Segment, position: float) -> str:
     numbers = {"p": p, "x": elapsed, "length": length, "gamma": rate(segment.parameter)}
     if segment.shape not in SPANS:
         shifted = _plain(max(position, origin) - origin + segment.length)
-        product = f"{rate(first)} * {_FACTORS[segment.shape].format(shifted=shifted, **numbers)}"
+        product = f"{rate(first)} * {FACTORS[segment.shape].text.format(shifted=shifted, **numbers)}"
         return f"max({rate(last)}, {product})" if last else product
-    weight = (_RISING if segment.mirrored else _FALLING)[segment.shape].format(**numbers)
+    span = SPANS[segment.shape]
+    weight = (span.rising if segment.mirrored else span.falling).format(**numbers)
     if segment.parameter != 1:
         weight = weight if segment.shape == "polynomial" and not segment.mirrored else f"({weight})"
         weight = f"{weight}^{rate(segment.parameter)}"

@@ -10,6 +10,8 @@ from lrsched_cli.training.stored_state import from_state, to_state
 
 
 class Optimizer(Protocol):
+    """Anything with parameter groups, as torch's optimizers have."""
+
     @property
     def param_groups(self) -> list[dict[str, Any]]: ...
 

@@ -11,7 +11,8 @@ from typing import Any
 from lrsched_cli.core.batches import Batches, Stage
 from lrsched_cli.core.clock import Clock, Stretch
 from lrsched_cli.core.schedule import MAX_TOTAL, Schedule
-from lrsched_cli.core.segments import FACTORS, SPANS, Segment
+from lrsched_cli.core.segments import Segment
+from lrsched_cli.core.shapes import FACTORS, SPANS
 from lrsched_cli.errors import LrschedError
 
 FORMAT_VERSION = 1
