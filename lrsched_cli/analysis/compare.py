@@ -12,6 +12,8 @@ from lrsched_cli.core.schedule import Schedule
 from lrsched_cli.core.segments import Floats, Ints
 from lrsched_cli.core.sums import totals
 
+_WHOLE_UPDATE = 1 - 1e-6  # one update, less the rounding of a count that was converted twice
+
 
 class Gap(NamedTuple):
     """The two rates at one update or example count."""
@@ -32,11 +34,14 @@ class View:
 
     @property
     def same(self) -> bool:
+        """Whether the lengths and all the rates agree."""
         return self.same_length and self.first is None
 
 
 @dataclass(frozen=True)
 class Entry:
+    """One schedule's sums, and how it differs from the first."""
+
     name: str
     schedule: Schedule
     area: float
@@ -54,23 +59,30 @@ class Entry:
 
     @property
     def timescale_examples(self) -> float | None:
+        """The timescale in examples, at the batch in force when the warmup ends."""
         batch = self.schedule.batches.stage_at(self.schedule.warmup).global_batch
         return self.timescale * batch if self.timescale and batch else None
 
 
 @dataclass(frozen=True)
 class Comparison:
+    """Schedules, each against the first."""
+
     entries: tuple[Entry, ...]
     window: int  # the updates over which the early area is summed
 
     @property
     def same_by_update(self) -> bool:
+        """Whether every schedule applies the first one's rates, update for update."""
         return all(entry.by_update and entry.by_update.same for entry in self.entries[1:])
 
     @property
     def same_by_example(self) -> bool | None:
+        """The same, example for example. None if an unknown global batch leaves that open."""
         views = [entry.by_example for entry in self.entries[1:]]
-        return all(view.same for view in views if view) and (None if None in views else True)
+        if any(view is not None and not view.same for view in views):
+            return False
+        return None if None in views else True
 
 
 def compare(named: Sequence[tuple[str, Schedule]], window: int | None = None) -> Comparison:
@@ -81,7 +93,7 @@ def compare(named: Sequence[tuple[str, Schedule]], window: int | None = None) ->
     for position, (name, schedule) in enumerate(named):
         area, retained = totals(schedule)
         entry = Entry(name, schedule, area, totals(schedule, window).area, retained)
-        if position:
+        if position > 0:
             view = by_update(base, schedule)
             shift = _shift(base, schedule) if view.first else None
             entry = replace(entry, by_update=view, by_example=by_example(base, schedule), shift=shift)
@@ -90,6 +102,7 @@ def compare(named: Sequence[tuple[str, Schedule]], window: int | None = None) ->
 
 
 def by_update(a: Schedule, b: Schedule) -> View:
+    """Rates are compared at equal updates."""
     lengths, first = (a.total, b.total), first_difference(a, b)
     if first is None:
         return View(lengths, a.total == b.total)
@@ -105,21 +118,21 @@ def by_example(a: Schedule, b: Schedule) -> View | None:
     # A run cannot stop in the middle of an update, so less than one batch is no difference in length.
     last_batch = max(each.batches.stage_at(each.total - 1).examples or 1 for each in (a, b))
     same_length = abs(lengths[0] - lengths[1]) < last_batch
-    gaps = [
-        gap for pair in ((a, b), (b, a)) for gap in _gaps_at_own_updates(*pair, min(lengths), swap=pair[0] is not a)
-    ]
+    gaps = _gaps_at_own_updates(a, b, min(lengths))
+    for gap in _gaps_at_own_updates(b, a, min(lengths)):
+        gaps.append(Gap(gap.at, first_lr=gap.other_lr, other_lr=gap.first_lr))
     if not gaps:
         return View(lengths, same_length)
     return View(lengths, same_length, min(gaps), max(gaps, key=lambda gap: abs(gap.first_lr - gap.other_lr)))
 
 
-def _gaps_at_own_updates(own: Schedule, other: Schedule, limit: int, *, swap: bool) -> list[Gap]:
+def _gaps_at_own_updates(own: Schedule, other: Schedule, limit: int) -> list[Gap]:
     """The first and the largest difference, among the updates where `own` has the larger batch."""
 
     def rates(updates: Ints) -> tuple[Floats, Floats]:
         examples, ours = own.batches.progress(updates), own.lr(updates)
         matching = other.batches.updates_at(examples)
-        is_larger = other.batches.updates_at(own.batches.progress(updates + 1)) - matching > 1 - 1e-6
+        is_larger = other.batches.updates_at(own.batches.progress(updates + 1)) - matching > _WHOLE_UPDATE
         return ours, np.where(is_larger & (examples < limit), other.lr(matching), ours)
 
     theirs = own.batches.updates_at(other.batches.progress(landmarks(other)))
@@ -130,7 +143,7 @@ def _gaps_at_own_updates(own: Schedule, other: Schedule, limit: int, *, swap: bo
     if first is None:
         return []
     found = np.array([first, largest(lambda t: np.abs(np.subtract(*rates(t))), updates)])
-    pairs = rates(found)[:: -1 if swap else 1]
+    pairs = rates(found)
     return [Gap(int(own.batches.consumed(int(t))), float(x), float(y)) for t, x, y in zip(found, *pairs, strict=True)]
 
 

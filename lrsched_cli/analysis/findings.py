@@ -7,15 +7,19 @@ import numpy as np
 
 from lrsched_cli.core.sampling import first_where, highest, landmarks
 from lrsched_cli.core.schedule import Schedule
-from lrsched_cli.core.segments import SPANS
+from lrsched_cli.core.shapes import SPANS
 from lrsched_cli.core.sums import Totals, totals
 from lrsched_cli.sources.source import Finding, Source
 
 _MATCH = "Make the decay end with the run: check its length, and any num_cycles or gamma."
+_ROUNDING = 1e-9  # a rate this close to the peak, as a share of it, is the peak
+_SHORT_OF_PEAK = 1e-4  # a smaller shortfall would print as 100.00%
 
 
 @dataclass(frozen=True)
 class Preflight:
+    """What can be said of a run before it starts."""
+
     source: Source
     highest_update: int
     totals: Totals
@@ -23,6 +27,7 @@ class Preflight:
 
 
 def preflight(source: Source) -> Preflight:
+    """The source's own findings, and those that its rates show."""
     schedule, top = source.schedule, highest(source.schedule)
     findings = (*source.findings, *_unkept_promises(schedule, top), *_past_the_curve(schedule))
     return Preflight(source, top, totals(schedule), findings)
@@ -34,12 +39,12 @@ def _unkept_promises(schedule: Schedule, top: int) -> Iterator[Finding]:
         message = f"The warmup of {warmup:,} updates fills the run of {total:,}, which ends at {last:.4g}. Shorten it."
         yield Finding("warmup_covers_run", message)
     share = schedule.lr(top) / schedule.peak / schedule.batches.stage_at(top).rate_scale
-    if share > 1 + 1e-9:
+    if share > 1 + _ROUNDING:
         message = (
             f"The rate climbs past the peak, to {schedule.lr(top):.4g} at update {top:,}. Lower the floor or gamma."
         )
         yield Finding("above_peak", message)
-    if share < 1 - 1e-4 and not _passes_peak_between_updates(schedule):
+    if share < 1 - _SHORT_OF_PEAK and not _passes_peak_between_updates(schedule):
         fix = "Shorten the warmup." if warmup >= total else "Start the decay at W (in timm, set warmup_prefix)."
         message = f"The highest rate is {schedule.lr(top):.6g}, {share:.2%} of the peak, at update {top:,}. {fix}"
         yield Finding("peak_not_reached", message)
@@ -52,7 +57,7 @@ def _unkept_promises(schedule: Schedule, top: int) -> Iterator[Finding]:
             f"rather than {schedule.floor:.4g}. {_MATCH}"
         )
         yield Finding("decay_unfinished", message)
-    elif schedule.decay == "step" and last == schedule.lr(top) > schedule.floor:
+    elif schedule.decay == "step" and last == schedule.lr(top) and last > schedule.floor:
         yield Finding(
             "decay_unfinished", f"No drop falls within the run's {total:,} updates. Move the first one earlier."
         )
@@ -60,13 +65,12 @@ def _unkept_promises(schedule: Schedule, top: int) -> Iterator[Finding]:
 
 def _passes_peak_between_updates(schedule: Schedule) -> bool:
     """A warmup that ends between two updates reaches the peak, though no update lands on it."""
-    ends = schedule.starts[1:2]
-    return bool(
-        len(ends)
-        and ends[0] % 1
-        and ends[0] < schedule.total
-        and np.isclose(schedule.lr(ends)[0], schedule.peak, 1e-9, 0)
-    )
+    if len(schedule.segments) == 1:
+        return False
+    end = schedule.starts[1]
+    if end % 1 == 0 or end >= schedule.total:
+        return False
+    return bool(np.isclose(schedule.lr(np.array([end]))[0], schedule.peak, rtol=_ROUNDING, atol=0))
 
 
 def _past_the_curve(schedule: Schedule) -> Iterator[Finding]:

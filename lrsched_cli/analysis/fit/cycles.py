@@ -5,17 +5,24 @@ from dataclasses import replace
 
 import numpy as np
 
-from lrsched_cli.analysis.fit.models import Model, Rows, solved
+from lrsched_cli.analysis.fit.models import NEXT_ROW, RESTART_MARGIN, Model, Rows, solved
 from lrsched_cli.analysis.fit.result import Fit, Known
 from lrsched_cli.analysis.fit.search import thinned, warmups
 from lrsched_cli.analysis.fit.smooth import described
 from lrsched_cli.core.segments import Ints
 
+_LEAP = 0.2  # a restart rises by more than this share of the rates' range, from one row to the next
+_FEWEST_ROWS = 3  # before the first restart, to show a decay
+_RESTART_TRIES = 5
+_BARELY_BEGUN = 0.01  # a log that goes no further than this share into a cycle ended with the one before
+
 
 def cycles(all_rows: Rows, known: Known) -> Fit | None:
+    """The fit of a repeating decay, or None if the rows show no restarts that one explains."""
     rises = np.diff(all_rows.rates)
-    leaps = np.flatnonzero((rises[1:] > 0.2 * np.ptp(all_rows.rates)) & (np.diff(all_rows.rates[:-1]) <= 0)) + 2
-    if not len(leaps) or leaps[0] < 3:
+    is_leap_after_fall = (rises[1:] > _LEAP * np.ptp(all_rows.rates)) & (rises[:-1] <= 0)
+    leaps = np.flatnonzero(is_leap_after_fall) + 2  # the first row of each later cycle
+    if len(leaps) == 0 or leaps[0] < _FEWEST_ROWS:
         return None
     # A row at T itself holds the floor, not the start of one more cycle.
     for rows in (all_rows, all_rows.take(slice(-1))):
@@ -32,13 +39,15 @@ def _search(rows: Rows, leaps: Ints, known: Known) -> Model | None:
     for shape, ramp, free in warmups(first_cycle):
         start = known.warmup or ramp.get("warmup", 0.0)
         # The solver cannot move a restart past a row, so try several places between the rows around the last one.
-        for restart in np.linspace(rows.updates[leaps[-1] - 1], rows.updates[leaps[-1]], 6)[:0:-1].tolist():
-            lengths = {"warmup" if shape else "start": start, "end": start + (restart - 0.01 - start) / len(leaps)}
+        places = np.linspace(rows.updates[leaps[-1] - 1], rows.updates[leaps[-1]], _RESTART_TRIES + 1)[1:]
+        for restart in reversed(places.tolist()):
+            period = (restart - RESTART_MARGIN - start) / len(leaps)
+            lengths = {"warmup" if shape else "start": start, "end": start + period}
             for decay in ("cosine", "linear", "one_minus_sqrt", "polynomial"):
                 values = ramp | levels | lengths | ({"power": 2.0} if decay == "polynomial" else {})
                 names = (*free, *(name for name in values if name not in ramp))
                 model = solved(Model(shape, decay, values, names, repeats=True), sample)
-                if model.fits(sample) and model.worst(rows) < 1.5 and model.is_sane:
+                if model.explains(sample, rows):
                     return model
     return None
 
@@ -47,7 +56,7 @@ def _counted(model: Model, rows: Rows, all_rows: Rows, known: Known) -> Fit:
     """The fit of one cycle, with the count of cycles and the total if the log reaches or states that."""
     start = model.values.get("start", model.values.get("warmup", 0))
     period, last = model.values["end"] - start, float(all_rows.updates[-1])
-    count = round((known.total - start) / period) if known.total else math.ceil((last - start) / period - 0.01)
+    count = round((known.total - start) / period) if known.total else math.ceil((last - start) / period - _BARELY_BEGUN)
     total = known.total or round(start + count * period)
     start = round(start)
     whole = model.held_at(
@@ -55,6 +64,6 @@ def _counted(model: Model, rows: Rows, all_rows: Rows, known: Known) -> Fit:
     )
     found = described(whole or model, thinned(rows), rows, Known())
     values = {key: value for key, value in found.values.items() if key not in ("total", "decay_end")}
-    if whole and (known.total or total <= last + 1.01 * rows.interval):
+    if whole and (known.total or total <= last + NEXT_ROW * rows.interval):
         values |= {"total": total, "cycles": count}
     return replace(found, values=values, extras=found.extras | {"cycle_updates": round(period, 3)})

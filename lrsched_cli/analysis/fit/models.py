@@ -1,22 +1,33 @@
 """Least-squares fits of the core's own curves to a log's rates."""
 
-import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
-from lrsched_cli.core.segments import SPANS, Floats, Ints, Segment, fall, rise
+from lrsched_cli.analysis.fit.least_squares import Problem, Values, worst_of
+from lrsched_cli.core.segments import Floats, Ints, Segment, fall, rise
+from lrsched_cli.core.shapes import SPANS
 
-Values = dict[str, float]
+# How far the worst row may miss, in tolerances.
+NEAR = 1.15  # a solver cannot land on the true values exactly, and rounding may have used up all the tolerance
+NEAR_UNSEEN = 1.5  # among all the rows, most of which the solver did not see
+NEAR_RAMP = 1.2  # likewise for a bare warmup, where there are fewer values to get wrong
+
+RESTART_MARGIN = 0.01  # in updates; keeps a restart that falls on a row from slipping past it while the solver moves
+NEXT_ROW = 1.01  # in intervals after the last row: where one more would fall, with room for the solver's error
+_SHORTEST = 1e-9  # the solver may try a length of 0 or less, which no curve has
+_LEAST_POWER = 1e-3  # and likewise a power
+_BELOW_ZERO = 1e-6  # as a share of the peak: a first rate further below 0 is no error of the solver's
+
 RATES = ("first", "peak", "floor")
-# A solver cannot land on the true values exactly, and rounding may have used up all the tolerance.
-NEAR = 1.15
 LENGTHS = ("warmup", "start", "end")
 
 
 class Rows(NamedTuple):
+    """Logged rates in order of update, each with the error that its printing allows."""
+
     updates: Floats
     rates: Floats
     tolerance: Floats
@@ -28,6 +39,7 @@ class Rows(NamedTuple):
         return float(gaps[len(gaps) // 2]) if len(gaps) else 1.0
 
     def take(self, which: slice | Ints) -> "Rows":
+        """Some of the rows."""
         return Rows(*(column[which] for column in self))
 
 
@@ -42,6 +54,7 @@ class Model:
     repeats: bool = False  # the decay restarts at its end, for ever
 
     def with_values(self, values: Mapping[str, float], *, fixed: bool = False) -> "Model":
+        """The model with some values changed. If `fixed`, the solver may no longer move them."""
         free = tuple(name for name in self.free if not (fixed and name in values))
         return replace(
             self, values={**self.values, **{name: float(value) for name, value in values.items()}}, free=free
@@ -54,113 +67,89 @@ class Model:
 
     @property
     def is_sane(self) -> bool:
+        """Whether the values describe a warmup and then a decay."""
         peak, warmup = self.values["peak"], self.values.get("warmup", 0)
+        # Half an update of overlap disappears when the lengths are rounded.
         is_ordered = not self.warmup_shape or self.values.get("start", warmup) >= warmup - 0.5
         return is_ordered and -peak < self.values.get("first", 0) <= peak and self.values.get("floor", 0) <= peak
 
     def rates(self, updates: Floats) -> Floats:
-        values = self.values
-        peak, floor, warmup = values["peak"], values.get("floor", 0.0), values.get("warmup", 0.0)
-        start = values.get("start", warmup)
+        """The curve at updates that are in order."""
+        peak, warmup = self.values["peak"], self.values.get("warmup", 0.0)
+        start = self.values.get("start", warmup)
         rates = np.full(len(updates), peak)
-        decaying = slice(int(updates.searchsorted(start)), None)
-        if self.decay in SPANS:
-            end = max(values["end"], start + 1e-9)
-            curve = fall(start, end, peak, floor, self.decay, parameter=max(values.get("power", 1.0), 1e-3))
-            places = updates[decaying]
-            if self.repeats:
-                # The margin keeps a restart that falls on a row from slipping past it while the solver moves.
-                places = places - np.floor((places - start + 0.01) / (end - start)) * (end - start)
-            rates[decaying] = curve.rates(np.minimum(places, end))
-        elif self.decay != "constant":
-            origin = start if self.decay == "exponential" else max(start, 1.0)
-            length = max(values.get("half_life", origin), 1e-9)
-            rates[decaying] = Segment(0, "decay", self.decay, peak, floor, origin, length, 0.5).rates(updates[decaying])
+        if self.decay != "constant":
+            decaying = slice(int(updates.searchsorted(start)), None)
+            rates[decaying] = self._decay_rates(updates[decaying], start)
         if self.warmup_shape:
             rising = slice(int(updates.searchsorted(warmup)))
+            end, first = max(warmup, _SHORTEST), self.values["first"]
             if self.warmup_shape == "increment":
-                ramp = rise(max(warmup, 1e-9) - 1, 0.0, peak, origin=-1)
+                ramp = rise(end - 1, 0.0, peak, origin=-1)
             else:
-                ramp = rise(max(warmup, 1e-9), values["first"], peak, self.warmup_shape)
+                ramp = rise(end, first, peak, self.warmup_shape)
             rates[rising] = ramp.rates(updates[rising])
-            if values["first"] < -1e-6 * peak:  # a warmup that starts late, as DeepSpeed's linear one does
+            if first < -_BELOW_ZERO * peak:  # a warmup that starts late, as DeepSpeed's linear one does
                 np.maximum(rates, 0, out=rates)
         return rates
 
+    def _decay_rates(self, updates: Floats, start: float) -> Floats:
+        peak, floor = self.values["peak"], self.values.get("floor", 0.0)
+        if self.decay in SPANS:
+            end = max(self.values["end"], start + _SHORTEST)
+            power = max(self.values.get("power", 1.0), _LEAST_POWER)
+            if self.repeats:
+                finished_cycles = np.floor((updates - start + RESTART_MARGIN) / (end - start))
+                updates = updates - finished_cycles * (end - start)
+            return fall(start, end, peak, floor, self.decay, parameter=power).rates(np.minimum(updates, end))
+        origin = start if self.decay == "exponential" else max(start, 1.0)
+        length = max(self.values.get("half_life", origin), _SHORTEST)
+        curve = Segment(
+            start=0,
+            phase="decay",
+            shape=self.decay,
+            first=peak,
+            last=floor,
+            origin=origin,
+            length=length,
+            parameter=0.5,
+        )
+        return curve.rates(updates)
+
     def residual(self, rows: Rows) -> float:
-        errors = np.nan_to_num(np.abs(self.rates(rows.updates) - rows.rates), nan=math.inf)
-        return float(errors.max() / np.abs(rows.rates).max())
+        """The largest error, as a share of the highest rate."""
+        return float(worst_of(self.rates(rows.updates) - rows.rates) / np.abs(rows.rates).max())
 
     def misses(self, rows: Rows) -> Floats:
         """Each row's error, in tolerances."""
         return (self.rates(rows.updates) - rows.rates) / rows.tolerance
 
     def worst(self, rows: Rows) -> float:
-        return float(np.nan_to_num(np.abs(self.misses(rows)), nan=math.inf).max())
+        """The largest error, in tolerances."""
+        return worst_of(self.misses(rows))
 
     def fits(self, rows: Rows) -> bool:
+        """Whether the curve passes through every row."""
         return self.worst(rows) <= NEAR
 
-    def slopes(self, rows: Rows) -> tuple[Floats, Floats]:
-        """How the misses change with each free value, and the scale in which that value is measured."""
-        scales = np.array(
-            [abs(self.values["peak"]) if name in RATES else abs(self.values[name]) + 1 for name in self.free]
-        )
-        here = self.misses(rows)
-        moved = [
-            self.with_values({name: self.values[name] + 1e-8 * scale})
-            for name, scale in zip(self.free, scales, strict=True)
-        ]
-        return np.nan_to_num(np.stack([(model.misses(rows) - here) * 1e8 for model in moved], axis=1)), scales
+    def explains(self, sample: Rows, rows: Rows) -> bool:
+        """Whether a model that was solved on a sample is a sane account of all the rows."""
+        return self.fits(sample) and self.worst(rows) < NEAR_UNSEEN and self.is_sane
 
     def uncertainty(self, rows: Rows) -> Values:
-        """For each free value, how far it could move, with the others making up for it, before the rows object."""
-        if not self.free:
-            return {}
-        slopes, scales = self.slopes(rows)
-        widths = {}
-        for index, name in enumerate(self.free):
-            own, others = slopes[:, index], np.delete(slopes, index, axis=1)
-            left = float(np.linalg.norm(own - others @ np.linalg.lstsq(others, own, rcond=1e-7)[0]))
-            # What is left of a value that others can stand in for is only the noise of the differences.
-            widths[name] = 3 * scales[index] / left if left > 3e-6 * np.linalg.norm(own) else math.inf
-        return widths
+        """How far each free value could be from where it is."""
+        return _problem(self, rows).uncertainty(self.values)
 
 
 def solved(model: Model, rows: Rows) -> Model:
     """The model at its best values."""
-    with np.errstate(all="ignore"):
-        weights = np.ones(len(rows.updates))
-        model = _descend(model, rows, weights, 40)
-        # Rounding errors are bounded, not bell-shaped, so a near miss is leaned toward its worst rows (Lawson).
-        best, least = model, model.worst(rows)
-        for _ in range(60):
-            if not model.free or not 1 < least < 5:
-                break
-            weights *= np.abs(model.misses(rows)) ** 0.75 + 0.05
-            weights /= weights.max()
-            model = _descend(model, rows, weights, 1)
-            best, least = min((best, least), (model, model.worst(rows)), key=lambda pair: pair[1])
-    return best
+    return replace(model, values=_problem(model, rows).solve(model.values))
 
 
-def _descend(model: Model, rows: Rows, weights: Floats, rounds: int) -> Model:
-    """Gauss-Newton, with steps shortened until they help."""
-    misses = model.misses(rows) * weights
-    for _ in range(rounds if model.free else 0):
-        loss = float(misses @ misses)
-        if not 1e-6 < loss < math.inf:
-            break
-        slopes, scales = model.slopes(rows)
-        step = np.linalg.lstsq(slopes * weights[:, None], -misses, rcond=1e-7)[0] * scales
-        for share in (1, 0.4, 0.1, 0.02, 0.002):
-            trial = model.with_values(
-                {name: model.values[name] + share * float(move) for name, move in zip(model.free, step, strict=True)}
-            )
-            trial_misses = trial.misses(rows) * weights
-            if trial_misses @ trial_misses < loss:
-                model, misses = trial, trial_misses
-                break
-        if misses @ misses > loss * (1 - 1e-3):
-            break
-    return model
+def _problem(model: Model, rows: Rows) -> Problem:
+    return Problem(misses=lambda values: replace(model, values=values).misses(rows), free=model.free, scale=_scale)
+
+
+def _scale(name: str, values: Mapping[str, float]) -> float:
+    """Rates are measured against the peak. Other values are measured against themselves, but may be 0."""
+    return abs(values["peak"]) if name in RATES else abs(values[name]) + 1

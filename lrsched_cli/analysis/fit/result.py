@@ -15,6 +15,8 @@ class Known(NamedTuple):
 
 @dataclass(frozen=True)
 class Fit:
+    """What a log's rates say of the schedule behind them."""
+
     fits: bool
     residual: float  # the largest error as a share of the highest rate; if nothing fits, the nearest curve's
     values: dict[str, Any] = field(default_factory=dict)  # under spec keys; a missing key is not determined
@@ -25,4 +27,5 @@ class Fit:
 
 
 def determined(values: dict[str, Any]) -> dict[str, Any]:
+    """The values that are not None."""
     return {key: value for key, value in values.items() if value is not None}

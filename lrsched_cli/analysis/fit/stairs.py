@@ -12,18 +12,24 @@ from lrsched_cli.analysis.fit.smooth import smooth
 from lrsched_cli.core.rounding import roundest
 from lrsched_cli.core.segments import Ints
 
+_LEAST_DROP = 1e-6  # as a share of the rate: more than float32's noise, so it counts even within the tolerance
+_CLEAR_DROP = 4  # in tolerances; a smaller first drop may be a smooth decay, printed coarsely
+
 
 def stairs(all_rows: Rows, known: Known) -> Fit | None:
     """A drop is placed only as well as the rows around it allow, so the extras give the range of each."""
     top, last_top, _ = outline(all_rows)
     rows = all_rows.take(slice(top, None))
-    edges = np.flatnonzero(np.abs(np.diff(rows.rates)) > np.minimum(rows.tolerance[1:], rows.rates[1:] * 1e-6)) + 1
-    # Levels must be wider than single rows.
-    levels = _levels(rows, edges) if len(edges) and len(edges) <= edges[-1] / 2 else None
+    edges = (
+        np.flatnonzero(np.abs(np.diff(rows.rates)) > np.minimum(rows.tolerance[1:], rows.rates[1:] * _LEAST_DROP)) + 1
+    )
+    if len(edges) == 0 or len(edges) > edges[-1] / 2:  # levels must be wider than single rows
+        return None
+    levels = _levels(rows, edges)
     if levels is None:
         return None
     ramp = smooth(all_rows.take(slice(last_top + 1)), Known(warmup=known.warmup))
-    if top and not ramp.fits:
+    if top > 0 and not ramp.fits:
         return None
     peak = roundest(rows.rates[0] - rows.tolerance[0], rows.rates[0] + rows.tolerance[0])
     gamma, floor = levels
@@ -38,7 +44,7 @@ def stairs(all_rows: Rows, known: Known) -> Fit | None:
 def _levels(rows: Rows, edges: Ints) -> tuple[float, float | None] | None:
     """The one factor by which each level falls, and the floor if that cut the last drop short."""
     rates, tolerance = rows.rates, rows.tolerance
-    if not 0 < rates[edges[0]] < rates[0] - 4 * tolerance[0] or (np.diff(rates) > tolerance[1:]).any():
+    if not 0 < rates[edges[0]] < rates[0] - _CLEAR_DROP * tolerance[0] or (np.diff(rates) > tolerance[1:]).any():
         return None
     low, high, floor = 0.0, 1.0, None
     for level, edge in enumerate(edges.tolist(), 1):
