@@ -11,6 +11,7 @@ from typing import BinaryIO
 from lrsched_cli.errors import LrschedError
 
 MAX_CONFIG_BYTES = 10 * 10**6
+_HEAD = 32  # binary and UTF-16 files have a zero byte within this many
 
 
 def _too_large(path: Path, limit: int) -> LrschedError:
@@ -19,6 +20,7 @@ def _too_large(path: Path, limit: int) -> LrschedError:
 
 @contextmanager
 def opened(path: Path, limit: int | None = None) -> Iterator[BinaryIO]:
+    """A file open for reading, which is neither empty nor larger than `limit` bytes."""
     try:
         status = path.stat()
         if stat.S_ISREG(status.st_mode) and not status.st_size:
@@ -32,6 +34,7 @@ def opened(path: Path, limit: int | None = None) -> Iterator[BinaryIO]:
 
 
 def read_bytes(path: Path, limit: int) -> bytes:
+    """All of a file or a pipe, of at most `limit` bytes."""
     with opened(path, limit) as file:
         # A pipe has no size to check beforehand.
         data = file.read() if path.is_file() else file.read(limit + 1)
@@ -41,15 +44,18 @@ def read_bytes(path: Path, limit: int) -> bytes:
 
 
 def as_text(data: bytes, path: Path) -> str:
-    if b"\0" in data[:32]:
+    """UTF-8 as text, with any style of line ending as a newline."""
+    if b"\0" in data[:_HEAD]:
         raise LrschedError(f"{path}: not UTF-8 text; it is binary or UTF-16. Save it as UTF-8 (a sheet as CSV).")
     return io.TextIOWrapper(io.BytesIO(data), encoding="utf-8-sig", errors="replace").read()
 
 
 def find_beside(name: str, referrer: Path | None) -> Path | None:
     """A file that another names. Launch directories vary, so look from the referrer upward, then from here."""
-    folders = [referrer.parent, *referrer.resolve().parents[1:]] if referrer else []
-    candidates = [folder / name for folder in [*folders, Path()]] + [folder / Path(name).name for folder in folders[:1]]
+    candidates = [Path(name)]
+    if referrer:
+        folders = [referrer.parent, *referrer.resolve().parents[1:]]
+        candidates = [*(folder / name for folder in folders), Path(name), referrer.parent / Path(name).name]
     return next((path for path in candidates if os.path.isfile(path)), None)  # noqa: PTH113 (never raises)
 
 

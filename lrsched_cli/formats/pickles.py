@@ -8,19 +8,19 @@ from typing import Any, ClassVar
 MAX_OPCODES = 20_000_000
 _MAX_TUPLE_ITEMS = 10_000_000
 _MAX_TUPLE_DEPTH = 100
-_PLAIN = (1, 0)
+_MAX_CLASSES = 10_000
+_PLAIN = (1, 0)  # the size and depth of anything but a tuple
 _TUPLES = {"TUPLE", "TUPLE1", "TUPLE2", "TUPLE3", "FROZENSET"}
-# For each opcode: whether it pops to a mark, how many more items it pops, and how many it pushes.
-_EFFECTS = {
-    op.name: (
-        pickletools.markobject in op.stack_before,
-        op.stack_before.index(pickletools.markobject)
-        if pickletools.markobject in op.stack_before
-        else len(op.stack_before),
-        len(op.stack_after),
-    )
-    for op in pickletools.opcodes
-}
+
+
+def _effect(op: pickletools.OpcodeInfo) -> tuple[bool, int, int]:
+    """Whether an opcode pops to a mark, how many more items it pops, and how many it pushes."""
+    if pickletools.markobject in op.stack_before:
+        return True, op.stack_before.index(pickletools.markobject), len(op.stack_after)
+    return False, len(op.stack_before), len(op.stack_after)
+
+
+_EFFECTS = {op.name: _effect(op) for op in pickletools.opcodes}
 
 
 class Stub(dict[Any, Any]):
@@ -64,8 +64,8 @@ class _Inert(pickle.Unpickler):
 
     def find_class(self, module: str, name: str) -> type:
         if name not in self._classes:
-            if len(self._classes) > 10_000:
-                raise ValueError("it names more than 10,000 classes")
+            if len(self._classes) > _MAX_CLASSES:
+                raise ValueError(f"it names more than {_MAX_CLASSES:,} classes")
             self._classes[name] = type("Stub", (Stub,), {"name": name})
         return self._classes[name]
 

@@ -39,6 +39,7 @@ _DAMAGE = (
 
 
 def is_torch_file(head: bytes) -> bool:
+    """Whether a file's first bytes are those of a zip or a pickle."""
     return head.startswith((b"PK\x03\x04", b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05"))
 
 

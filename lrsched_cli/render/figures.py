@@ -67,8 +67,9 @@ def plot_audit(path: Path, source: Source, found: Audit) -> None:
 def plot_comparison(path: Path, inputs: Iterable[Path], comparison: Comparison, subtitle: str) -> None:
     """Write the schedules against updates and examples, and the area under each."""
     entries = comparison.entries
+    views = [Axis(entry.schedule, "examples") for entry in entries]
+    lacking = next((axis for axis in views if axis.lacks), None)
     # Counts per worker cannot be laid over counts for all workers.
-    second = next((axis for entry in entries if (axis := Axis(entry.schedule, "examples")).lacks), None)
     is_mixed = len({entry.schedule.batches.per_worker for entry in entries}) > 1
     with figure(path, inputs, "Comparison of schedules", subtitle, panels=3) as (by_update, by_example, area):
         for entry, colour, dashes in zip(entries, cycle(COLOURS), cycle(DASHES)):
@@ -76,7 +77,7 @@ def plot_comparison(path: Path, inputs: Iterable[Path], comparison: Comparison, 
             style = {"color": colour, "linestyle": dashes, "linewidth": 2}
             prepare(by_update, updates)
             draw(by_update, updates, curve, label=legend_label(entry.name), **style)
-            if not (second or is_mixed) and prepare(by_example, examples):
+            if not (lacking or is_mixed) and prepare(by_example, examples):
                 draw(by_example, examples, curve, **style)
             # Between landmarks the curve is all but straight: the sum is a trapezoid less half of each end.
             first, last, gaps = curve.rates[:-1], curve.rates[1:], np.diff(curve.updates)
@@ -84,8 +85,8 @@ def plot_comparison(path: Path, inputs: Iterable[Path], comparison: Comparison, 
             prepare(area, updates)
             draw(area, updates, Curve(curve.updates, sums, False), **style)
         area.set_ylabel("cumulative area")
-        if second:
-            prepare(by_example, second)
+        if lacking:
+            prepare(by_example, lacking)
         elif is_mixed:
             by_example.set_axis_off()
             by_example.text(0.5, 0.5, f"The view against examples needs {option('workers')}", ha="center", color=GREY)

@@ -10,32 +10,34 @@ import numpy as np
 from lrsched_cli.core.sampling import corners, distinct, grid, jumps
 from lrsched_cli.core.schedule import Schedule
 from lrsched_cli.core.segments import Ints
-from lrsched_cli.render.terminal import Page, row_layout
+from lrsched_cli.render.table_layout import Column, lay_out
+from lrsched_cli.render.terminal import Page
 
 _CHUNK = 1 << 13
-_MAX_BOUNDARIES = 12
+_MAX_BOUNDARIES = 12  # with three rows each, about one screen
+_MAX_JUMPS = 4096
+_SAMPLE_ROWS = 200  # of each range, to measure the columns by
+_MAX_DECIMALS = 9
 _EXAMPLES, _PHASE = 2, 3  # their places among the columns
 
 
 def around_boundaries(schedule: Schedule) -> list[range]:
     """The rows before, at and after each phase boundary, and the first few other corners and jumps."""
-    others = distinct(np.concatenate([corners(schedule), jumps(schedule, 0, schedule.total, 4096)[0]]))
+    others = distinct(np.concatenate([corners(schedule), jumps(schedule, 0, schedule.total, _MAX_JUMPS)[0]]))
     edges = [*(first for first, _ in schedule.phases[:_MAX_BOUNDARIES]), *others[:_MAX_BOUNDARIES], schedule.total]
     updates = distinct(np.add.outer(edges, [-1, 0, 1]))
     return [range(update, update + 1) for update in updates.tolist() if 0 <= update <= schedule.total]
 
 
 def header(schedule: Schedule) -> list[str]:
+    """The names of the columns that this schedule has."""
     batches = schedule.batches
-    tokens = [batches.label("tokens")] if batches.known and batches.sequence_length else []
-    return [
-        "update",
-        "lr",
-        batches.label("examples"),
-        "phase",
-        *tokens,
-        *(["epoch"] if batches.updates_per_epoch else []),
-    ]
+    names = ["update", "lr", batches.label("examples"), "phase"]
+    if batches.known and batches.sequence_length:
+        names.append(batches.label("tokens"))
+    if batches.updates_per_epoch:
+        names.append("epoch")
+    return names
 
 
 def _columns(schedule: Schedule, updates: Ints) -> list[Any]:
@@ -92,6 +94,7 @@ def write_csv(schedule: Schedule, ranges: Sequence[range], file: BinaryIO, advan
 
 
 def write_json(schedule: Schedule, ranges: Sequence[range], file: BinaryIO) -> None:
+    """One object, whose `rows` are keyed by the names in `header`."""
     import orjson
 
     names = header(schedule)
@@ -100,30 +103,34 @@ def write_json(schedule: Schedule, ranges: Sequence[range], file: BinaryIO) -> N
         rows = [dict(zip(names, row, strict=True)) for row in _rows(schedule, updates)]
         if schedule.batches.per_worker:
             rows = [{**row, "examples": None} for row in rows]
-        file.write(b"," * bool(number) + orjson.dumps(rows)[1:-1])
+        if number > 0:
+            file.write(b",")
+        file.write(orjson.dumps(rows)[1:-1])
     file.write(b"]}\n")
 
 
 def print_table(page: Page, schedule: Schedule, ranges: Sequence[range], *, mark_gaps: bool = False) -> None:
-    names = header(schedule)
-    sample = np.concatenate([span.start + span.step * grid(0, len(span) - 1, 200) for span in ranges])
-    # As many digits as the rates have, up to ten.
-    digits = max(
-        len(f"{rate:.9e}".partition("e")[0].lstrip("-").rstrip("0")) - 2 for rate in schedule.lr(sample).tolist()
-    )
-    digits = 9 if sum(map(len, ranges)) > len(sample) else max(digits, 1)
-    formats = {"lr": f"{{:.{digits}e}}", "phase": "{}", "epoch": "{:.4f}"}
-    shown = [(i, formats.get(name, "{:,}")) for i, name in enumerate(names) if i != _EXAMPLES or schedule.batches.known]
-    examples = list(_rows(schedule, sample))
-    widths = [max(len(names[i]), *(len(form.format(row[i])) for row in examples)) for i, form in shown]
-    left = [place for place, (i, _) in enumerate(shown) if names[i] == "phase"]
-    page.line(row_layout(widths, left).format(*(names[i] for i, _ in shown)).rstrip(), "bold")
-    layout = "".join(
-        f"  {{{i}:{'<' if place in left else '>'}{width}{form[2:-1]}}}"
-        for place, ((i, form), width) in enumerate(zip(shown, widths, strict=True))
-    )
+    """Aligned rows. With `mark_gaps`, a line of dots stands where updates are left out."""
+    sample = np.concatenate([span.start + span.step * grid(0, len(span) - 1, _SAMPLE_ROWS) for span in ranges])
+    is_every_row = len(sample) == sum(map(len, ranges))
+    decimals = max(map(_decimals, schedule.lr(sample).tolist())) if is_every_row else _MAX_DECIMALS
+    formats = {"lr": f".{decimals}e", "phase": "", "epoch": ".4f"}
+    columns = [
+        Column(name, cell, formats.get(name, ","), is_left=cell == _PHASE)
+        for cell, name in enumerate(header(schedule))
+        if cell != _EXAMPLES or schedule.batches.known
+    ]
+    layout = lay_out(columns, list(_rows(schedule, sample)))
+    page.line(layout.header, "bold")
     for updates in _chunks(ranges):
-        lines = list(map(str.rstrip, starmap(layout.format, _rows(schedule, updates))))
-        for gap in np.flatnonzero(np.diff(updates) > 1)[::-1] if mark_gaps else ():
-            lines.insert(gap + 1, f"  {'...':>{widths[0]}}")
+        lines = list(map(str.rstrip, starmap(layout.row.format, _rows(schedule, updates))))
+        if mark_gaps:
+            for gap in reversed(np.flatnonzero(np.diff(updates) > 1)):
+                lines.insert(gap + 1, "  " + "...".rjust(layout.widths[0]))
         sys.stdout.write("\n".join(lines) + "\n")
+
+
+def _decimals(rate: float) -> int:
+    """The digits that a rate needs after the point, in scientific notation."""
+    mantissa = f"{rate:.{_MAX_DECIMALS}e}".partition("e")[0]
+    return max(1, len(mantissa.partition(".")[2].rstrip("0")))

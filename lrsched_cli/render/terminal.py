@@ -9,7 +9,11 @@ from typing import Any
 from rich.console import Console
 from rich.text import Text
 
+from lrsched_cli.render.table_layout import Column, lay_out
 from lrsched_cli.render.text import printable
+
+_NARROWEST, _WIDEST = 20, 110  # the columns in which prose is still easy to read
+_LONG_LIST = 1000  # a list this long holds numbers, and is not searched for text
 
 
 def _console(*, stderr: bool = False) -> Console:
@@ -17,7 +21,9 @@ def _console(*, stderr: bool = False) -> Console:
 
 
 def _wrapped(text: str, width: int) -> list[str]:
-    return textwrap.wrap(printable(text), max(width, 20), break_long_words=False, break_on_hyphens=False) or [""]
+    return textwrap.wrap(printable(text), max(width, _NARROWEST), break_long_words=False, break_on_hyphens=False) or [
+        ""
+    ]
 
 
 class Page:
@@ -27,7 +33,7 @@ class Page:
         self._console = _console()
         self.width = self._console.width
         self.has_colour = self._console.is_terminal and not self._console.no_color
-        self._wrap = min(self.width, 110) if self._console.is_terminal else sys.maxsize
+        self._wrap = min(self.width, _WIDEST) if self._console.is_terminal else sys.maxsize
 
     def line(self, text: str = "", style: str = "") -> None:
         """A line that is not wrapped."""
@@ -41,6 +47,7 @@ class Page:
             self._console.print(Text.assemble(lead, (line, "" if label else style)))
 
     def heading(self, text: str) -> None:
+        """A paragraph in bold."""
         self.say(text, "bold")
 
     def facts(self, rows: Sequence[Sequence[str]]) -> None:
@@ -53,26 +60,25 @@ class Page:
             self.say(prose, label=label + "  " if prose else label.rstrip())
 
     def table(self, header: Sequence[str], rows: Sequence[Sequence[str]], *, left: Sequence[int] = (0,)) -> None:
-        widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
-        layout = row_layout(widths, left)
-        self.line(layout.format(*header).rstrip(), "bold")
+        """Columns under their titles, aligned right except for those numbered in `left`."""
+        layout = lay_out([Column(title, cell, is_left=cell in left) for cell, title in enumerate(header)], rows)
+        self.line(layout.header, "bold")
         for row in rows:
-            self.line(layout.format(*row).rstrip())
+            self.line(layout.row.format(*row).rstrip())
 
     def notes(self, notes: Sequence[str]) -> None:
+        """Each note as a labelled paragraph."""
         for note in notes:
             self.say(note, "yellow", label="Note: ")
 
 
-def row_layout(widths: Sequence[int], left: Sequence[int]) -> str:
-    return "".join(f"  {{:{'<' if index in left else '>'}{width}}}" for index, width in enumerate(widths))
-
-
 def remark(text: str) -> None:
+    """A line on standard error, which keeps it out of piped data."""
     print(printable(text), file=sys.stderr)
 
 
 def complain(text: str) -> None:
+    """An error, on standard error."""
     console = _console(stderr=True)
     console.print(Text.assemble(("error: ", "" if console.no_color else "bold red"), printable(text)))
 
@@ -84,7 +90,7 @@ def print_json(data: Any) -> None:
     def readable(value: Any) -> Any:
         if isinstance(value, dict):
             return {key: readable(item) for key, item in value.items()}
-        if isinstance(value, list | tuple) and len(value) < 1000:
+        if isinstance(value, list | tuple) and len(value) < _LONG_LIST:
             return [readable(item) for item in value]
         # A file's name need not be valid Unicode.
         return value.encode(errors="replace").decode() if isinstance(value, str) else value

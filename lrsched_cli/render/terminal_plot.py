@@ -17,6 +17,7 @@ _SIDE_BY_SIDE = 110  # columns
 
 
 def print_plot(page: Page, source: Source, axes: Sequence[Axis], curve: Curve, *, log_y: bool) -> None:
+    """A panel for each axis: side by side if the terminal is wide enough, else one above the other."""
     page.heading(source.title)
     page.say(source.schedule.summary())
     drawn = [axis for axis in axes if not axis.lacks]
@@ -60,5 +61,6 @@ def _panel(axis: Axis, curve: Curve, width: int, has_colour: bool, log_y: bool) 
 
 def _round_ticks(low: float, high: float, most: int) -> list[float]:
     least = (high - low or 1) / most
-    step = next(size for leading in (1, 2, 5, 10) if (size := leading * 10.0 ** math.floor(math.log10(least))) >= least)
+    decade = 10.0 ** math.floor(math.log10(least))
+    step = next(leading * decade for leading in (1, 2, 5, 10) if leading * decade >= least)
     return [index * step for index in range(math.ceil(low / step), math.floor(high / step) + 1)] or [low]

@@ -13,17 +13,20 @@ from tree_sitter import Language, Node, Parser
 
 from lrsched_cli.errors import LrschedError
 from lrsched_cli.formats.files import MAX_CONFIG_BYTES, as_text, find_beside, read_bytes
-from lrsched_cli.formats.shell.words import Expander, Variables, is_known, readable, text_of, unknown
+from lrsched_cli.formats.shell.words import NODE_WORK, Expander, Variables, is_known, readable, text_of, unknown
 
 _COMPARISONS: dict[str, Callable[[int, int], bool]] = {
     f"-{name}": getattr(operator, name) for name in ("eq", "ne", "lt", "le", "gt", "ge")
 }
+_PARSE_WORK = 1000  # charged for each text, however short, so that a loop of evals meets the limit soon
 _DEVICE_VARIABLES = ("CUDA_VISIBLE_DEVICES", "NPROC_PER_NODE", "NNODES")
 _SUCCEEDS = re.compile(r"(true|cd|mkdir|echo|source|set)\b")
 _ENVIRONMENT_SETUP = re.compile(r"activate|bashrc|profile|conda|modules?\b|set_?env", re.IGNORECASE)
 
 
 class Command(NamedTuple):
+    """One command that a script would run, with its words expanded."""
+
     line: int
     words: list[str]
     environment: dict[str, str]  # the variables that say how many devices it gets
@@ -31,6 +34,7 @@ class Command(NamedTuple):
 
 
 def read_commands(text: str, path: Path) -> list[Command]:
+    """Every command that the script may run, in order."""
     script = _Script(path)
     if re.search(r"^#SBATCH", text, re.MULTILINE):
         nodes = re.search(r"^#SBATCH +(?:--nodes[ =]+|-N *)(\d+)\s", text, re.MULTILINE)
@@ -52,11 +56,11 @@ class _Script:
         self.functions: dict[str, Node] = {}
 
     def run_text(self, text: str) -> None:
-        self.shell.spend(len(text) + 1000)
+        self.shell.spend(len(text) + _PARSE_WORK)
         self.run(self.parser.parse(text.encode()).root_node)
 
     def run(self, node: Node) -> None:
-        self.shell.spend(10)
+        self.shell.spend(NODE_WORK)
         match node.type:
             case "variable_assignment":
                 self._assign(node)
@@ -70,11 +74,15 @@ class _Script:
                 left, sign, right = node.children
                 self.run(left)
                 truth = self._truth(left)
-                self._choose([(truth if truth is None or sign.type == "&&" else not truth, [right])])
+                if sign.type == "||" and truth is not None:
+                    truth = not truth
+                self._choose([(truth, [right])])
             case "for_statement":
                 self._loop(node)
             case "while_statement" if node.children[0].type == "while":
-                self._choose([(self._truth(node.named_children[0]) and None, node.named_children)])
+                # Even if the loop is entered, how often it runs is unknown.
+                is_skipped = self._truth(node.named_children[0]) is False
+                self._choose([(False if is_skipped else None, node.named_children)])
             case "while_statement" | "c_style_for_statement":
                 self._choose([(None, node.named_children)])
             case "function_definition":
@@ -203,16 +211,22 @@ class _Script:
         if sign in ("&&", "||") and len(operands) == 2:
             truths = [self._truth(operand) for operand in operands]
             decisive = sign == "||"
-            return decisive if decisive in truths else None if None in truths else not decisive
+            if decisive in truths:
+                return decisive
+            return None if None in truths else not decisive
         if node.type == "unary_expression" and sign in ("-z", "-n") and operands:
             text = self.shell.text(operands[0])
             # A variable that the script never sets is empty here, as in ${NAME:-default}.
             is_unset = not self.shell.unread_source and re.fullmatch(r"\$(?!SLURM_)\w+", readable(text))
-            return (not text or bool(is_unset)) == (sign == "-z") if is_known(text) or is_unset else None
+            if not (is_known(text) or is_unset):
+                return None
+            is_empty = not text or bool(is_unset)
+            return is_empty if sign == "-z" else not is_empty
         if node.type == "binary_expression" and len(operands) == 2:
             left, right = (self.shell.text(operand) for operand in operands)
             if sign in ("=", "==", "!=") and is_known(left + right):
-                return fnmatchcase(left, right) == (sign != "!=")
+                matches = fnmatchcase(left, right)
+                return not matches if sign == "!=" else matches
             if sign in _COMPARISONS and all(re.fullmatch(r"-?[0-9]{1,18}", text) for text in (left, right)):
                 return _COMPARISONS[sign](int(left), int(right))
         if node.type in ("variable_assignment", "declaration_command") or _SUCCEEDS.match(text_of(node)):

@@ -14,7 +14,8 @@ from lrsched_cli.errors import LrschedError
 Variables = dict[str, list[str]]  # a scalar is a list of one
 
 _OPEN, _CLOSE, _SPACE = "\ue000", "\ue001", "\ue002"
-_MAX_WORK = 5_000_000
+_MAX_WORK = 5_000_000  # in characters
+NODE_WORK = 10  # charged for each visit to a node, so that an empty loop meets the limit too
 _ARITHMETIC: dict[str, Callable[[int, int], int]] = {
     "+": operator.add,
     "-": operator.sub,
@@ -26,22 +27,27 @@ _ARITHMETIC: dict[str, Callable[[int, int], int]] = {
 
 
 def unknown(text: str) -> str:
+    """Text marked as standing for a value that cannot be known."""
     return _OPEN + re.sub(r"\s", _SPACE, readable(text)) + _CLOSE
 
 
 def is_known(word: str) -> bool:
+    """Whether no part of a word is marked as unknown."""
     return _OPEN not in word
 
 
 def is_wholly_unknown(word: str) -> bool:
+    """Whether a word both starts and ends with unknown text."""
     return word.startswith(_OPEN) and word.endswith(_CLOSE)
 
 
 def readable(word: str) -> str:
+    """A word without its marks, for a message."""
     return word.replace(_OPEN, "").replace(_CLOSE, "").replace(_SPACE, " ")
 
 
 def text_of(node: Node) -> str:
+    """A node as the script wrote it."""
     return (node.text or b"").decode(errors="replace")
 
 
@@ -56,6 +62,7 @@ class Expander:
         self._work = 0
 
     def spend(self, amount: int) -> None:
+        """Count work, and refuse a script that takes too much."""
         self._work += amount
         if self._work > _MAX_WORK:
             raise LrschedError(f"{self.name}: the script expands past the limit of 5 MB. Keep only its launch command.")
@@ -81,7 +88,7 @@ class Expander:
 
     def integer(self, node: Node) -> int | None:
         """The value of an arithmetic expression, if it can be known."""
-        self.spend(10)
+        self.spend(NODE_WORK)
         parts = node.named_children
         if node.type in ("arithmetic_expansion", "parenthesized_expression") and len(parts) == 1:
             return self.integer(parts[0])
@@ -100,7 +107,7 @@ class Expander:
     def _pieces(self, node: Node, *, quoted: bool) -> list[tuple[str, bool]]:
         """The parts of a word, each with whether white space in it separates arguments."""
         source = text_of(node)
-        self.spend(10 + len(source))
+        self.spend(NODE_WORK + len(source))
         match node.type:
             case "concatenation" | "command_name":
                 return [piece for child in node.children for piece in self._pieces(child, quoted=quoted)]
@@ -146,13 +153,18 @@ class Expander:
         if counts:
             return [str(len(items)) if items and index in ("@", "*") and all(map(is_known, items)) else unknown(source)]
         is_set = items is not None and (any(items) or not (sign or "").startswith(":"))
-        if sign and sign[-1] in "-=+" and is_set == (sign[-1] == "+"):
-            items = ["".join(self.text(child) for child in node.named_children[1:])]
-            if sign[-1] == "=":
+        action = (sign or "").removeprefix(":")
+        if action == "+":
+            return [self._alternative(node)] if is_set else []
+        if action in ("-", "=") and not is_set:
+            items = [self._alternative(node)]
+            if action == "=":
                 self.variables[name] = items
-        elif sign and sign[-1] == "+":
-            return []
         return [unknown(f"${name}")] if items is None else items
+
+    def _alternative(self, node: Node) -> str:
+        """The word after the sign in ${NAME:-word} and its like."""
+        return "".join(self.text(child) for child in node.named_children[1:])
 
     def _lookup(self, name: str, index: str | None) -> list[str] | None:
         if name.isdecimal():

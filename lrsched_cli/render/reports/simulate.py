@@ -12,14 +12,17 @@ from lrsched_cli.render.numbers import count, power_of_ten, rate
 from lrsched_cli.render.terminal import Page
 
 _ROWS = 21
+_MAX_SPANS = 8
 
 
 def problem(x0: float, curvature: float) -> str:
+    """The function that is minimised, in words."""
     factor = "" if curvature == 2 else f"{rate(curvature / 2)} "
     return f"f(x) = {factor}x^2 from x = {rate(x0)}; a rate above {rate(2 / curvature, 6)} makes the loss grow"
 
 
 def print_report(descents: Sequence[Descent], subtitle: str) -> None:
+    """For each run, a table of its descent and where it was unstable."""
     page = Page()
     page.say(subtitle)
     for descent in descents:
@@ -44,12 +47,19 @@ def _spans(updates: Ints) -> str:
     if not len(updates):
         return "no update"
     gaps = np.flatnonzero(np.diff(updates) > 1)
-    ends = zip(updates[[0, *(gaps[:7] + 1)]], updates[[*gaps[:8], -1]], strict=False)
-    spans = ", ".join(count(first) + f" to {count(last)}" * bool(last > first) for first, last in ends)
-    return f"update{'s' * (len(updates) > 1)} {spans}{', ...' * (len(gaps) > 7)}"
+    firsts, lasts = np.append(updates[0], updates[gaps + 1]), np.append(updates[gaps], updates[-1])
+    spans = [
+        count(first) if first == last else f"{count(first)} to {count(last)}"
+        for first, last in zip(firsts[:_MAX_SPANS], lasts[:_MAX_SPANS], strict=True)
+    ]
+    if len(firsts) > _MAX_SPANS:
+        spans.append("...")
+    noun = "update" if len(updates) == 1 else "updates"
+    return f"{noun} {', '.join(spans)}"
 
 
 def as_data(descents: Sequence[Descent]) -> dict[str, Any]:
+    """The report as JSON data."""
     runs = [
         {
             "name": descent.name,
