@@ -134,27 +134,12 @@ class Plan:
         if self.decay == "inverse_sqrt":
             origin = start or one_update
             return [
-                Segment(
-                    start=start,
-                    phase="decay",
-                    shape="inverse_sqrt",
-                    first=self.peak,
-                    last=self.floor,
-                    origin=origin,
-                    length=origin,
-                )
+                Segment(start, "decay", "inverse_sqrt", first=self.peak, last=self.floor, origin=origin, length=origin)
             ]
         shape = "staircase" if self.decay == "step" else "exponential"
         period = float((self.every or 1) * int(one_update))
         return [
             Segment(
-                start=start,
-                phase="decay",
-                shape=shape,
-                first=self.peak,
-                last=self.floor,
-                origin=start,
-                length=period,
-                parameter=gamma,
+                start, "decay", shape, first=self.peak, last=self.floor, origin=start, length=period, parameter=gamma
             )
         ]

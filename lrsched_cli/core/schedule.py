@@ -90,15 +90,16 @@ class Schedule:
     def lr(self, update: Any) -> float | Floats:
         """The rate that `update` applies. An int gives a float, and an array an array of the same shape."""
         if type(update) is int:
-            return self._one_rate(update)
+            # Loops ask for one update after another, so keep a block of the array's answers.
+            first, rates = self._recent[0]
+            return rates[update - first] if 0 <= update - first < len(rates) else self._compute_ahead(update)
         updates = np.arange(update.start, update.stop, update.step) if type(update) is range else np.asarray(update)
         if updates.dtype.kind not in "iuf":
             raise LrschedError(f"an update is a number or an array of numbers, not {type(update).__name__}")
         flat = updates.reshape(-1)
         result = np.empty(flat.shape)
         if flat.size > CHUNK:
-            # Freeing one large block makes glibc keep smaller ones, or it returns each chunk's memory to the kernel.
-            np.empty(16 * CHUNK)
+            _keep_freed_memory()
         for start in range(0, flat.size, CHUNK):
             result[start : start + CHUNK] = self._evaluate(flat[start : start + CHUNK].astype(np.float64))
         return result.reshape(updates.shape) if updates.ndim else float(result[0])
@@ -173,11 +174,9 @@ class Schedule:
         scales = np.array([stage.rate_scale for stage in self.batches.stages])
         return scales if (scales != 1).any() else None
 
-    def _one_rate(self, update: int) -> float:
-        """Loops ask for one update after another, so keep a block of the array's answers."""
+    def _compute_ahead(self, update: int) -> float:
+        """One rate. If it follows the last that was computed, a block of later ones is kept too."""
         first, rates = self._recent[0]
-        if first <= update < first + len(rates):
-            return rates[update - first]
         size = _BLOCK if update == first + len(rates) else 1
         rates = self._evaluate(np.arange(size, dtype=np.float64) + update).tolist()
         self._recent[0] = update, rates
@@ -207,3 +206,11 @@ class Schedule:
             if (part := updates[rows]).size:
                 rates[rows] = self._apply(low, high, part)
         return rates
+
+
+def _keep_freed_memory() -> None:
+    """Allocate and free one large block, after which glibc keeps smaller freed ones for reuse.
+
+    Otherwise it returns each chunk's temporaries to the kernel, and 10^7 rates take nearly twice as long.
+    """
+    np.empty(16 * CHUNK)

@@ -24,7 +24,7 @@ class Segment:
     and is not held there: a cosine climbs again and a line goes on. A shape in `FACTORS` multiplies `first`
     without end, and `last` is its lower clip. The shape "constant" gives `first`.
 
-    >>> line = Segment(start=10, phase="decay", shape="linear", first=1.0, last=0.5, origin=10, length=4)
+    >>> line = Segment(10, "decay", "linear", first=1.0, last=0.5, origin=10, length=4)
     >>> line.rates(np.array([10.0, 12, 14, 16])).tolist()
     [1.0, 0.75, 0.5, 0.25]
     """
@@ -102,23 +102,19 @@ class Segment:
 
 def hold(start: float, rate: float, phase: str = "floor") -> Segment:
     """A constant rate from `start` on."""
-    return Segment(start=start, phase=phase, shape="constant", first=rate)
+    return Segment(start, phase, "constant", first=rate)
 
 
 def rise(end: float, first: float, peak: float, shape: str = "linear", *, origin: float = 0) -> Segment:
     """A warmup that applies from 0 and runs from `first` at `origin` to `peak` at `end`."""
     length = (end - origin) or 1
-    return Segment(
-        start=0, phase="warmup", shape=shape, first=first, last=peak, origin=origin, length=length, mirrored=True
-    )
+    return Segment(0, "warmup", shape, first=first, last=peak, origin=origin, length=length, mirrored=True)
 
 
 def fall(start: float, end: float, peak: float, floor: float, shape: str, **options: Any) -> Segment:
     """A decay from `peak` at `start` to `floor` at `end`."""
     length = (end - start) or 1
-    return Segment(
-        start=start, phase="decay", shape=shape, first=peak, last=floor, origin=start, length=length, **options
-    )
+    return Segment(start, "decay", shape, first=peak, last=floor, origin=start, length=length, **options)
 
 
 def drops(milestones: Iterable[tuple[float, float]], peak: float, *, start: float = 0) -> list[Segment]:

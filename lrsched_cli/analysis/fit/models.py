@@ -104,16 +104,7 @@ class Model:
             return fall(start, end, peak, floor, self.decay, parameter=power).rates(np.minimum(updates, end))
         origin = start if self.decay == "exponential" else max(start, 1.0)
         length = max(self.values.get("half_life", origin), _SHORTEST)
-        curve = Segment(
-            start=0,
-            phase="decay",
-            shape=self.decay,
-            first=peak,
-            last=floor,
-            origin=origin,
-            length=length,
-            parameter=0.5,
-        )
+        curve = Segment(0, "decay", self.decay, first=peak, last=floor, origin=origin, length=length, parameter=0.5)
         return curve.rates(updates)
 
     def residual(self, rows: Rows) -> float:
