@@ -4,8 +4,7 @@ from pathlib import Path
 
 from lrsched_cli.cli.options import Given
 from lrsched_cli.errors import LrschedError
-from lrsched_cli.sources.documents import Document
-from lrsched_cli.sources.resolve import document_for, resolve
+from lrsched_cli.sources.resolve import document_for, resolve, source_of_values
 from lrsched_cli.sources.source import Source
 
 DEFAULT_FILES = (Path("lrsched.yaml"), Path("config.yaml"))
@@ -26,7 +25,7 @@ def choose(given: Given, config: Path | None, *, example: bool = False) -> Sourc
     if default or given.overrides.flags:
         return resolve(document_for(default, None), given.overrides)
     if example and not any(given.overrides):
-        return resolve(Document("built-in example", "yaml", EXAMPLE | _EXAMPLE_BATCH), given.overrides)
+        return source_of_values("built-in example", EXAMPLE | _EXAMPLE_BATCH, given.overrides)
     raise LrschedError(
         "no schedule was given, and there is no lrsched.yaml or config.yaml here. "
         "Pass a CONFIG (to audit: --config), or --call, or --peak and --total."

@@ -11,7 +11,7 @@ import typer
 from lrsched_cli.errors import LrschedError
 from lrsched_cli.formats.values import BadValue, brief
 from lrsched_cli.sources.source import Overrides
-from lrsched_cli.sources.spec.keys import Parser, known_key
+from lrsched_cli.sources.spec.keys import FLAGS, Flag, Parser, known_key
 from lrsched_cli.spelling import flag_name
 
 Config = Annotated[
@@ -31,27 +31,10 @@ Steps = Annotated[
 ]
 SpecOutput = Annotated[Path | None, typer.Option("--output", "-o", metavar="SPEC", help="Write the spec here.")]
 
-# Each flag's placeholder and help, then any short name.
-_SPEC_FLAGS = {
-    "peak": ("RATE", "The highest rate."),
-    "floor": ("RATE", "The lowest rate, or a share of the peak such as 10%."),
-    "warmup": ("LENGTH", "Updates, or 2%, '3 epochs', '5M examples', '300B tokens'.", "-W"),
-    "total": ("LENGTH", "The run's length.", "-T"),
-    "decay": ("NAME", "cosine, linear, constant, step, polynomial, exponential, inverse_sqrt or one_minus_sqrt."),
-    "gamma": ("FACTOR", "For step and exponential decay."),
-    "every": ("LENGTH", "The distance over which gamma applies."),
-    "update_zero": ("START", "The rate of update 0: zero, increment, or a rate."),
-    "batch_size": ("N", "Examples per microbatch on one worker."),
-    "accumulation": ("N", "Microbatches per update.", "-K"),
-    "workers": ("N", "Data-parallel workers; with model parallelism, all processes."),
-    "dataset_size": ("N", "Training examples, after any split, filter or packing."),
-    "sequence_length": ("N", "Tokens per example."),
-    "weight_decay": ("FACTOR", "Decoupled weight decay."),
-}
 _SOURCE_FLAGS = {
-    "call": ("EXPR", "A pasted PyTorch, optax or Keras constructor, in place of CONFIG."),
-    "framework": ("NAME[@VERSION]", "Force a framework, or pick an older release's behaviour."),
-    "deepspeed": ("FILE", "The DeepSpeed config that a Trainer config names, or none."),
+    "call": Flag("EXPR", "A pasted PyTorch, optax or Keras constructor, in place of CONFIG."),
+    "framework": Flag("NAME[@VERSION]", "Force a framework, or pick an older release's behaviour."),
+    "deepspeed": Flag("FILE", "The DeepSpeed config that a Trainer config names, or none."),
 }
 
 
@@ -64,7 +47,7 @@ class Given(NamedTuple):
 
 def with_schedule_flags(*, sources: bool = True) -> Callable[[Callable[..., None]], Callable[..., None]]:
     """Give a command the schedule flags. It receives them as its first argument, a `Given`."""
-    flags = {**_SPEC_FLAGS, **(_SOURCE_FLAGS if sources else {})}
+    flags = {**FLAGS, **(_SOURCE_FLAGS if sources else {})}
 
     def decorate(function: Callable[..., None]) -> Callable[..., None]:
         @functools.wraps(function)
@@ -74,8 +57,9 @@ def with_schedule_flags(*, sources: bool = True) -> Callable[[Callable[..., None
             function(Given(Overrides(typed, framework, deepspeed), call), **arguments)
 
         parameters = list(inspect.signature(function).parameters.values())[1:]
-        for key, (metavar, text, *short) in flags.items():
-            option = typer.Option(flag_name(key), *short, metavar=metavar, help=text, rich_help_panel="Schedule")
+        for key, flag in flags.items():
+            names = [flag_name(key), flag.short] if flag.short else [flag_name(key)]
+            option = typer.Option(*names, metavar=flag.metavar, help=flag.help, rich_help_panel="Schedule")
             annotation = Annotated[str | None, option]
             parameters.append(
                 inspect.Parameter(key, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)

@@ -1,48 +1,35 @@
-"""A config file's settings in one form, whatever its syntax."""
+"""The kinds of document that a schedule is read from. Each gives its settings under normalised keys."""
 
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, TypeVar
 
 from lrsched_cli.errors import LrschedError
-from lrsched_cli.formats.files import MAX_CONFIG_BYTES, as_text, read_bytes
-from lrsched_cli.formats.mappings import SYNTAX_BY_SUFFIX, parse_mapping
 from lrsched_cli.formats.values import Unresolved, brief, key_name
 
-_SUFFIXES = {
-    **SYNTAX_BY_SUFFIX,
-    **dict.fromkeys((".sh", ".bash", ".slurm", ".sbatch"), "shell"),
-    **dict.fromkeys((".bin", ".pt"), "pickle"),
-    ".py": "python",
-}
-# For a file whose name does not tell, the first pattern that some line matches.
-_CONTENTS = {
-    "json": r"\A\s*\{",
-    "shell": r"\A#!.*sh|^[ \t]*(export|torchrun|deepspeed|accelerate|python3?|srun) [^=]|\\$",
-    "yaml": r"^[\w-]+:(\s|$)",
-    "toml": r"^\[\w+\]|^(peak|total) *=",
-    "python": r"^\w+ *= ",
-}
+D = TypeVar("D", bound="Document")
+
+_PLACEHOLDERS = ("auto", "???")
 
 
 @dataclass(frozen=True)
 class Document:
-    """Settings under normalised keys. A launch script adds what its command line says of the run."""
+    """Named settings. On its own, it is a part of another document, such as a section or a call's arguments."""
 
     name: str
-    syntax: str
     values: Mapping[str, Any] = field(default_factory=dict)
     paths: tuple[Path, ...] = ()  # every file read, the named one first
-    text: str = ""  # Python source, which a framework may read over its own defaults
-    call: Any = None
-    program: tuple[str, ...] = ()  # the words of a command that are not flags
-    processes: tuple[int, str] | None = None  # how many a launcher starts, and how that is known
-    loose: tuple[str, ...] = ()  # parts of a command that could not be resolved
+    hidden: str = ""  # why it may have further settings that cannot be seen
+
+    @property
+    def config(self) -> "Document":
+        """The file that holds the settings: this one, unless it is a command that names another."""
+        return self
 
     def get(self, key: str) -> Any:
-        """The value at a dotted key, or None."""
+        """The value at a dotted key: None if it is unset, and `Unresolved` if only running would give it."""
         if key in self.values:
             value = self.values[key]
         else:
@@ -51,10 +38,7 @@ class Document:
             for part in parts:
                 items = value.items() if isinstance(value, Mapping) else ()
                 value = next((item for name, item in items if key_name(name) == part), None)
-        for text in self.loose:
-            if re.search(rf"--{re.escape(key)}(?![\w-])", re.sub(r"(?<=\w)-", "_", text)):
-                return Unresolved(text)
-        if isinstance(value, str) and ("${" in value or value in ("auto", "???")):
+        if isinstance(value, str) and ("${" in value or value in _PLACEHOLDERS):
             return Unresolved(value)
         return value
 
@@ -63,87 +47,99 @@ class Document:
         return any(self.get(key) is not None for key in keys)
 
     def keys_under(self, key: str) -> list[str]:
+        """The keys of a section."""
         section = self.get(key)
         return [key_name(name) for name in section] if isinstance(section, dict) else []
 
-    def runs(self, pattern: str) -> bool:
-        return any(re.fullmatch(pattern, word.rpartition("/")[2]) for word in self.program)
+    def runs(self, *programs: str) -> bool:
+        """Whether this is a command that runs any of the programs, from whatever folder."""
+        return False
 
-    def with_values(self, values: Mapping[str, Any]) -> "Document":
+    def with_values(self: D, values: Mapping[str, Any]) -> D:
+        """As if the document set these keys too."""
         return replace(self, values={**self.values, **values})
 
 
-def from_mapping(name: str, syntax: str, mapping: Mapping[Any, Any], paths: tuple[Path, ...] = ()) -> Document:
+@dataclass(frozen=True)
+class MappingDocument(Document):
+    """A YAML, JSON or TOML file, or a mapping given in Python."""
+
+    syntax: str | None = None  # None if it comes from no file
+
+
+@dataclass(frozen=True)
+class SavedArguments(Document):
+    """All the arguments of a run, defaults included, as one installed release of its framework completed them."""
+
+    release: str | None = None  # that release, where it is known for certain
+    run_length: int | None = None  # the updates in the run, where its log or checkpoint states them
+
+
+@dataclass(frozen=True)
+class LaunchScript(Document):
+    """A shell script. It has no settings of its own: `launch/` finds its commands."""
+
+    text: str = ""
+
+
+class Processes(NamedTuple):
+    """How many processes a command starts, and how that is known."""
+
+    number: int
+    evidence: str
+
+
+@dataclass(frozen=True)
+class LaunchCommand(Document):
+    """One command of a script: its flags, over the settings of the config that it names."""
+
+    named_config: Document | None = None
+    program: tuple[str, ...] = ()  # the words that are not flags
+    processes: Processes | None = None
+    loose: tuple[str, ...] = ()  # words that could not be resolved, and stand where a flag could
+
+    @property
+    def config(self) -> Document:
+        return self.named_config or self
+
+    def get(self, key: str) -> Any:
+        for text in self.loose:
+            if re.search(rf"--{re.escape(key)}(?![\w-])", re.sub(r"(?<=\w)-", "_", text)):
+                return Unresolved(text)
+        return super().get(key)
+
+    def runs(self, *programs: str) -> bool:
+        return any(word.rpartition("/")[2] in programs for word in self.program)
+
+
+@dataclass(frozen=True)
+class PythonFile(Document):
+    """Python source, whose settings are the names that it sets at the top level."""
+
+    text: str = ""
+
+
+@dataclass(frozen=True)
+class PastedCall(Document):
+    """A schedule's constructor, as it is written in a script."""
+
+    call: Any = None
+
+
+@dataclass(frozen=True)
+class BareSchedule(Document):
+    """Stands in for the document of a schedule that came ready-made."""
+
+
+def normalised(name: str, mapping: Mapping[Any, Any]) -> dict[str, Any]:
+    """A mapping under the keys that documents use. `name` says where it is, should two keys turn out the same."""
     values: dict[str, Any] = {}
     for key, value in mapping.items():
         if key_name(key) in values:
             raise LrschedError(f"{name}: duplicate key {brief(key)}, again with {brief(value)}. Keep one of the two.")
         values[key_name(key)] = value
-    # Command-line flags written as YAML may sit under a heading, as in Megatron's MODEL_ARGS.
-    for section in {id(value): value for value in values.values() if isinstance(value, dict)}.values():
+    # Command-line flags written as YAML may sit under a heading. An alias repeats a section, so take each once.
+    sections = {id(value): value for value in values.values() if isinstance(value, dict)}
+    for section in sections.values():
         values |= {key_name(key): value for key, value in section.items() if str(key).startswith("--")}
-    return Document(name, syntax, values, paths)
-
-
-def from_call(text: str) -> Document:
-    from lrsched_cli.formats.python import read_python
-
-    if len(text) > MAX_CONFIG_BYTES:
-        raise LrschedError("--call: longer than the limit of 10 MB.")
-    calls = read_python(text, "--call")[1]
-    if not calls:
-        raise LrschedError(f"--call is {brief(text)}: paste a constructor, such as 'StepLR(optimizer, step_size=30)'")
-    # The schedule may be pasted inside an optimizer, or with a line that steps it.
-    schedules = [call for call in calls if re.search(r"LR|[Ss]chedul|[Dd]ecay|Restarts", call.function)]
-    return Document("--call", "call", call=(schedules or calls)[-1])
-
-
-def read_file(path: Path) -> Document:
-    """Read a config. A shell script comes back as text: see `launch.py`."""
-    name = str(path)
-    data = read_bytes(path, MAX_CONFIG_BYTES)
-    syntax = "pickle" if data.startswith(b"PK\x03\x04") else _SUFFIXES.get(path.suffix.lower())
-    if syntax == "pickle":
-        return from_mapping(name, syntax, _unpickled(path), (path,))
-    text = as_text(data, path)
-    syntax = syntax or next((kind for kind, pattern in _CONTENTS.items() if re.search(pattern, text, re.M)), "yaml")
-    if syntax == "shell":
-        return Document(name, syntax, paths=(path,), text=text)
-    if syntax == "python":
-        from lrsched_cli.formats.python import read_python
-
-        return Document(name, syntax, _lowered(read_python(text, name)[0]), (path,), text)
-    return from_mapping(name, syntax, parse_mapping(text, syntax, name), (path,))
-
-
-def over_defaults(document: Document, defaults: Mapping[str, Any]) -> Document:
-    """A Python config read as if it ran after `defaults`, so that it may refer to them."""
-    if not document.text or not any(isinstance(value, Unresolved) for value in document.values.values()):
-        return document
-    from lrsched_cli.formats.python import read_python
-
-    names = _lowered(read_python(document.text, document.name, defaults)[0])
-    unresolved = [key for key, value in document.values.items() if isinstance(value, Unresolved) and key in names]
-    return document.with_values({key: names[key] for key in unresolved})
-
-
-def _lowered(names: Mapping[str, Any]) -> dict[str, Any]:
-    # Where `LEARNING_RATE` and `learning_rate` are both set, the second is the setting.
-    return {name.lower(): value for name, value in names.items()} | {n: v for n, v in names.items() if n.islower()}
-
-
-def _unpickled(path: Path) -> dict[Any, Any]:
-    from lrsched_cli.formats.torch_files import TorchFile, attributes
-
-    file = TorchFile(path)
-    budget = 100_000
-
-    def plain(value: Any, depth: int) -> Any:
-        nonlocal budget
-        items = attributes(value)
-        budget -= len(items)
-        if items and depth and budget > 0:
-            return {key: plain(item, depth - 1) for key, item in items.items() if isinstance(key, str)}
-        return file.plain(value)
-
-    return attributes(plain(file.root, 6))
+    return values

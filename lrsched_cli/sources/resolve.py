@@ -1,4 +1,7 @@
-"""From a file, a call or flags to a resolved source."""
+"""From a file, a call, an object or flags to a resolved source.
+
+The frameworks and the shell reader are imported where they are needed, since a spec needs neither.
+"""
 
 import os
 import re
@@ -10,22 +13,36 @@ from typing import Any
 from lrsched_cli.core.schedule import Schedule
 from lrsched_cli.errors import LrschedError, Unsupported
 from lrsched_cli.formats.values import BadValue, brief
-from lrsched_cli.sources.documents import Document, from_call, from_mapping, read_file
-from lrsched_cli.sources.source import Overrides, Source
-from lrsched_cli.sources.spec.keys import ALIASES, KEYS, known_key
-from lrsched_cli.sources.spec.read import is_spec, read_spec
+from lrsched_cli.sources.documents import (
+    BareSchedule,
+    Document,
+    LaunchScript,
+    MappingDocument,
+    PastedCall,
+    SavedArguments,
+    normalised,
+)
+from lrsched_cli.sources.opening import from_call, from_object, read_file
+from lrsched_cli.sources.source import Overrides, Source, setting_value
+from lrsched_cli.sources.spec.keys import KEYS, known_key
+from lrsched_cli.sources.spec.read import is_meant_as_spec, is_spec, read_spec
+from lrsched_cli.spelling import option_name, spelled
+
+_SCHEDULE_WORD = re.compile("lr|learning|sched|warm")
+_MAX_HINTS = 4
 
 
 def load(
-    source: str | os.PathLike[str] | Mapping[str, Any] | None = None,
+    source: object = None,
     *,
     call: str | None = None,
     framework: str | None = None,
     deepspeed: str | None = None,
     **keys: Any,
 ) -> Schedule:
-    """Read a schedule from a spec or a framework's config, given as a path or a mapping, or from a pasted call.
+    """Read a schedule from a spec or a framework's config, or from a pasted call.
 
+    `source` is a path, a mapping, or a framework's live arguments, such as a `TrainingArguments` object.
     Keyword arguments are spec keys, and act as the command's flags do. Unusable input raises `LrschedError`.
 
     >>> load(peak=1.0, warmup=10, total=110).lr(5)
@@ -35,7 +52,7 @@ def load(
 
 
 def load_source(
-    source: str | os.PathLike[str] | Mapping[str, Any] | None = None,
+    source: object = None,
     *,
     call: str | None = None,
     framework: str | None = None,
@@ -47,81 +64,129 @@ def load_source(
         flags = {known_key(key, KEYS): value for key, value in keys.items() if value is not None}
     except BadValue as error:
         raise LrschedError(f"load(): {error}") from None
-    if isinstance(source, Mapping):
-        if call is not None:
-            raise LrschedError("load(): both a mapping and call give a schedule. Pass one of them.")
-        document = from_mapping("the mapping", "json", source)
+    if source is None:
+        document = document_for(None, call)
+    elif isinstance(source, str | os.PathLike):
+        document = document_for(Path(source), call)
+    elif call is not None:
+        given = "a mapping" if isinstance(source, Mapping) else "an object"
+        raise LrschedError(f"load(): both {given} and call give a schedule. Pass one of them.")
+    elif isinstance(source, Mapping):
+        document = MappingDocument("the mapping", normalised("the mapping", source))
     else:
-        document = document_for(None if source is None else Path(source), call)
+        document = _live_arguments(source)
     return resolve(document, Overrides(flags, framework, deepspeed))
 
 
 def source_of_values(name: str, spec_values: Mapping[str, Any], overrides: Overrides) -> Source:
     """A spec that comes from no file."""
-    return resolve(Document(name, "yaml", spec_values), overrides)
+    return resolve(MappingDocument(name, spec_values), overrides)
 
 
 def source_of_schedule(name: str, schedule: Schedule) -> Source:
     """A schedule that was not read from any document."""
-    return Source(schedule, Document(name, "yaml"), Overrides())
-
-
-def changed_keys(old: Source, new: Source) -> dict[str, tuple[Any, Any]]:
-    """The keys of the user's own file that differ, each with its old and new value. None stands for unset."""
-    changed = {}
-    for key in {**old.settings, **new.settings}:
-        before, after = (source.settings.get(key, source.document.get(key)) for source in (old, new))
-        if before != after:
-            changed[key] = (before, after)
-    return changed
+    return Source(schedule, BareSchedule(name), Overrides())
 
 
 def document_for(path: Path | None, call: str | None) -> Document:
+    """The document at a path or in a call. With neither, an empty one, which flags must fill."""
     if path and call is not None:
-        raise LrschedError(f"both {path} and --call give a schedule. Pass one of them.")
+        raise LrschedError(f"both {path} and {option_name('call')} give a schedule. Pass one of them.")
     if call is not None:
         return from_call(call)
-    if path and (path / "training_args.bin").is_file():
-        path /= "training_args.bin"
-    return read_file(path) if path else Document("command-line flags", "yaml")
+    if path is None:
+        return MappingDocument(spelled(command="command-line flags", python="the keyword arguments"))
+    return read_file(_saved_in(path) if os.path.isdir(path) else path)  # noqa: PTH112 (never raises)
 
 
 def resolve(document: Document, overrides: Overrides) -> Source:
-    if overrides.framework is None and (is_spec(document) or not (document.values or document.text or document.call)):
+    """Read a document as a spec, or as the framework that it is for."""
+    if overrides.framework is None and is_spec(document):
         return read_spec(document, overrides)
-    # Imported late: a spec needs none of the frameworks.
-    from lrsched_cli.sources.reading import read_framework, read_script
+    if isinstance(document, LaunchScript):
+        from lrsched_cli.sources.launch.scripts import read_script
 
-    source = read_script(document, overrides) if document.syntax == "shell" and document.text else None
-    source = source or read_framework(document, overrides)
-    if source:
+        return read_script(document, overrides)
+    from lrsched_cli.sources.frameworks.translate import read_framework
+
+    if source := read_framework(document, overrides):
         return source
-    keys = document.values.keys()
-    if document.syntax in ("yaml", "json", "toml") and 2 * len(keys & {*KEYS, *ALIASES}) + 4 > len(keys):
+    if is_meant_as_spec(document):
         return read_spec(document, overrides)
-    hints = [f"{key} = {brief(document.values[key])}" for key in keys if re.search("lr|learning|sched|warm", key)]
-    found = f"a call of {document.call!r}" if document.syntax == "call" else "an unknown kind of config"
-    raise Unsupported(document.name, f"found {found}" + (f" with {', '.join(hints[:4])}" if hints else ""))
+    raise _unknown_kind(document)
 
 
 def revised(source: Source, flags: Mapping[str, Any], keys: Mapping[str, Any] | None = None) -> Source:
     """The same source with other flags, or as if its file had other keys."""
-    document = source.document.with_values(keys or {})
+    if isinstance(source.document, BareSchedule):
+        from lrsched_cli.sources.spec.overlay import with_spec_flags
+
+        return with_spec_flags(source, Overrides().with_flags({**(keys or {}), **flags}).flags)
     overrides = source.overrides.with_flags(flags)
     if source.framework and not overrides.framework and keys:
+        # Other keys must not change the release that the file is read as.
         overrides = overrides._replace(framework=f"{source.framework}@{source.version}")
-    return resolve(replace(document, text="") if document.syntax == "shell" else document, overrides)
+    return resolve(source.document.with_values(keys or {}), overrides)
 
 
 def resolve_carried(name: str, config: Path | Mapping[str, Any], total: int | None, overrides: Overrides) -> Source:
     """The config that a log or a checkpoint carries. `total` is the run's length, where the run states it."""
-    # A full dump of the arguments shows its release as a pickle does.
-    document = (
-        read_file(config) if isinstance(config, Path) else from_mapping(f"{name} (its arguments)", "pickle", config)
-    )
-    # Trainer's arguments lack T when the run is counted in epochs, and its state has it.
-    steps = document.get("max_steps")
-    if total and not (isinstance(steps, int) and steps > 0):
-        source = resolve(document.with_values({"max_steps": total}), overrides)
-        return replace(source, settings={**source.settings, "max_steps": -1})
+    if isinstance(config, Path):
+        document = read_file(config)
+    else:
+        name = f"{name} (its arguments)"
+        document = SavedArguments(name, normalised(name, config))
+    if isinstance(document, SavedArguments):
+        document = replace(document, run_length=total)
     return resolve(document, overrides)
+
+
+def changed_keys(old: Source, new: Source) -> dict[str, tuple[Any, Any]]:
+    """The keys of the user's own file that differ, each with its old and new value.
+
+    Only keys that bear on a schedule count. A default counts as its value, and None stands for a key without one.
+    """
+    changed = {}
+    for key in {**old.settings, **new.settings}:
+        before, after = _setting(old, key), _setting(new, key)
+        # A value that neither file states can still differ, where it is worked out from other keys.
+        if before != after and (_is_written(old, key) or _is_written(new, key)):
+            changed[key] = (before, after)
+    return changed
+
+
+def _setting(source: Source, key: str) -> Any:
+    return source.settings[key] if key in source.settings else setting_value(source.document.get(key))
+
+
+def _is_written(source: Source, key: str) -> bool:
+    return key not in source.unwritten if key in source.settings else source.document.has(key)
+
+
+def _saved_in(folder: Path) -> Path:
+    """The file in which a framework saved a run's arguments; the folder itself if there is none."""
+    from lrsched_cli.sources.frameworks import all_frameworks
+
+    files = [folder / each.saving.file_name for each in all_frameworks() if each.saving]
+    return next((file for file in files if file.is_file()), folder)
+
+
+def _live_arguments(source: object) -> SavedArguments:
+    from lrsched_cli.sources.frameworks import all_frameworks
+
+    # Classes are known by name, so that no framework need be imported.
+    names = [each.saving.class_name for each in all_frameworks() if each.saving]
+    for base in reversed(type(source).__mro__):
+        if base.__name__ in names:
+            return from_object(source, base)
+    raise LrschedError(
+        f"load(): cannot read a schedule from {brief(source)}. Pass a path, a mapping or a {' or '.join(names)} object."
+    )
+
+
+def _unknown_kind(document: Document) -> Unsupported:
+    if isinstance(document, PastedCall):
+        return Unsupported(document.name, f"found a call of {document.call!r}")
+    hints = [f"{key} = {brief(value)}" for key, value in document.values.items() if _SCHEDULE_WORD.search(key)]
+    with_hints = f" with {', '.join(hints[:_MAX_HINTS])}" if hints else ""
+    return Unsupported(document.name, f"found an unknown kind of config{with_hints}")

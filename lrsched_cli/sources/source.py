@@ -1,16 +1,21 @@
 """A resolved schedule, with where its values came from."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from lrsched_cli.core.plan import Plan
 from lrsched_cli.core.schedule import Schedule
+from lrsched_cli.formats.values import BadValue, exact
 from lrsched_cli.sources.documents import Document
+from lrsched_cli.spelling import flag_name, spelled
 
 
 class Finding(NamedTuple):
+    """Something that the run will do and that its author is unlikely to want."""
+
     code: str
     message: str
 
@@ -20,25 +25,66 @@ class Overrides(NamedTuple):
 
     flags: Mapping[str, Any] = {}  # spec keys, with values as typed
     framework: str | None = None  # NAME or NAME@VERSION
-    deepspeed: str | None = None  # the DeepSpeed file, where a Trainer config names one that is not at hand
+    deepspeed: str | None = None  # the option of that name: a file that the config names and that is not at hand
 
     def with_flags(self, flags: Mapping[str, Any]) -> "Overrides":
         """With some flags replaced; None removes one."""
         return self._replace(flags={key: value for key, value in {**self.flags, **flags}.items() if value is not None})
 
 
+class Origin(NamedTuple):
+    """Where a value came from. `str` gives it in words.
+
+    >>> str(Origin("default", "epochs").explained("300 x 10 updates"))
+    'default of epochs: 300 x 10 updates'
+    """
+
+    kind: Literal["key", "spec key", "default", "option", "rule"]
+    name: str = ""  # the key or the option; for a rule, its words
+    workings: tuple[str, ...] = ()  # the steps from what was written to the value
+    wording: str = "{}"  # what is said around the name, where the value is not simply the key's: "{} + 1"
+    adjustment: str = ""  # what the framework then did to the value
+    filled_by: "tuple[str, Origin] | None" = None  # the program that supplied the key, and where it had the value from
+
+    def explained(self, working: str) -> "Origin":
+        """With one more step of working."""
+        return self._replace(workings=(*self.workings, working))
+
+    def __str__(self) -> str:
+        text = ": ".join([self.wording.format(self._subject()), *self.workings])
+        if self.adjustment:
+            text = f"{text}; {self.adjustment}"
+        if self.filled_by:
+            program, origin = self.filled_by
+            text = f"{text}, from {program}'s {origin}"
+        return text
+
+    def _subject(self) -> str:
+        if self.kind == "spec key":
+            return f"key {self.name}"
+        if self.kind == "default":
+            return f"default of {self.name}" if self.name else "default"
+        if self.kind == "option":
+            return spelled(command=flag_name(self.name), python=f"argument {self.name}")
+        return self.name
+
+
 @dataclass(frozen=True)
 class Source:
+    """A schedule, and everything that is known of how it was read."""
+
     schedule: Schedule
     document: Document
     overrides: Overrides
-    framework: str | None = None  # its name in the table of frameworks; None for a spec
+    framework: str | None = None  # its name in the registry; None for a spec
     version: str = ""
-    origins: Mapping[str, str] = field(default_factory=dict)  # by spec key
+    origins: Mapping[str, Origin] = field(default_factory=dict)  # by spec key, or by the framework's where none fits
     findings: tuple[Finding, ...] = ()
-    plan: Plan | None = None
+    plan: Plan | None = None  # only for a spec
     paths: tuple[Path, ...] = ()
-    settings: Mapping[str, Any] = field(default_factory=dict)  # each key that was consulted, with its value
+    # Each key that the reading consulted, with the file's value or the default. An option hides the key it replaces.
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    unwritten: frozenset[str] = frozenset()  # those settings whose values the user did not write
 
     @property
     def name(self) -> str:
@@ -46,4 +92,13 @@ class Source:
 
     @property
     def title(self) -> str:
+        """The name, with the framework and release that it was read as."""
         return f"{self.name} ({self.framework} {self.version})" if self.framework else self.name
+
+
+def setting_value(value: Any) -> Any:
+    """A value as `Source.settings` holds it, so that 3, 3.0 and "3" are one setting."""
+    with suppress(BadValue):
+        number = exact(value)
+        return int(number) if number.denominator == 1 else float(number)
+    return value

@@ -11,8 +11,10 @@ from lrsched_cli.core.batches import Batches, Exact, Stage
 from lrsched_cli.core.plan import Plan
 from lrsched_cli.errors import LrschedError
 from lrsched_cli.sources.spec.write import batch_change
+from lrsched_cli.spelling import option_name, spelled
 
 _LENGTHS = ("total", "warmup", "decay_start", "decay_end")
+# The power of the batch's growth by which each rule of thumb scales the rate.
 SCALE_RULES = {"linear": 1.0, "sqrt": 0.5}
 
 
@@ -26,16 +28,20 @@ class Rounded(NamedTuple):
 
 @dataclass(frozen=True)
 class Replanned:
+    """The new plan, and the lengths that were rounded for it."""
+
     plan: Plan
     rounded: tuple[Rounded, ...]
 
 
 def replan(
-    plan: Plan, batch: Mapping[str, int], total: Callable[[Plan], int] | None, at: int, rule: str | None
+    plan: Plan, *, batch: Mapping[str, int], total: Callable[[Plan], int] | None, at: int, rule: str | None
 ) -> Replanned:
     """Change the batch, then the length, from update `at` on. Earlier updates keep their rates and examples."""
     if at > plan.final_total or (at == plan.final_total and total is None):
-        raise LrschedError(f"--at is {at}: the run ends at update {plan.final_total:,}. Choose an update before that.")
+        raise LrschedError(
+            f"{option_name('at')} is {at}: the run ends at update {plan.final_total:,}. Choose an update before that."
+        )
     rounder = _Rounder()
     if batch:
         batches = _new_batches(plan.batches, batch, at)
@@ -143,7 +149,8 @@ def _restretched(plan: Plan, new: Batches, at: int, rounder: _Rounder) -> Plan:
             start = math.ceil(new.updates_for(old.consumed(knot)))
             end = start + rounder(f"the updates from {start}", (total - knot) * ratio(knot))
             if end != in_force:
-                yield start, (in_force := end)
+                in_force = end
+                yield start, end
 
     base = plan if at else _converted(plan, lambda updates: updates * ratio(0), ratio(0), rounder, exact=False)
     kept = [(start, total) for start, total in plan.total_changes if start < at]
@@ -161,7 +168,8 @@ def _scaled(plan: Plan, factor: float, at: int) -> Plan:
 
 def _relengthed(plan: Plan, total: int, at: int, rounder: _Rounder) -> Plan:
     if total <= at:
-        raise LrschedError(f"--to total={total}: the new total must be above {at}. Raise it, or lower --at.")
+        target = spelled(command=f"--to total={total}", python=f"total={total}")
+        raise LrschedError(f"{target}: the new total must be above {at}. Raise it, or lower {option_name('at')}.")
     if total == plan.final_total:
         return plan
     if not at and not plan.total_changes and len(plan.batches.stages) == 1 and plan.warmup_shape != "log":

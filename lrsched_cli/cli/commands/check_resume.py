@@ -11,7 +11,7 @@ from lrsched_cli.cli.steps import update_number
 from lrsched_cli.errors import LrschedError
 from lrsched_cli.render.reports import resume as report
 from lrsched_cli.render.terminal import print_json
-from lrsched_cli.sources.documents import Document
+from lrsched_cli.sources.resolve import source_of_schedule
 from lrsched_cli.sources.source import Source
 
 
@@ -68,7 +68,6 @@ def _from_checkpoint(
     elif any(given.overrides):
         raise LrschedError(f"{path}: flags cannot change the schedule that it carries. Pass the CONFIG as well.")
     else:
-        document = Document(f"the schedule in {path}", "json")
-        source, notes = Source(own_schedule(saved)[0], document, given.overrides), [OWN_CONFIG_NOTE]
+        source, notes = source_of_schedule(f"the schedule in {path}", own_schedule(saved)[0]), [OWN_CONFIG_NOTE]
     resume = check_checkpoint(source.schedule, saved, done, rate_from_step=rate_from_step)
     return source, replace(resume, notes=(*resume.notes, *notes))

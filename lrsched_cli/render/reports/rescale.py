@@ -9,7 +9,6 @@ from lrsched_cli.core.difference import headline
 from lrsched_cli.core.schedule import Schedule
 from lrsched_cli.render.numbers import count, rate
 from lrsched_cli.render.terminal import Page
-from lrsched_cli.spelling import flag_name
 
 _RULES = {"linear": "in proportion to the batch, SGD's", "sqrt": "by the square root of the batch, Adam's"}
 
@@ -28,7 +27,7 @@ def print_report(change: Change) -> None:
         page.line()
         page.heading(f"In {source.name}" + ("" if change.keys else ", no key changes"))
         for key, value in (change.keys or {}).items():
-            name = flag_name(key) if source.framework == "megatron" else key
+            name = change.key_as_written(key)
             page.line(f"  remove {name}" if value is None else f"  set {name} to {json.dumps(value)}")
 
 

@@ -7,16 +7,18 @@ from lrsched_cli.core.difference import headline
 from lrsched_cli.core.schedule import Schedule
 from lrsched_cli.render.numbers import count, rate
 from lrsched_cli.render.terminal import Page
-from lrsched_cli.sources.source import Source
-from lrsched_cli.spelling import flag_name
+from lrsched_cli.sources.source import Origin, Source
+from lrsched_cli.sources.spec.keys import BATCH_KEYS, SPEC_KEYS
+from lrsched_cli.spelling import option
 
 _MAX_CHANGES = 6
 
 
 def print_report(found: Preflight) -> None:
+    """Print the values with their origins, the rates that will be applied, and the findings."""
     page, schedule = Page(), found.source.schedule
     page.heading(found.source.title)
-    page.facts(_values(found.source))
+    page.facts([*_value_rows(found.source), *_change_rows(schedule)])
     page.line()
     page.heading("Applied")
     updates = {"first rate": 0, "highest rate": found.highest_update, "last rate": schedule.total - 1}
@@ -35,51 +37,56 @@ def print_report(found: Preflight) -> None:
         page.say(finding.message, "bold yellow", label=f"{finding.code}: ")
 
 
-def _values(source: Source) -> list[list[str]]:
+def _value_rows(source: Source) -> list[list[str]]:
+    rows = [[key, value, _origin(source, key, value)] for key, value in _values(source).items()]
     schedule, batches = source.schedule, source.schedule.batches
-    stage = batches.first
+    if batches.known:
+        seen = f"{count(int(batches.consumed(schedule.total)))} in the run"
+        rows.append([f"{batches.label('examples')}/update", count(batches.first.examples), seen])
+    return rows
+
+
+def _values(source: Source) -> dict[str, str]:
+    schedule, batches = source.schedule, source.schedule.batches
     values = {
         "peak": rate(schedule.peak),
         "floor": f"{rate(schedule.floor, 7)} ({100 * schedule.floor / schedule.peak:.4g}% of peak)",
         "warmup": count(schedule.warmup),
         "total": count(schedule.total),
         "decay": schedule.decay,
-        **{key: count(getattr(stage, key)) for key in ("batch_size", "accumulation", "workers")},
+        **{key: count(getattr(batches.first, key)) for key in BATCH_KEYS},
         **{key: count(getattr(batches, key)) for key in ("sequence_length", "dataset_size") if getattr(batches, key)},
-        **({"weight_decay": rate(schedule.weight_decay)} if schedule.weight_decay is not None else {}),
     }
-    for key in (
-        "update_zero",
-        "warmup_shape",
-        "decay_start",
-        "decay_end",
-        "cycles",
-        "power",
-        "gamma",
-        "every",
-        "indexed_by",
-    ):
-        if source.plan and source.origins[key] != "default":
-            value = getattr(source.plan, key)
-            values[key] = value if isinstance(value, str) else rate(value) if isinstance(value, float) else count(value)
-    lacking = {"accumulation": "workers"} if stage.stated_batch and not stage.workers else {}
-    rows = [
-        [
-            key,
-            value,
-            f"pass {flag_name(lacking.get(key, key))}" if value == "unknown" else source.origins.get(key, "default"),
-        ]
-        for key, value in values.items()
-    ]
-    if batches.known:
-        seen = f"{count(int(batches.consumed(schedule.total)))} in the run"
-        rows.append([f"{batches.label('examples')}/update", count(stage.examples), seen])
-    changes = [
-        [f"from update {count(later.at)}", count(later.examples), "examples/update"] for later in batches.stages[1:]
-    ]
-    changes += [[f"from update {count(at)}", count(total), "is the total"] for at, total in schedule.clock.stretches]
-    more = [["", "", f"and {len(changes) - _MAX_CHANGES} more changes"]] * (len(changes) > _MAX_CHANGES)
-    return [*rows, *changes[:_MAX_CHANGES], *more]
+    if schedule.weight_decay is not None:
+        values["weight_decay"] = rate(schedule.weight_decay)
+    for name, key in SPEC_KEYS.items():
+        if source.plan and key.is_shown_if_set and source.origins[name].kind != "default":
+            values[name] = _written(getattr(source.plan, name))
+    return values
+
+
+def _written(value: Any) -> str:
+    if isinstance(value, str):
+        return value
+    return rate(value) if isinstance(value, float) else count(value)
+
+
+def _origin(source: Source, key: str, value: str) -> str:
+    """Where a value came from, or how to supply one that is unknown."""
+    if value != "unknown":
+        return str(source.origins.get(key, Origin("default")))
+    stage = source.schedule.batches.first
+    follows_from_workers = key == "accumulation" and stage.stated_batch and not stage.workers
+    return f"pass {option('workers' if follows_from_workers else key)}"
+
+
+def _change_rows(schedule: Schedule) -> list[list[str]]:
+    later = schedule.batches.stages[1:]
+    rows = [[f"from update {count(stage.at)}", count(stage.examples), "examples/update"] for stage in later]
+    rows += [[f"from update {count(at)}", count(total), "is the total"] for at, total in schedule.clock.stretches]
+    if len(rows) > _MAX_CHANGES:
+        return [*rows[:_MAX_CHANGES], ["", "", f"and {len(rows) - _MAX_CHANGES} more changes"]]
+    return rows
 
 
 def _hand_written(schedule: Schedule) -> list[list[str]]:
@@ -95,6 +102,7 @@ def _hand_written(schedule: Schedule) -> list[list[str]]:
 
 
 def as_data(found: Preflight) -> dict[str, Any]:
+    """The report as JSON gives it."""
     source, schedule = found.source, found.source.schedule
     return headline(schedule) | {
         "first_lr": schedule.lr(0),
@@ -106,5 +114,5 @@ def as_data(found: Preflight) -> dict[str, Any]:
         "source": source.name,
         "framework": source.framework,
         "version": source.version or None,
-        "origins": dict(source.origins),
+        "origins": {key: str(origin) for key, origin in source.origins.items()},
     }

@@ -1,53 +1,60 @@
-"""The table of frameworks. Each is one module here that maps its keys to core segments."""
+"""The registry of frameworks. To add one, write a module with a `FRAMEWORK` (see `contract.py`) and name it here."""
 
 from importlib import import_module
 
-from lrsched_cli.errors import Unsupported
+from lrsched_cli.errors import LrschedError
+from lrsched_cli.formats.values import checked, key_name, one_of
 from lrsched_cli.sources.documents import Document
-from lrsched_cli.sources.frameworks.key_reader import Framework
+from lrsched_cli.sources.frameworks import not_modelled
+from lrsched_cli.sources.frameworks.contract import Framework
+from lrsched_cli.spelling import option, option_name
 
-# In the order of recognition: a wrapper comes before the framework whose keys it shares.
-NAMES = (
-    "megatron",
-    "torchtitan",
-    "axolotl",
-    "llamafactory",
-    "transformers",
-    "deepspeed",
-    "timm",
-    "nanogpt",
-    "pytorch",
-    "optax",
-    "keras",
-)
-ALIASES = {
-    **dict.fromkeys(("hf", "huggingface", "trainer", "trl"), "transformers"),
-    "llama_factory": "llamafactory",
-    "megatron_lm": "megatron",
-    "torch": "pytorch",
+# Each name with its module. The order decides nothing.
+_MODULES = {
+    "megatron": "megatron",
+    "torchtitan": "torchtitan",
+    "axolotl": "huggingface.axolotl",
+    "llamafactory": "huggingface.llamafactory",
+    "transformers": "huggingface.trainer",
+    "deepspeed": "deepspeed",
+    "timm": "timm",
+    "nanogpt": "nanogpt",
+    "pytorch": "constructors.pytorch",
+    "optax": "constructors.optax",
+    "keras": "constructors.keras",
 }
-
-# Frameworks whose files resemble those above and whose rates differ, with keys or commands that give them away.
-_NOT_MODELLED = {
-    "GPT-NeoX": (("pipe_parallel_size", "attention_config", "pos_emb", "checkpoint_factor"), r"deepy\.py"),
-    "llm-foundry": (("train_loader", "algorithms"), "composer"),
-    "OLMo": (("device_train_microbatch_size", "scheduler.t_warmup"), ""),
-    "torchtune": (("model._component_", "optimizer._component_", "lr_scheduler._component_"), "tune"),
-    "NeMo": (("exp_manager", "model.optim.sched"), ""),
-    "litgpt": (("train.lr_warmup_steps", "train.lr_warmup_fraction", "optimizer.class_path"), "litgpt"),
-    "nanotron": (("optimizer.learning_rate_scheduler", "data_stages"), ""),
-    "ms-swift": (("train_type", "sft_type", "tuner_type"), "swift|megatron"),
-}
+NAMES = tuple(_MODULES)
 
 
 def framework(name: str) -> Framework:
-    found: Framework = import_module(f"{__name__}.{name}").FRAMEWORK
+    """The framework of one of the `NAMES`."""
+    found: Framework = import_module(f"{__name__}.{_MODULES[name]}").FRAMEWORK
     return found
 
 
+def all_frameworks() -> list[Framework]:
+    """Every framework that is modelled."""
+    return [framework(name) for name in NAMES]
+
+
+def registered_name(typed: str) -> str:
+    """The one of the `NAMES` that the user means, by that name or by an alias."""
+    aliases = {alias: name for name in NAMES for alias in framework(name).aliases}
+    return checked(one_of(NAMES), aliases.get(key_name(typed), typed), option_name("framework"))
+
+
+def claimants(document: Document) -> list[str]:
+    """The frameworks that recognise a document, less any that another of them wraps."""
+    not_modelled.refuse_if_recognised(document)
+    names = [name for name in NAMES if framework(name).recognises(document)]
+    wrapped = {inner for name in names for inner in framework(name).wraps}
+    return [name for name in names if name not in wrapped]
+
+
 def recognise(document: Document) -> str | None:
-    for title, (keys, program) in _NOT_MODELLED.items():
-        sign = next((f"the key {key}" for key in keys if document.has(key)), None)
-        if sign or (program and document.runs(program)):
-            raise Unsupported(document.name, f"found {sign or 'a command'} of {title}")
-    return next((name for name in NAMES if framework(name).recognises(document)), None)
+    """The framework that a document is for, if any. Equal claims are an error: their rates would differ."""
+    names = claimants(document)
+    if len(names) > 1:
+        choices = " or ".join(option("framework", name) for name in names)
+        raise LrschedError(f"{document.name}: has the keys of {' and of '.join(names)}. Pass {choices}.")
+    return names[0] if names else None

@@ -1,31 +1,31 @@
 """Read a framework's keys with flags over them, and keep account of origins, findings and missing facts."""
 
-import copy
 import math
 import re
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from pathlib import Path
-from typing import Any, NoReturn, TypeVar
+from typing import Any, NamedTuple, NoReturn, TypeVar
 
 from lrsched_cli.core.batches import Batches, Stage
 from lrsched_cli.core.clock import Clock
-from lrsched_cli.core.plan import Plan
 from lrsched_cli.core.schedule import MAX_TOTAL, Schedule
 from lrsched_cli.core.segments import Segment, in_force
 from lrsched_cli.errors import LrschedError, Unsupported
 from lrsched_cli.formats import values
 from lrsched_cli.formats.values import Unresolved, brief, checked
-from lrsched_cli.sources.documents import Document
-from lrsched_cli.sources.source import Finding, Overrides
-from lrsched_cli.sources.spec.keys import KEYS, floor_rate
-from lrsched_cli.spelling import flag_name
+from lrsched_cli.sources.documents import Document, LaunchCommand
+from lrsched_cli.sources.source import Finding, Origin, Overrides, setting_value
+from lrsched_cli.sources.spec.keys import BATCH_KEYS, KEYS, SPEC_KEYS, floor_rate
+from lrsched_cli.spelling import option, option_name
 
 T = TypeVar("T")
 
-# How Accelerate is told to split a model over processes.
-LAUNCHER_SPLITS = tuple(f"parallelism_config_{kind}_size" for kind in ("tp", "cp", "sp"))
+# Takes the place of a missing number, so that the reading goes on and all the gaps are asked for at once.
+STAND_IN = 1
+# Ends each version, so that "4" and "4.51" stand for the last release of that series.
+_LAST_OF_SERIES = 999
 
 # Keys that sound as if they shape the schedule. One that a framework does not have points to another trainer.
 _SHAPES_RATES = re.compile(
@@ -34,46 +34,75 @@ _SHAPES_RATES = re.compile(
 )
 
 
+class Gap(NamedTuple):
+    """A missing fact: why the schedule needs it, and what the user is to give."""
+
+    reason: str
+    meaning: str
+
+
+@dataclass
+class Notes:
+    """What one reading has learnt. The readers of a document and of its parts all write here."""
+
+    paths: list[Path]
+    origins: dict[str, Origin] = field(default_factory=dict)
+    findings: list[Finding] = field(default_factory=list)
+    missing: dict[str, Gap] = field(default_factory=dict)  # by the option that supplies each
+    used_flags: set[str] = field(default_factory=set)
+    settings: dict[str, Any] = field(default_factory=dict)
+    unwritten: set[str] = field(default_factory=set)
+    calls: list[str] = field(default_factory=list)  # the constructors met, the outermost first
+
+
 @dataclass(frozen=True)
-class Framework:
-    """What a module in `frameworks/` provides."""
-
-    versions: tuple[str, ...]  # one release for each behaviour that is modelled; the last is the default
-    recognises: Callable[[Document], bool]
-    read: Callable[["KeyReader"], Schedule]
-    dated: Callable[[Document], str | None] = lambda _: None  # the release that a file's keys point to
-    restate: Callable[[Document, Plan], dict[str, Any]] | None = None  # keys for a new plan; None removes one
-    warmup_caveat: str = ""  # what to tell the user, if no keys can keep the first rate of a new warmup
-
-
 class KeyReader:
     """A document being read as one release of one framework. A `role` is the spec key that a value plays."""
 
-    def __init__(self, document: Document, overrides: Overrides, version: str) -> None:
-        self.document = document
-        self.overrides = overrides
-        # "4" and "4.51" stand for the last release of that series.
-        self.version = (*map(int, re.findall(r"\d+", version)[:3]), 999)
-        self.flags = {key: checked(KEYS[key], value, flag_name(key)) for key, value in overrides.flags.items()}
-        self.used_flags: set[str] = set()
-        self.origins: dict[str, str] = {}
-        self.settings: dict[str, Any] = {}
-        self.findings: list[Finding] = []
-        self.missing: dict[str, str] = {}
-        self.paths: list[Path] = list(document.paths)
-        self.calls: list[str] = []  # the constructors met, the outermost first
+    document: Document
+    overrides: Overrides
+    version: tuple[int, ...]
+    flags: Mapping[str, Any]  # parsed, by role
+    notes: Notes
+    section: str = ""  # what its keys start with among the settings, if the document is part of another
+    supplied: Collection[str] = ()  # keys of the document that a program filled in, and the user did not write
 
-    def within(self, document: Document, *, keep_flags: bool = True) -> "KeyReader":
-        """Read another document into the same accounts."""
-        inner = copy.copy(self)
-        inner.document, inner.flags = document, self.flags if keep_flags else {}
-        self.paths += document.paths
-        return inner
+    @classmethod
+    def start(cls, document: Document, overrides: Overrides, version: str) -> "KeyReader":
+        """A reader with nothing noted yet."""
+        flags = {key: checked(KEYS[key], value, option_name(key)) for key, value in overrides.flags.items()}
+        return cls(document, overrides, _numbers(version), flags, Notes(list(document.paths)))
+
+    def within(
+        self, document: Document, *, section: str = "", supplied: Collection[str] = (), keep_flags: bool = True
+    ) -> "KeyReader":
+        """Read another document into the same notes."""
+        self.notes.paths += [path for path in document.paths if path not in self.notes.paths]
+        flags = self.flags if keep_flags else {}
+        return replace(self, document=document, flags=flags, section=section, supplied=supplied)
+
+    def as_release(self, version: str) -> "KeyReader":
+        """Read on as another release, such as that of the framework under a wrapper."""
+        return replace(self, version=_numbers(version))
+
+    @property
+    def origins(self) -> dict[str, Origin]:
+        """Where each value so far came from: by its role, or by its key if it has no role."""
+        return self.notes.origins
+
+    def explain(self, role: str, working: str) -> None:
+        """Say how a value was worked out from the key that it came from."""
+        self.origins[role] = self.origins[role].explained(working)
+
+    def report(self, code: str, message: str) -> None:
+        """Add a finding."""
+        self.notes.findings.append(Finding(code, message))
 
     def flag(self, role: str) -> Any:
+        """The parsed value of a flag, or None. Asking for it counts as using it."""
         if role in self.flags:
-            self.used_flags.add(role)
-            self.origins[role] = flag_name(role)
+            self.notes.used_flags.add(role)
+            self.origins[role] = Origin("option", role)
         return self.flags.get(role)
 
     def optional(self, key: str, parse: Callable[[object], T], default: T | None = None, role: str = "") -> T | None:
@@ -81,13 +110,15 @@ class KeyReader:
         if role in self.flags:
             flagged: T = self.flag(role)
             return flagged
-        value = self.document.get(key)
-        if isinstance(value, Unresolved) or (value is None and default is None):
+        written = self.document.get(key)
+        if isinstance(written, Unresolved) or (written is None and default is None):
             return None
-        self.origins[role or key] = f"default of {key}" if value is None else key
-        parsed = default if value is None else checked(parse, value, f"{self.document.name}: {key}")
-        self.settings[key] = parsed
-        return parsed
+        value = default if written is None else checked(parse, written, f"{self.document.name}: {key}")
+        self.origins[role or key] = Origin("default" if written is None else "key", key)
+        self.notes.settings[self.section + key] = setting_value(value)
+        if written is None or key in self.supplied:
+            self.notes.unwritten.add(self.section + key)
+        return value
 
     def read(self, key: str, parse: Callable[[object], T], default: T | None = None, role: str = "") -> T:
         """A value that the schedule depends on. If it is missing, a stand-in lets the other gaps be found too."""
@@ -98,7 +129,7 @@ class KeyReader:
         if not role:
             self.refuse(key, "the schedule depends on it, so write its value out")
         self.need(role, f"{key} is {'not set' if written is None else brief(written)}")
-        return parse(1)
+        return parse(STAND_IN)
 
     def given(self, key: str, parse: Callable[[object], T]) -> T | None:
         """None if the key is unset; otherwise the schedule depends on it."""
@@ -114,11 +145,11 @@ class KeyReader:
         if length is None:
             return None
         for fact in length.lacks(batches):
-            self.need(fact, f"{flag_name(role)} counts {length.unit}")
+            self.need(fact, f"{option_name(role)} counts {length.unit}")
         typed = self.overrides.flags[role]
         if length.unit != "updates":
-            self.origins[role] = f"{flag_name(role)}: {typed}, rounded up to whole updates"
-        updates: Fraction = checked(lambda _: length.updates(batches, total), typed, flag_name(role))
+            self.explain(role, f"{typed}, rounded up to whole updates")
+        updates: Fraction = checked(lambda _: length.updates(batches, total), typed, option_name(role))
         return math.ceil(updates)
 
     def updates(self, key: str, role: str, batches: Batches, total: int | None, default: int | None = None) -> int:
@@ -129,8 +160,9 @@ class KeyReader:
     def workers(self, model_parallel: Sequence[str] = ()) -> int | None:
         """Data-parallel workers: the processes, over the model-parallel sizes."""
         processes: int | None = self.flag("workers")
-        if processes is None and self.document.processes:
-            processes, self.origins["workers"] = self.document.processes
+        if processes is None and isinstance(self.document, LaunchCommand) and self.document.processes:
+            processes = self.document.processes.number
+            self.origins["workers"] = Origin("rule", self.document.processes.evidence)
         sizes = [self.optional(key, values.positive_count, 1) for key in model_parallel if self.document.has(key)]
         if processes is None or None in sizes:
             return None
@@ -138,48 +170,55 @@ class KeyReader:
         if processes % split:
             raise LrschedError(
                 f"{self.document.name}: {processes} processes cannot hold a model split {split} ways. "
-                "Pass --workers with the number of processes."
+                f"Pass {option('workers')} with the number of processes."
             )
         if split > 1:
-            self.origins["workers"] += f": {processes} processes / {split} model-parallel"
+            self.explain("workers", f"{processes} processes / {split} model-parallel")
         return processes // split
 
     def stage(self, global_batch: int | None, key: str, size: int | None, workers: int | None) -> Stage:
         """The batch of a framework that states its global batch under `key`, and derives the accumulation."""
-        accumulation = self.flag("accumulation")
-        if accumulation or not global_batch:
-            if not accumulation and isinstance(self.document.get(key), Unresolved):
-                return Stage(0, size, None, workers)
-            return Stage(0, size, accumulation or 1, workers)
+        stage = Stage(batch_size=size, accumulation=None, workers=workers)
+        if accumulation := self.flag("accumulation"):
+            return replace(stage, accumulation=accumulation)
+        if not global_batch:
+            return stage if isinstance(self.document.get(key), Unresolved) else replace(stage, accumulation=1)
         if not (size and workers):
-            return Stage(0, size, None, workers, global_batch)
+            return replace(stage, stated_batch=global_batch)
         if global_batch % (size * workers):
             self.refuse(key, f"{workers} workers x microbatches of {size} do not divide a batch of {global_batch}")
-        self.origins["accumulation"] = f"{key}: {global_batch} examples / ({size} x {workers} workers)"
-        return Stage(0, size, global_batch // (size * workers), workers)
+        working = f"{global_batch} examples / ({size} x {workers} workers)"
+        self.origins["accumulation"] = Origin("key", key).explained(working)
+        return replace(stage, accumulation=global_batch // (size * workers))
 
     def batches(self, *stages: Stage, sequence_key: str = "", sequence_default: int | None = None) -> Batches:
+        """The stages, with the sequence length and the dataset's size where those are known."""
         sequence_length = self.optional(sequence_key, values.integer, sequence_default, "sequence_length")
-        return Batches(stages, max(sequence_length or 0, 0) or None, self.flag("dataset_size"))
+        if sequence_length is not None and sequence_length <= 0:
+            sequence_length = None  # a way to say that there is no limit
+        return Batches(stages, sequence_length, self.flag("dataset_size"))
 
-    def need(self, role: str, reason: str) -> None:
-        self.missing.setdefault(role, reason)
-        self.origins.setdefault(role, "missing")
+    def need(self, role: str, reason: str, meaning: str = "") -> None:
+        """Ask for an option, once the reading is over. One that is no spec key comes with its `meaning`."""
+        self.notes.missing.setdefault(role, Gap(reason, meaning or SPEC_KEYS[role].meaning))
+        self.origins.setdefault(role, Origin("rule", "missing"))
 
     def need_batch(self, batches: Batches, reason: str, *, dataset: bool = False) -> None:
         """Ask for whatever the global batch, and perhaps the dataset's size, still lacks."""
         if not batches.first.stated_batch:
-            for role in ("batch_size", "accumulation", "workers"):
+            for role in BATCH_KEYS:
                 if getattr(batches.first, role) is None:
                     self.need(role, reason)
         if dataset and not batches.dataset_size:
             self.need("dataset_size", reason)
 
     def refuse(self, key: str, reason: str) -> NoReturn:
+        """Fail on a key's value."""
         value = self.document.get(key)
         raise LrschedError(f"{self.document.name}: {key} is {'not set' if value is None else brief(value)}: {reason}")
 
     def unsupported(self, key: str) -> NoReturn:
+        """Fail on a key that asks for something that is not modelled."""
         raise Unsupported(self.document.name, f"found {key} = {brief(self.document.get(key))}")
 
     def choice(self, key: str, choices: Sequence[str] | Mapping[str, Any], default: str | None = None) -> str:
@@ -193,23 +232,30 @@ class KeyReader:
         """Report a key that is set to something and has no effect."""
         value = self.document.get(key)
         if value and str(value) not in ("0", "0.0", "0."):
-            self.findings.append(Finding("ignored_key", f"{by} ignores {key} = {brief(value)}. {fix}"))
+            self.report("ignored_key", f"{by} ignores {key} = {brief(value)}. {fix}")
 
     def expect_only(self, known: Sequence[str], framework: str) -> None:
         """Refuse schedule keys that the framework does not have: the file is for a look-alike, or a fork."""
         for key, value in self.document.values.items():
-            if key not in known and value not in (None, False, 0) and _SHAPES_RATES.search(key):
-                if self.overrides.framework is None:
-                    found = f"resembles {framework} but sets {key} = {brief(value)}"
-                    raise Unsupported(
-                        self.document.name, found, f"If that key does nothing, pass --framework {framework}."
-                    )
-                self.ignored(key, framework, "Remove it, or check that your script does not read it.")
+            if key in known or value in (None, False, 0) or not _SHAPES_RATES.search(key):
+                continue
+            if self.overrides.framework is None:
+                found = f"resembles {framework} but sets {key} = {brief(value)}"
+                otherwise = f"If that key does nothing, pass {option('framework', framework)}."
+                raise Unsupported(self.document.name, found, otherwise)
+            self.ignored(key, framework, "Remove it, or check that your script does not read it.")
 
     def schedule(self, segments: Sequence[Segment], total: int, batches: Batches, **facts: Any) -> Schedule:
+        """Finish a reading. The `facts` are further fields of `Schedule`."""
         if not 0 < total <= MAX_TOTAL:
             origin = self.origins.get("total", "the total")
             raise LrschedError(
                 f"{self.document.name}: {origin} gives {total:,} updates; the range is 1 to {MAX_TOTAL:,}"
             )
         return Schedule(in_force(segments), total, clock=Clock(batches), **facts)
+
+
+def _numbers(version: str) -> tuple[int, ...]:
+    """A version in the form that compares with (4, 52)."""
+    major_minor_patch = re.findall(r"\d+", version)[:3]
+    return (*map(int, major_minor_patch), _LAST_OF_SERIES)

@@ -17,18 +17,12 @@ def plan_of(schedule: Schedule) -> Plan | None:
     """Read candidate plans off the segments, and return the first whose rates are the same."""
     if any(segment.unit == "epochs" or segment.times for segment in schedule.segments):
         return None
-    base = Plan(
-        schedule.peak,
-        schedule.total,
-        batches=replace(schedule.batches, stated_epoch=None),
-        indexed_by="examples" if schedule.batches.varies else "updates",
-        weight_decay=schedule.weight_decay,
-    )
-    for warmup, decay in product(_warmups(schedule), _decays(schedule)):
-        plan = replace(base, **warmup, **decay)
+    for base, warmup, decay in product(_bases(schedule), _warmups(schedule), _decays(schedule)):
+        plan: Plan = replace(base, **warmup, **decay)
         start, end = plan.decay_span
-        is_valid = 0 <= plan.warmup <= start <= end <= plan.total and 0 <= plan.floor <= plan.peak
-        if is_valid and (plan.gamma or 1) <= 1 and same_rates(plan.schedule(), schedule):
+        is_in_order = 0 <= plan.warmup <= start <= end <= plan.total
+        never_climbs = 0 <= plan.floor <= plan.peak and (plan.gamma or 1) <= 1
+        if is_in_order and never_climbs and same_rates(plan.schedule(), schedule):
             return replace(
                 plan,
                 decay_start=None if start == plan.warmup else start,
@@ -37,10 +31,33 @@ def plan_of(schedule: Schedule) -> Plan | None:
     return None
 
 
+def _bases(schedule: Schedule) -> Iterator[Plan]:
+    """Plans with all but the warmup and the decay. A batch that varies leaves the clock to be found."""
+    clock = schedule.clock
+    plan = Plan(
+        peak=schedule.peak,
+        total=_exact(clock.planned_total) if clock.stretches else schedule.total,
+        batches=replace(schedule.batches, stated_epoch=None),
+        total_changes=tuple((at, _exact(total)) for at, total in clock.stretches),
+        weight_decay=schedule.weight_decay,
+    )
+    if schedule.batches.varies:
+        yield replace(plan, indexed_by="examples")
+    yield plan
+
+
+def _exact(number: float) -> Exact:
+    """The number that a float stands for, without the noise in its last digits."""
+    return _whole_if_possible(Fraction(f"{number:.15g}"))
+
+
+def _whole_if_possible(number: Exact) -> Exact:
+    return int(number) if number.denominator == 1 else number
+
+
 def _updates(schedule: Schedule, segment: Segment, position: float) -> Exact:
-    amount = Fraction(f"{position:.15g}")
-    updates = schedule.batches.updates_for(amount) if segment.unit == "examples" else amount
-    return int(updates) if updates.denominator == 1 else updates
+    amount = _exact(position)
+    return _whole_if_possible(schedule.batches.updates_for(amount)) if segment.unit == "examples" else amount
 
 
 def _warmups(schedule: Schedule) -> Iterator[dict[str, Any]]:

@@ -25,6 +25,8 @@ _FACTS = {
 
 
 class Length(NamedTuple):
+    """An amount of updates, examples, tokens or epochs, or a percentage of the total."""
+
     amount: Fraction
     unit: str = "updates"
 
@@ -52,6 +54,7 @@ class Length(NamedTuple):
 
 
 def length(value: object) -> Length:
+    """Parse a length. Without a unit, it is a whole number of updates."""
     match = _WITH_UNIT.fullmatch(" ".join(value.lower().split())) if isinstance(value, str) else None
     try:
         amount = exact(match[1] if match else value)

@@ -9,23 +9,32 @@ from typing import Any, NoReturn
 from lrsched_cli.core.batches import MAX_COUNT, Batches, Exact, Stage
 from lrsched_cli.core.plan import DECAY_KEYS, Plan
 from lrsched_cli.core.schedule import MAX_TOTAL
-from lrsched_cli.errors import LrschedError
+from lrsched_cli.errors import LrschedError, MissingFacts
 from lrsched_cli.formats.values import BadValue, brief, checked
-from lrsched_cli.sources.documents import Document
-from lrsched_cli.sources.source import Finding, Overrides, Source
-from lrsched_cli.sources.spec.keys import BATCH_KEYS, KEYS, floor_rate, known_key
+from lrsched_cli.sources.documents import Document, MappingDocument
+from lrsched_cli.sources.source import Finding, Origin, Overrides, Source, setting_value
+from lrsched_cli.sources.spec.keys import BATCH_KEYS, KEYS, SPEC_KEYS, floor_rate, known_key, likely_key
 from lrsched_cli.sources.spec.lengths import Length
-from lrsched_cli.spelling import flag_name
+from lrsched_cli.spelling import option, option_name, spelled
 
 _SHAPE_KEYS = {key for keys in DECAY_KEYS.values() for key in keys}
-_AS_GIVEN = ("decay", "update_zero", "warmup_shape", "cycles", "power", "gamma", "indexed_by", "weight_decay")
+_REQUIRED = ("peak", "total")
 
 
 def is_spec(document: Document) -> bool:
-    return document.syntax in ("yaml", "json", "toml") and not {"peak", "total"}.isdisjoint(document.values)
+    """Whether a document has one of the keys that only a spec has, or is empty and leaves them to the flags."""
+    if not isinstance(document, MappingDocument):
+        return False
+    return not document.values or any(key in document.values for key in _REQUIRED)
+
+
+def is_meant_as_spec(document: Document) -> bool:
+    """Whether each key is a spec's, or a slip for one. Reading it as a spec then works, or names the slip."""
+    return isinstance(document, MappingDocument) and all(likely_key(key, KEYS) for key in document.values)
 
 
 def read_spec(document: Document, overrides: Overrides) -> Source:
+    """The source of a spec, with the flags over its keys."""
     spec = _Spec(document, overrides)
     plan = spec.plan()
     findings: tuple[Finding, ...] = ()
@@ -33,31 +42,52 @@ def read_spec(document: Document, overrides: Overrides) -> Source:
         message = "A constant rate never falls to `floor`. Remove it, or choose a decay."
         findings = (Finding("ignored_key", message),)
     origins = {key: spec.origin(key) for key in KEYS}
-    return Source(plan.schedule(), document, overrides, None, "", origins, findings, plan, document.paths, spec.typed)
+    settings = spec.settings()
+    return Source(
+        plan.schedule(),
+        document,
+        overrides,
+        origins=origins,
+        findings=findings,
+        plan=plan,
+        paths=document.paths,
+        settings=settings,
+        unwritten=frozenset(settings.keys() - spec.typed.keys()),
+    )
 
 
 def plan_from(name: str, values: Mapping[str, Any], flags: Mapping[str, Any] | None = None) -> Plan:
     """The checked plan of spec values that come from no file."""
-    return _Spec(Document(name, "yaml", values), Overrides(flags or {})).plan()
+    return _Spec(Document(name, values), Overrides(flags or {})).plan()
 
 
 class _Spec:
+    """A spec's values, as typed and as parsed, on their way to a plan."""
+
     def __init__(self, document: Document, overrides: Overrides) -> None:
         self.name = document.name
         self.flags = overrides.flags
         self.typed = self._file_values(document) | dict(self.flags)
         self.values = {key: checked(KEYS[key], value, self._where(key)) for key, value in self.typed.items()}
-        self.derived: dict[str, str] = {}
+        self.derived: dict[str, str] = {}  # for a length with a unit, how it came to updates
 
-    def origin(self, key: str) -> str:
+    def origin(self, key: str) -> Origin:
         if key not in self.typed:
-            return "default"
-        name = flag_name(key) if key in self.flags else f"key {key}"
+            return Origin("default")
+        origin = Origin("option" if key in self.flags else "spec key", key)
         is_worked_out = key in self.derived or str(self.typed[key]).strip().endswith("%")
-        return f"{name}: {self.typed[key]}{self.derived.get(key, '')}" if is_worked_out else name
+        return origin.explained(f"{self.typed[key]}{self.derived.get(key, '')}") if is_worked_out else origin
+
+    def settings(self) -> dict[str, Any]:
+        settings = {name: key.default for name, key in SPEC_KEYS.items() if key.default is not None}
+        for key, parsed in self.values.items():
+            # Names are compared as parsed, and amounts as written, with their units.
+            settings[key] = parsed if isinstance(parsed, str | bool) else setting_value(self.typed[key])
+        return {key: value for key, value in settings.items() if key not in self.flags}
 
     def plan(self) -> Plan:
-        self._check_keys()
+        self._check_complete()
+        self._check_all_used()
         given = self.values
         batches = self._batches()
         total = self._updates("total", given["total"], batches, None)
@@ -69,16 +99,14 @@ class _Spec:
         if "every" in given:
             lengths["every"] = resolve("every", given["every"], batches=replace(batches, stages=batches.stages[:1]))
             lengths["every_unit"] = "updates" if given["every"].unit in ("updates", "%") else "examples"
-        peak, floor = given["peak"], given.get("floor", 0.0)
         plan = Plan(
-            peak=peak,
             total=total,
-            floor=floor_rate(floor, peak),
+            floor=floor_rate(given.get("floor", 0.0), given["peak"]),
             milestones=tuple(sorted(resolve("milestones", at) for at in given.get("milestones", ()))),
             batches=batches,
             total_changes=tuple(self._total_changes(batches, total)),
             **lengths,
-            **{key: given[key] for key in _AS_GIVEN if key in given},
+            **{key: value for key, value in given.items() if SPEC_KEYS[key].is_plan_field},
         )
         self._check_plan(plan)
         return plan
@@ -96,35 +124,47 @@ class _Spec:
                 typed[key] = value
         if "decay" in self.flags:
             # A flag that replaces the file's decay takes that decay's own keys with it.
-            kept = DECAY_KEYS[checked(KEYS["decay"], self.flags["decay"], "--decay")]
+            kept = DECAY_KEYS[checked(KEYS["decay"], self.flags["decay"], option_name("decay"))]
             typed = {key: value for key, value in typed.items() if key in kept or key not in _SHAPE_KEYS}
         return typed
 
     def _where(self, key: str) -> str:
-        return flag_name(key) if key in self.flags else f"{self.name}: {key}"
+        return option_name(key) if key in self.flags else f"{self.name}: {key}"
 
     def _refuse(self, key: str, reason: str) -> NoReturn:
         raise LrschedError(f"{self._where(key)} is {brief(self.typed.get(key, 'unset'))}: {reason}")
 
-    def _check_keys(self) -> None:
-        given, decay = self.values, self.values.get("decay", "cosine")
-        needed = ["peak", "total", *(["gamma"] if "gamma" in DECAY_KEYS[decay] else [])]
-        if decay == "step" and not given.get("milestones"):
+    def _check_complete(self) -> None:
+        given = self.values
+        needed = list(_REQUIRED)
+        if "gamma" in DECAY_KEYS[self._decay]:
+            needed.append("gamma")
+        if self._decay == "step" and not given.get("milestones"):
             needed.append("every")
         first = Stage(batch_size=given.get("batch_size"))
         known = Batches((first,), given.get("sequence_length"), given.get("dataset_size"))
-        reasons = []
+        reason = ""
         for key, length in self._lengths():
             if lacking := length.lacks(known):
                 needed += lacking
-                reasons.append(f"{key} is {brief(self.typed[key])}, so ")
+                reason = reason or f"{key} is {brief(self.typed[key])}, so "
         if given.get("batch_changes") or given.get("indexed_by") == "examples":
             needed.append("batch_size")
         if missing := [key for key in dict.fromkeys(needed) if key not in given]:
-            raise LrschedError(
-                f"{self.name}: {''.join(reasons[:1])}the schedule needs {' and '.join(missing)}. "
-                f"Set the key{'s' * (len(missing) > 1)}, or pass {' '.join(map(flag_name, missing))}."
+            options = spelled(command=" ", python=" and ").join(map(option, missing))
+            raise MissingFacts(
+                f"{self.name}: {reason}the schedule needs {' and '.join(missing)}. "
+                f"Set the {'keys' if len(missing) > 1 else 'key'}, or pass {options}.",
+                missing,
             )
+
+    @property
+    def _decay(self) -> str:
+        decay: str = self.values.get("decay", SPEC_KEYS["decay"].default)
+        return decay
+
+    def _check_all_used(self) -> None:
+        given, decay = self.values, self._decay
         for key in given:
             if key in _SHAPE_KEYS and key not in DECAY_KEYS[decay]:
                 users = ", ".join(name for name, keys in DECAY_KEYS.items() if key in keys)

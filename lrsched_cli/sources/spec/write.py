@@ -6,26 +6,7 @@ from typing import Any
 
 from lrsched_cli.core.batches import Exact, Stage
 from lrsched_cli.core.plan import DECAY_KEYS, Plan
-from lrsched_cli.sources.spec.keys import BATCH_KEYS
-
-_COMMENTS = {
-    "peak": "the highest rate",
-    "floor": "a rate, or a share of the peak such as 10%",
-    "warmup": "W, in updates; or 2%, 1 epoch, 5M examples, 1B tokens",
-    "total": "T: the run applies lr(0) to lr(T - 1)",
-    "decay": "or linear, constant, step, polynomial, ...",
-    "update_zero": "zero, increment, or the rate of update 0",
-    "batch_size": "examples per microbatch on one worker",
-    "accumulation": "K: microbatches per update",
-    "workers": "data-parallel workers",
-    "sequence_length": "adds tokens",
-    "dataset_size": "adds epochs",
-    "weight_decay": "adds the share of the initial weights that is left",
-    "indexed_by": "the clock of the curve",
-    "total_changes": "from `at` on, the rest of the curve is stretched",
-    "round_lengths": "lengths that fall between updates stay exact",
-}
-_SUGGESTED = {"batch_size": 8, "accumulation": 4, "workers": 8, "sequence_length": 2048, "dataset_size": "1.2M"}
+from lrsched_cli.sources.spec.keys import BATCH_KEYS, SPEC_KEYS
 
 
 def batch_change(old: Stage, new: Stage) -> dict[str, Any]:
@@ -85,15 +66,22 @@ def spec_text(values: dict[str, Any], heading: str, syntax: str, *, suggest: boo
     """JSON, or commented YAML or TOML. With `suggest`, the optional facts that are not set appear as comments."""
     if syntax == "json":
         return json.dumps(values, indent=2) + "\n"
-    entries = [("", key, value) for key, value in values.items()]
-    entries += [("# ", key, value) for key, value in _SUGGESTED.items() if suggest and key not in values]
     lines = ["# " + "".join(c if c.isprintable() else "?" for c in line) for line in heading.split("\n")]
-    for prefix, key, value in entries:
-        is_listed = key.endswith("_changes") and syntax == "yaml"
-        line = f"{prefix}{key}:" if is_listed else prefix + _pair(key, value, syntax)
-        lines.append(f"{line:<24} # {_COMMENTS[key]}" if key in _COMMENTS else line)
-        lines += [f"  - {_inline(entry, syntax)}" for entry in value] if is_listed else []
+    for name, value in values.items():
+        if name.endswith("_changes") and syntax == "yaml":
+            lines.append(_commented(f"{name}:", name))
+            lines += [f"  - {_inline(entry, syntax)}" for entry in value]
+        else:
+            lines.append(_commented(_pair(name, value, syntax), name))
+    for name, key in SPEC_KEYS.items():
+        if suggest and key.suggestion is not None and name not in values:
+            lines.append(_commented(f"# {_pair(name, key.suggestion, syntax)}", name))
     return "\n".join(lines) + "\n"
+
+
+def _commented(line: str, name: str) -> str:
+    comment = SPEC_KEYS[name].comment
+    return f"{line:<24} # {comment}" if comment else line
 
 
 def _pair(key: str, value: Any, syntax: str) -> str:

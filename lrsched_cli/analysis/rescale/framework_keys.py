@@ -1,0 +1,87 @@
+"""A new plan in the keys of the framework that the old one was written for."""
+
+from collections.abc import Mapping
+from fractions import Fraction
+from typing import Any, NamedTuple
+
+from lrsched_cli.analysis.compare import by_example
+from lrsched_cli.core.difference import first_difference
+from lrsched_cli.core.plan import Plan
+from lrsched_cli.core.schedule import Schedule
+from lrsched_cli.errors import LrschedError
+from lrsched_cli.formats.values import integer
+from lrsched_cli.sources.documents import LaunchCommand
+from lrsched_cli.sources.frameworks import framework
+from lrsched_cli.sources.resolve import revised
+from lrsched_cli.sources.source import Source, setting_value
+
+
+class Edits(NamedTuple):
+    """What to change in a framework's file."""
+
+    keys: Mapping[str, Any]  # None removes a key
+    as_flags: bool  # whether the framework's users write them as flags
+    caveat: str  # how the framework's rates will still differ from the plan's
+
+
+def framework_edits(source: Source, plan: Plan, wanted: Schedule, at: int) -> Edits | None:
+    """The edits that give the `wanted` rates of `plan` from update `at` on. None unless reading them back does."""
+    restating = framework(source.framework).restating if source.framework else None
+    if restating is None:
+        return None
+    keys = {}
+    for key, value in restating.keys(source.document, plan).items():
+        is_known = plan.batches.known or key not in restating.batch_keys
+        if is_known and setting_value(source.document.get(key)) != setting_value(_plain(value)):
+            keys[key] = _plain(value)
+    try:
+        theirs = revised(source, _flags_after_edit(source, plan), keys).schedule
+    except LrschedError:
+        return None
+    if not _agree(wanted, theirs, at, may_start_otherwise=bool(restating.warmup_caveat)):
+        return None
+    has_new_warmup = bool(keys) and wanted.warmup != source.schedule.warmup
+    return Edits(keys, restating.as_flags, restating.warmup_caveat if has_new_warmup else "")
+
+
+def processes_per_worker(source: Source) -> int:
+    """The processes that hold one copy of the model. A framework's `workers` option counts processes."""
+    processes = source.overrides.flags.get("workers")
+    if not processes and isinstance(source.document, LaunchCommand) and source.document.processes:
+        processes = source.document.processes.number
+    workers = source.schedule.batches.first.workers
+    return integer(processes) // workers if processes and workers else 1
+
+
+def _flags_after_edit(source: Source, plan: Plan) -> dict[str, Any]:
+    """Remove the flags that would hide the new keys, and give the new count of processes."""
+    flags: dict[str, Any] = {"warmup": None, "peak": None, "total": None}
+    if plan.batches.known:
+        flags |= {"batch_size": None, "accumulation": None}
+        if workers := plan.batches.stages[-1].workers:
+            flags["workers"] = workers * processes_per_worker(source)
+    return flags
+
+
+def _agree(wanted: Schedule, theirs: Schedule, at: int, *, may_start_otherwise: bool) -> bool:
+    """Whether a run that follows `theirs` from update `at` on gets the wanted rates."""
+    if theirs.total != wanted.total:
+        return False
+    # A resumed scheduler goes on from its saved count, which on this clock is of examples.
+    if at and theirs.segments[-1].unit == "examples" and (view := by_example(wanted, theirs)):
+        wanted_examples, their_examples = view.lengths
+        return their_examples >= wanted_examples and view.first is None
+    if at:
+        return first_difference(wanted, theirs, at) is None
+    if may_start_otherwise and theirs.warmup == wanted.warmup:
+        return first_difference(wanted, theirs, wanted.warmup) is None
+    return first_difference(wanted, theirs) is None
+
+
+def _plain(value: Any) -> Any:
+    """A value without fractions, as a config file can hold it."""
+    if isinstance(value, dict):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, Fraction):
+        return int(value) if value.denominator == 1 else float(value)
+    return value

@@ -1,0 +1,1 @@
+"""Libraries whose schedules are built by a call, which the user pastes."""

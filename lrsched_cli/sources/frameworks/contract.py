@@ -1,0 +1,69 @@
+"""What a framework's module provides. Nothing else in the package knows one framework from another."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from lrsched_cli.core.plan import Plan
+from lrsched_cli.core.schedule import Schedule
+from lrsched_cli.sources.documents import Document
+from lrsched_cli.sources.frameworks.key_reader import KeyReader
+
+
+class Launch(NamedTuple):
+    """How a framework shows in a launch script.
+
+    A command is split into flags before its framework is known, so these apply to every command.
+    """
+
+    # The names of its own executables.
+    programs: tuple[str, ...] = ()
+    # Whether a command's words are one of its jobs that train nothing, such as an export.
+    is_other_job: Callable[[Sequence[str]], bool] = lambda words: False
+    # Whether a command's settings only evaluate a model.
+    only_evaluates: Callable[[Document], bool] = lambda document: False
+    # One-letter flags, with their keys.
+    short_flags: Mapping[str, str] = {}
+    # Its own launch scripts, whose first argument is the number of processes.
+    starters: tuple[str, ...] = ()
+    # The settings of a launcher that reach it, under its own keys.
+    from_launcher: Callable[[Document], dict[str, Any]] = lambda launcher: {}
+
+
+class Restating(NamedTuple):
+    """How a new plan is written in a framework's own keys."""
+
+    # The keys for a plan, where None removes one. They are read back and checked before anyone sees them.
+    keys: Callable[[Document, Plan], dict[str, Any]]
+    # Those of them that state the batch, and are left alone if it is unknown.
+    batch_keys: tuple[str, ...]
+    # Whether its users write keys as command-line flags.
+    as_flags: bool = False
+    # What to tell the user, if no keys can keep the first rate of a new warmup.
+    warmup_caveat: str = ""
+
+
+class Saving(NamedTuple):
+    """Where a framework keeps all the arguments of a run."""
+
+    file_name: str  # in an output or checkpoint folder
+    class_name: str  # of the live object, or of one of its bases
+
+
+class Framework(NamedTuple):
+    """A framework, as a translation of its keys into segments. Only the first three fields are required."""
+
+    # One release for each behaviour that is modelled. The last is the default.
+    versions: tuple[str, ...]
+    # Whether a document has keys, a command or a call that belong to this framework.
+    recognises: Callable[[Document], bool]
+    # The rates that the framework's standard loop would apply.
+    read: Callable[[KeyReader], Schedule]
+    # Other names that the user may give it.
+    aliases: tuple[str, ...] = ()
+    # Frameworks whose keys it shares by design. Where both recognise a document, this one reads it.
+    wraps: tuple[str, ...] = ()
+    # The release that a document's keys point to.
+    dated: Callable[[Document], str | None] = lambda document: None
+    launch: Launch = Launch()
+    restating: Restating | None = None
+    saving: Saving | None = None

@@ -1,0 +1,1 @@
+"""Hugging Face Trainer, and the programs that wrap it."""

@@ -1,0 +1,271 @@
+"""Hugging Face Trainer and TRL: the run's peak, length and warmup. `curves.py` has the shapes.
+
+With N examples, a microbatch of b, accumulation K and w processes:
+
+    T = max_steps, or else ceil(epochs x U)
+    U = max(1, ceil(L / K)), with L = ceil(N / (b w)); up to 4.51, L / K is rounded down
+    W = warmup_steps, or ceil(T x share) for a share
+
+The scheduler steps after the optimizer, so update t gets its value at t.
+
+Source: transformers 5.27.1, `trainer.py` and `training_args.py`. The older behaviours are those of 4.46.3 and 4.57.6.
+"""
+
+import math
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+from lrsched_cli.core.batches import Batches, Stage, ceil_div
+from lrsched_cli.core.plan import Plan
+from lrsched_cli.core.schedule import Schedule
+from lrsched_cli.formats import values
+from lrsched_cli.sources.documents import Document, LaunchCommand, PythonFile, SavedArguments
+from lrsched_cli.sources.frameworks.contract import Framework, Launch, Restating, Saving
+from lrsched_cli.sources.frameworks.huggingface.curves import TYPES, Run, curve, options_of
+from lrsched_cli.sources.frameworks.huggingface.deepspeed_section import deepspeed_schedule, named_config
+from lrsched_cli.sources.frameworks.key_reader import STAND_IN, KeyReader
+from lrsched_cli.sources.source import Origin
+
+_SCHEDULE_KEYS = ("lr_scheduler_type", "lr_scheduler_kwargs", "warmup_steps", "warmup_ratio")
+_SIZE, _ACCUMULATION = "per_device_train_batch_size", "gradient_accumulation_steps"
+_OTHER_NAMES = {
+    _SIZE: "per_gpu_train_batch_size",
+    _ACCUMULATION: "accelerator_config.gradient_accumulation_kwargs.num_steps",
+}
+_OWN_KEYS = (_SIZE, "lr_scheduler_type", "num_train_epochs", "warmup_ratio")
+# Trainer reads these, and so do countless scripts with schedules of their own.
+_COMMON_KEYS = {"learning_rate", "max_steps", "warmup_steps", "weight_decay", _ACCUMULATION, "deepspeed"}
+# Beside those, any of these shows that the file is Trainer's after all.
+_OTHER_OWN_KEYS = (
+    *("lr_scheduler_kwargs", "per_device_eval_batch_size", "per_gpu_train_batch_size", "accelerator_config"),
+    *("logging_steps", "logging_strategy", "save_steps", "save_strategy", "save_total_limit", "report_to"),
+    *("eval_strategy", "evaluation_strategy", "dataloader_drop_last", "dataloader_num_workers"),
+)
+# How Accelerate is told to split a model over processes.
+_MODEL_PARALLEL = tuple(f"parallelism_config_{kind}_size" for kind in ("tp", "cp", "sp"))
+# A shorter flag, such as --learning or --gradient, could be the start of several.
+_MIN_ABBREVIATION = 10
+# The subcommands of TRL and of Trainer's wrappers that train nothing.
+_OTHER_JOBS = "export|chat|eval|api|web|preprocess|merge|infer|vllm"
+_TRL_PROGRAMS = ("trl", "sft.py", "dpo.py", "kto.py", "grpo.py")
+_SEQUENCE_KEYS = ("max_length", "max_seq_length", "block_size", "model_max_length", "cutoff_len")
+# TRL's trainers each have a default rate of their own.
+_TRL_KEYS = ("packing", "dataset_text_field", "beta", "loss_type", "num_generations", "use_peft", "dataset_num_proc")
+# With any of these, an epoch is not the dataset over the batch.
+_OWN_EPOCHS = (
+    *("num_generations", "max_completion_length", "reward_funcs", "total_episodes", "streaming"),
+    *("auto_find_batch_size", "parallelism_config", "accelerator_config.split_batches", "sequence_parallel_size"),
+)
+
+
+def recognises(document: Document) -> bool:
+    """By a key of its own, by TRL's command, or by a rate and a length with nothing foreign beside them."""
+    if isinstance(document.config, PythonFile):
+        return False  # it may build its arguments in any way, so its names prove nothing
+    if document.has(*_OWN_KEYS) or document.runs("trl"):
+        return True
+    if document.has("model_name_or_path", "output_dir") and document.has("do_train", "learning_rate"):
+        return True
+    has_rate_and_length = document.has("learning_rate") and document.has("max_steps")
+    return has_rate_and_length and (document.has(*_OTHER_OWN_KEYS) or document.values.keys() <= _COMMON_KEYS)
+
+
+def dated(document: Document) -> str | None:
+    """`warmup_ratio` went out of use with 5.0, and out of the arguments with 5.16."""
+    if isinstance(document, SavedArguments) and document.release:
+        return document.release
+    if not document.has("warmup_ratio"):
+        return None
+    if not isinstance(document, SavedArguments):
+        return "4.57"
+    if isinstance(steps := document.get("warmup_steps"), float) and 0 < steps < 1:
+        return "5.12"
+    # Saved arguments hold every key of their release. These two came and went before 4.52.
+    return "4.51" if "dispatch_batches" in document.values or not document.has("accelerator_config") else "4.57"
+
+
+def under_wrapper(reader: KeyReader) -> KeyReader:
+    """A reader for the release under a wrapper, whose own version says nothing of it."""
+    document = reader.document
+    if isinstance(document, SavedArguments) and document.release:
+        return reader.as_release(document.release)
+    return reader.as_release("4.57" if document.has("warmup_ratio") else "5.27")
+
+
+def read(reader: KeyReader, complete: Callable[[str, Run], dict[str, Any]] = lambda kind, run: {}) -> Schedule:
+    """`complete` gives a wrapper's defaults for `lr_scheduler_kwargs`."""
+    reader = reader.within(_under_usual_names(reader.document), supplied=reader.supplied)
+    reader.expect_only(_SCHEDULE_KEYS, "transformers")
+    if reader.document.has("batch_size") and not reader.document.has(_SIZE) and reader.overrides.framework is None:
+        reader.unsupported("batch_size")  # Trainer has no such key, so this file is for another program
+    deepspeed = named_config(reader)
+    run = read_run(reader, deepspeed)
+    if replaced := deepspeed_schedule(reader, deepspeed, run, "lr_scheduler_type"):
+        return replaced
+    kind = reader.choice("lr_scheduler_type", TYPES, "linear")
+    return trainer_schedule(reader, kind, "lr_scheduler_type", run, complete(kind, run))
+
+
+def _under_usual_names(document: Document) -> Document:
+    """Trainer takes some values under other keys too, and its command line takes a flag by its first letters."""
+    names: dict[str, str] = {}
+    if isinstance(document, LaunchCommand):
+        flags = [flag for flag in document.values if len(flag) >= _MIN_ABBREVIATION]
+        full = (_SIZE, _ACCUMULATION, "learning_rate", "num_train_epochs")
+        names = {key: flag for key in full for flag in flags if key.startswith(flag)}
+    names |= {key: other for key, other in _OTHER_NAMES.items() if document.has(other)}
+    return document.with_values({key: document.get(other) for key, other in names.items()})
+
+
+def trainer_schedule(reader: KeyReader, kind: str, key: str, run: Run, defaults: dict[str, Any]) -> Schedule:
+    """The schedule of type `kind`, which the file names under `key`."""
+    reader.origins["decay"] = reader.origins[key].explained(kind)
+    if kind == "constant" and reader.flags.keys() & {"warmup", "decay"}:
+        kind = "constant_with_warmup"
+    elif kind == "constant":
+        for ignored in ("warmup_steps", "warmup_ratio"):
+            reader.ignored(ignored, "The constant scheduler", f"Set {key} to constant_with_warmup.")
+        reader.origins["warmup"] = Origin("rule", "the constant scheduler has none")
+    return curve(reader, kind, run, defaults)
+
+
+def read_run(reader: KeyReader, deepspeed: Document | None) -> Run:
+    """The peak, lengths and batch that Trainer's own keys give."""
+    document = reader.document
+    is_trl = document.runs(*_TRL_PROGRAMS) or document.has(*_TRL_KEYS)
+    default = None if is_trl or "learning_rate" in document.values else 5e-5
+    peak = reader.read("learning_rate", values.positive, default, "peak")
+    batches = _batches(reader, deepspeed)
+    total = reader.length("total", batches)
+    if total is None:
+        total = reader.read("max_steps", values.integer, -1, "total")
+        total = total if total > 0 else _epoch_total(reader, batches)
+    warmup = reader.length("warmup", batches, total)
+    weight_decay = reader.optional("weight_decay", values.non_negative, 0.0, "weight_decay")
+    if warmup is None:
+        warmup = _warmup(reader, total)
+    return Run(peak=peak, warmup=warmup, total=total, batches=batches, weight_decay=weight_decay)
+
+
+def _batches(reader: KeyReader, deepspeed: Document | None) -> Batches:
+    document = reader.document
+    size = reader.optional(_SIZE, values.positive_count, 8, "batch_size")
+    accumulation = reader.optional(_ACCUMULATION, values.positive_count, 1, "accumulation")
+    split_key = "tensor_parallel.autotp_size"
+    splits = {split_key: deepspeed.get(split_key)} if deepspeed and deepspeed.get(split_key) else {}
+    workers = reader.within(document.with_values(splits)).workers([*splits, *_MODEL_PARALLEL])
+    if workers is None and document.has("distributed_state.num_processes"):
+        # One process that sees several GPUs gives each a batch.
+        devices = max(1, reader.read("_n_gpu", values.integer, 1))
+        workers = reader.read("distributed_state.num_processes", values.positive_count, role="workers") * devices
+    sequence_key = next((key for key in _SEQUENCE_KEYS if document.has(key)), "")
+    batches = reader.batches(
+        Stage(batch_size=size, accumulation=accumulation, workers=workers), sequence_key=sequence_key
+    )
+    if batches.dataset_size and (cap := reader.optional("max_train_samples", values.positive_count)):
+        batches = replace(batches, dataset_size=min(batches.dataset_size, cap))
+    if not (batches.dataset_size and size and accumulation and workers):
+        return batches
+    drops_last = reader.read("dataloader_drop_last", values.boolean, False)
+    loader = batches.dataset_size // (size * workers) if drops_last else ceil_div(batches.dataset_size, size * workers)
+    updates = loader // accumulation if reader.version < (4, 52) else ceil_div(loader, accumulation)
+    return replace(batches, stated_epoch=max(1, updates))
+
+
+def _epoch_total(reader: KeyReader, batches: Batches) -> int:
+    if isinstance(reader.document, SavedArguments) and reader.document.run_length:
+        # The run has counted its epochs itself. They are read only so that an edit to them can be named.
+        reader.optional("num_train_epochs", values.signed)
+        reader.origins["total"] = Origin("rule", "the run's own state")
+        return reader.document.run_length
+    for key in _OWN_EPOCHS:
+        value = reader.document.get(key)
+        if value and str(value).lower() not in ("1", "false"):
+            reader.need("total", f"with {key} set, the updates in an epoch cannot be worked out")
+            return STAND_IN
+    epochs = reader.read("num_train_epochs", values.positive, 3.0, "total")
+    reader.need_batch(batches, "the run's length is in epochs", dataset=True)
+    per_epoch = batches.stated_epoch or STAND_IN
+    rounding = "down" if reader.version < (4, 52) else "up"
+    reader.explain(
+        "total",
+        f"ceil({epochs:g} epochs x {per_epoch} updates); an epoch is {batches.dataset_size} examples "
+        f"over the batch, with the accumulation rounded {rounding}",
+    )
+    return math.ceil(epochs * per_epoch)
+
+
+def _warmup(reader: KeyReader, total: int) -> int:
+    is_v4 = reader.version < (5,)
+    has_ratio = reader.document.has("warmup_ratio")
+    if has_ratio and reader.version >= (5, 16):
+        reader.refuse("warmup_ratio", "transformers 5.16 and later fail on it. Write the share as warmup_steps")
+    key = "warmup_steps"
+    amount = float(reader.read(key, values.count if is_v4 else values.non_negative, 0.0, "warmup"))
+    if has_ratio and is_v4 and amount:
+        reader.ignored("warmup_ratio", "With warmup_steps set, Trainer", "Keep one of the two.")
+    elif has_ratio:
+        key, amount = "warmup_ratio", reader.read("warmup_ratio", values.share, role="warmup")
+    # From 5.0 a ratio of 1 is one update; before, it was the whole run.
+    is_share = amount < 1 or (is_v4 and key == "warmup_ratio")
+    if not (amount and is_share):
+        return int(amount)
+    # The product is a float, as in Trainer: 0.07 x 100 is 7.000000000000001, and so 8 updates.
+    reader.origins["warmup"] = Origin("key", key).explained(f"{amount:g} x {total} = {total * amount!r}, rounded up")
+    return math.ceil(total * amount)
+
+
+def restate(document: Document, plan: Plan) -> dict[str, Any]:
+    """Trainer's keys for a plan. Its lengths are stated in updates."""
+    batch = plan.batches.stages[-1]
+    start, end = plan.decay_span
+    options = options_of(document)
+    changed = {"min_lr": plan.floor, "lr_end": plan.floor}
+    if document.get("lr_scheduler_type") == "warmup_stable_decay":
+        options |= {"num_stable_steps": start - plan.warmup, "num_decay_steps": end - start}
+    keys: dict[str, Any] = {
+        _SIZE: batch.batch_size,
+        _ACCUMULATION: batch.accumulation,
+        "learning_rate": plan.peak,
+        "max_steps": plan.final_total,
+        "warmup_steps": plan.warmup,
+        "warmup_ratio": None,
+    }
+    if options:
+        keys["lr_scheduler_kwargs"] = {key: changed.get(key, value) for key, value in options.items()}
+    return keys
+
+
+def other_jobs_of(*programs: str) -> Callable[[Sequence[str]], bool]:
+    """The test for a subcommand that trains nothing, whether it is run as `name chat` or as `name.cli.chat`."""
+    pattern = rf"({'|'.join(programs)})[ .](cli\.)?({_OTHER_JOBS})"
+    return lambda words: bool(re.search(pattern, " ".join(words)))
+
+
+def _only_evaluates(document: Document) -> bool:
+    return document.has("do_eval", "do_predict") and not document.has("do_train", "learning_rate")
+
+
+def _from_accelerate(launcher: Document) -> dict[str, Any]:
+    found = {key: launcher.get(key) or launcher.get(f"parallelism_config.{key}") for key in _MODEL_PARALLEL}
+    found["deepspeed"] = launcher.get("deepspeed_config_file") or launcher.get("deepspeed_config.deepspeed_config_file")
+    return {key: value for key, value in found.items() if value}
+
+
+FRAMEWORK = Framework(
+    versions=("4.51", "4.57", "5.12", "5.27"),
+    recognises=recognises,
+    read=read,
+    aliases=("hf", "huggingface", "trainer", "trl"),
+    dated=dated,
+    launch=Launch(
+        programs=("trl",),
+        is_other_job=other_jobs_of("trl"),
+        only_evaluates=_only_evaluates,
+        from_launcher=_from_accelerate,
+    ),
+    restating=Restating(restate, batch_keys=(_SIZE, _ACCUMULATION)),
+    saving=Saving(file_name="training_args.bin", class_name="TrainingArguments"),
+)

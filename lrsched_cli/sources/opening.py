@@ -1,0 +1,134 @@
+"""Make a document of a file, a pasted call or a live object. Nothing in a file or a call is run."""
+
+import re
+import sys
+from collections.abc import Callable, Mapping
+from enum import Enum
+from pathlib import Path
+from typing import Any
+
+from lrsched_cli.errors import LrschedError
+from lrsched_cli.formats.files import MAX_CONFIG_BYTES, as_text, read_bytes
+from lrsched_cli.formats.mappings import SYNTAX_BY_SUFFIX, parse_mapping
+from lrsched_cli.formats.values import Unresolved, brief
+from lrsched_cli.sources.documents import (
+    Document,
+    LaunchScript,
+    MappingDocument,
+    PastedCall,
+    PythonFile,
+    SavedArguments,
+    normalised,
+)
+from lrsched_cli.spelling import option_name
+
+_ZIP_MAGIC = b"PK\x03\x04"
+_SUFFIXES = {
+    **SYNTAX_BY_SUFFIX,
+    **dict.fromkeys((".sh", ".bash", ".slurm", ".sbatch"), "shell"),
+    **dict.fromkeys((".bin", ".pt"), "pickle"),
+    ".py": "python",
+}
+# For a file whose name does not tell, the first pattern that some line matches.
+_CONTENTS = {
+    "json": r"\A\s*\{",
+    "shell": r"\A#!.*sh|^[ \t]*(export|torchrun|deepspeed|accelerate|python3?|srun) [^=]|\\$",
+    "yaml": r"^[\w-]+:(\s|$)",
+    "toml": r"^\[\w+\]|^(peak|total) *=",
+    "python": r"^\w+ *= ",
+}
+_SCHEDULE_FUNCTION = re.compile(r"LR|[Ss]chedul|[Dd]ecay|Restarts")
+# Objects may refer to each other without end. These are far above what a run's arguments need.
+_MAX_OBJECT_DEPTH = 6
+_MAX_ATTRIBUTES = 100_000
+
+
+def read_file(path: Path) -> Document:
+    """The document in a file, of the kind that its suffix or else its content shows."""
+    name, paths = str(path), (path,)
+    data = read_bytes(path, MAX_CONFIG_BYTES)
+    syntax = "pickle" if data.startswith(_ZIP_MAGIC) else _SUFFIXES.get(path.suffix.lower())
+    if syntax == "pickle":
+        from lrsched_cli.formats.torch_files import TorchFile, attributes
+
+        file = TorchFile(path)
+        return SavedArguments(name, normalised(name, attributes(_as_data(file.root, attributes, file.plain))), paths)
+    text = as_text(data, path)
+    syntax = syntax or next((kind for kind, pattern in _CONTENTS.items() if re.search(pattern, text, re.M)), "yaml")
+    if syntax == "shell":
+        return LaunchScript(name, paths=paths, text=text)
+    if syntax == "python":
+        names = _python_names(text, name)
+        star_import = names.pop("*", None)
+        hidden = star_import.text if star_import else ""
+        return PythonFile(name, names, paths, hidden=hidden, text=text)
+    return MappingDocument(name, normalised(name, parse_mapping(text, syntax, name)), paths, syntax=syntax)
+
+
+def from_call(text: str) -> PastedCall:
+    """The schedule's constructor in some pasted Python."""
+    from lrsched_cli.formats.python import read_python
+
+    name = option_name("call")
+    if len(text) > MAX_CONFIG_BYTES:
+        raise LrschedError(f"{name}: longer than the limit of 10 MB.")
+    _, calls = read_python(text, name)
+    if not calls:
+        raise LrschedError(f"{name} is {brief(text)}: paste a constructor, such as 'StepLR(optimizer, step_size=30)'")
+    # The schedule may be pasted inside an optimizer, or with a line that steps it.
+    schedules = [call for call in calls if _SCHEDULE_FUNCTION.search(call.function)]
+    return PastedCall(name, call=(schedules or calls)[-1])
+
+
+def from_object(arguments: object, base: type) -> SavedArguments:
+    """A live object's attributes, as its pickle would give them. The package of `base` tells the release."""
+    name = type(arguments).__name__
+    package = sys.modules.get(base.__module__.partition(".")[0])
+    values = normalised(name, _as_data(arguments, _live_attributes, _live_value))
+    return SavedArguments(name, values, release=getattr(package, "__version__", None))
+
+
+def over_defaults(document: Document, defaults: Mapping[str, Any]) -> Document:
+    """A document whose Python config is read as if it ran after `defaults`, so that it may refer to them."""
+    config = document.config
+    unresolved = [key for key, value in document.values.items() if isinstance(value, Unresolved)]
+    if not (isinstance(config, PythonFile) and unresolved):
+        return document
+    names = _python_names(config.text, document.name, defaults)
+    return document.with_values({key: names[key] for key in unresolved if key in names})
+
+
+def _python_names(text: str, name: str, known: Mapping[str, Any] | None = None) -> dict[str, Any]:
+    from lrsched_cli.formats.python import read_python
+
+    names, _ = read_python(text, name, known)
+    lowered = {key.lower(): value for key, value in names.items()}
+    # Where `LEARNING_RATE` and `learning_rate` are both set, the second is the setting.
+    return lowered | {key: value for key, value in names.items() if key.islower()}
+
+
+def _as_data(root: Any, attributes: Callable[[Any], Mapping[Any, Any]], plain: Callable[[Any], Any]) -> Any:
+    """An object as nested dicts of its `attributes`. What has none is passed to `plain`."""
+    budget = _MAX_ATTRIBUTES
+
+    def convert(value: Any, depth: int) -> Any:
+        nonlocal budget
+        items = attributes(value)
+        budget -= len(items)
+        if items and depth < _MAX_OBJECT_DEPTH and budget > 0:
+            return {key: convert(item, depth + 1) for key, item in items.items() if isinstance(key, str)}
+        return plain(value)
+
+    return convert(root, 0)
+
+
+def _live_attributes(value: Any) -> Mapping[Any, Any]:
+    if isinstance(value, Mapping):
+        return value
+    return {} if isinstance(value, Enum | type) else getattr(value, "__dict__", {})
+
+
+def _live_value(value: Any) -> Any:
+    if isinstance(value, Enum):
+        return value.value
+    return str(value) if isinstance(value, Path) else value
