@@ -125,5 +125,5 @@ def test_short_and_shortened_flags():
 
 
 def test_a_flag_whose_value_names_a_program_hides_no_other_flag():
-    script = write("a.sh", "./train --learning_rate 1 --strategy deepspeed --hook a.py --max_steps 10")
+    script = write("a.sh", "./train --learning_rate 1 --strategy deepspeed --hook a.py --max_steps 10 --output_dir out")
     assert load(script).lr(5) == 0.5

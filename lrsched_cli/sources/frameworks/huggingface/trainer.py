@@ -68,8 +68,10 @@ def recognises(document: Document) -> bool:
         return True
     if document.has("model_name_or_path", "output_dir") and document.has("do_train", "learning_rate"):
         return True
-    has_rate_and_length = document.has("learning_rate") and document.has("max_steps")
-    return has_rate_and_length and (document.has(*_OTHER_OWN_KEYS) or document.values.keys() <= _COMMON_KEYS)
+    if not (document.has("learning_rate") and document.has("max_steps")):
+        return False
+    has_other_sign = document.has(*_OTHER_OWN_KEYS, *_MODEL_PARALLEL) or document.runs(*_TRL_PROGRAMS)
+    return has_other_sign or document.values.keys() <= _COMMON_KEYS
 
 
 def dated(document: Document) -> str | None:
