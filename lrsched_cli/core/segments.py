@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -32,6 +32,7 @@ class Segment:
     start: float
     phase: str
     shape: str
+    _: KW_ONLY
     first: float
     last: float = 0.0
     origin: float = 0.0

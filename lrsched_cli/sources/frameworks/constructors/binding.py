@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 
 from lrsched_cli.core.batches import Stage
 from lrsched_cli.core.schedule import Schedule
-from lrsched_cli.core.segments import SPANS, Segment, fall, hold, in_force
+from lrsched_cli.core.segments import Segment, fall, hold, in_force
+from lrsched_cli.core.shapes import SPANS
 from lrsched_cli.errors import LrschedError, Unsupported
 from lrsched_cli.formats import values
 from lrsched_cli.formats.python import Call
