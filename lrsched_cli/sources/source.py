@@ -85,6 +85,7 @@ class Source:
     # Each key that the reading consulted, with the file's value or the default. An option hides the key it replaces.
     settings: Mapping[str, Any] = field(default_factory=dict)
     unwritten: frozenset[str] = frozenset()  # those settings whose values the user did not write
+    needs_no_scheduler_state: bool = False  # its loop computes the rate from the step, and saves no scheduler
 
     @property
     def name(self) -> str:

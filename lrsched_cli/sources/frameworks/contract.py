@@ -64,6 +64,8 @@ class Framework(NamedTuple):
     wraps: tuple[str, ...] = ()
     # The release that a document's keys point to.
     dated: Callable[[Document], str | None] = lambda document: None
+    # Whether its loop computes the rate from the step, so that a resume has no scheduler to restore.
+    needs_no_scheduler_state: bool = False
     launch: Launch = Launch()
     restating: Restating | None = None
     saving: Saving | None = None

@@ -102,5 +102,6 @@ FRAMEWORK = Framework(
     versions=("2025",),  # it has no releases, so its versions are dates
     recognises=recognises,
     read=read,
+    needs_no_scheduler_state=True,
     restating=Restating(restate, batch_keys=("batch_size", "gradient_accumulation_steps"), warmup_caveat=_CAVEAT),
 )

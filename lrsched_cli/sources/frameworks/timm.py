@@ -161,6 +161,7 @@ FRAMEWORK = Framework(
     versions=("1.0",),
     recognises=recognises,
     read=read,
+    needs_no_scheduler_state=True,
     launch=Launch(short_flags={"-b": "batch_size"}, starters=(_STARTER,)),
     restating=Restating(restate, batch_keys=("batch_size", "grad_accum_steps")),
 )

@@ -41,6 +41,7 @@ def read_framework(document: Document, overrides: Overrides) -> Source | None:
         paths=tuple(notes.paths),
         settings=notes.settings,
         unwritten=frozenset(notes.unwritten),
+        needs_no_scheduler_state=framework.needs_no_scheduler_state,
     )
     unused = {key: value for key, value in overrides.flags.items() if key not in notes.used_flags}
     return with_spec_flags(source, unused) if unused else source
