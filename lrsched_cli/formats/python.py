@@ -68,6 +68,22 @@ def read_python(text: str, name: str, known: Mapping[str, Any] | None = None) ->
     return scope.names, scope.calls
 
 
+def outermost(calls: list[Call]) -> list[Call]:
+    """Those of the calls that are not among the arguments of another, at any depth."""
+    inner: set[int] = set()
+    pending: list[Any] = [argument for call in calls for argument in (*call.args, *call.kwargs.values())]
+    while pending:
+        value = pending.pop()
+        if id(value) in inner:
+            continue
+        inner.add(id(value))
+        if isinstance(value, Call):
+            pending += [*value.args, *value.kwargs.values()]
+        elif isinstance(value, list | dict):
+            pending += value.values() if isinstance(value, dict) else value
+    return [call for call in calls if id(call) not in inner]
+
+
 class _Scope:
     def __init__(self, known: Mapping[str, Any]) -> None:
         self.known = known

@@ -37,7 +37,8 @@ _CONTENTS = {
     "toml": r"^\[\w+\]|^(peak|total) *=",
     "python": r"^\w+ *= ",
 }
-_SCHEDULE_FUNCTION = re.compile(r"LR|[Ss]chedul|[Dd]ecay|Restarts")
+_SCHEDULE_FUNCTION = re.compile(r"^(?!.*[Ww]eight).*(LR|[Ss]chedul|[Dd]ecay|Restarts)")  # weight decay is no schedule
+_MAX_LISTED = 6
 # Objects may refer to each other without end. These are far above what a run's arguments need.
 _MAX_OBJECT_DEPTH = 6
 _MAX_ATTRIBUTES = 100_000
@@ -67,7 +68,7 @@ def read_file(path: Path) -> Document:
 
 def from_call(text: str) -> PastedCall:
     """The schedule's constructor in some pasted Python."""
-    from lrsched_cli.formats.python import read_python
+    from lrsched_cli.formats.python import outermost, read_python
 
     name = option_name("call")
     if len(text) > MAX_CONFIG_BYTES:
@@ -76,7 +77,13 @@ def from_call(text: str) -> PastedCall:
     if not calls:
         raise LrschedError(f"{name} is {brief(text)}: paste a constructor, such as 'StepLR(optimizer, step_size=30)'")
     # The schedule may be pasted inside an optimizer, or with a line that steps it.
-    schedules = [call for call in calls if _SCHEDULE_FUNCTION.search(call.function)]
+    schedules = outermost([call for call in calls if _SCHEDULE_FUNCTION.search(call.function)])
+    if len(schedules) > 1:
+        listed = ", ".join(repr(call) for call in schedules[:_MAX_LISTED])
+        raise LrschedError(
+            f"{name} has {len(schedules)} schedules: {listed}. Paste one. If they drive one optimizer, join them: "
+            "ChainedScheduler([a, b]) if all are stepped, or SequentialLR(optimizer, [a, b], milestones) if in turn."
+        )
     return PastedCall(name, call=(schedules or calls)[-1])
 
 
