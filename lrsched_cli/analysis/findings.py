@@ -50,27 +50,46 @@ def _unkept_promises(schedule: Schedule, top: int) -> Iterator[Finding]:
         yield Finding("peak_not_reached", message)
     if warmup >= total:
         return
-    # Some frameworks end their curve one update after the run.
-    if horizon is not None and horizon > total + 1 and schedule.floor < schedule.peak:
+    if horizon is not None and horizon > _first_tick_after(schedule) and schedule.floor < schedule.peak:
         message = (
             f"The decay ends at update {horizon:,}, but the run stops at {total:,}, with a rate of {last:.4g} "
             f"rather than {schedule.floor:.4g}. {_MATCH}"
         )
         yield Finding("decay_unfinished", message)
+    elif (
+        schedule.decay != "constant" and schedule.indexed_by == "epochs" and not schedule.position("epochs", total - 1)
+    ):
+        message = f"The run of {total:,} updates ends in its first epoch, so the rate never moves."
+        yield Finding("decay_unfinished", f"{message} Write the total with its unit, such as '90 epochs'.")
     elif schedule.decay == "step" and last == schedule.lr(top) and last > schedule.floor:
         yield Finding(
             "decay_unfinished", f"No drop falls within the run's {total:,} updates. Move the first one earlier."
         )
 
 
+def _first_tick_after(schedule: Schedule) -> int:
+    """The latest that a decay can end with the run. Some frameworks end theirs one update after it."""
+    if schedule.indexed_by != "epochs":
+        return schedule.total + 1
+    last_epoch = schedule.batches.whole_epochs(np.array([schedule.total - 1.0]))
+    return int(schedule.batches.epoch_starts(last_epoch + 1)[0])
+
+
 def _passes_peak_between_updates(schedule: Schedule) -> bool:
     """A warmup that ends between two updates reaches the peak, though no update lands on it."""
     if len(schedule.segments) == 1:
         return False
-    end = schedule.starts[1]
-    if end % 1 == 0 or end >= schedule.total:
+    end, following = schedule.starts[1], schedule.segments[1]
+    if end >= schedule.total:
         return False
-    return bool(np.isclose(schedule.lr(np.array([end]))[0], schedule.peak, rtol=_ROUNDING, atol=0))
+    if following.unit == "epochs":
+        is_between, rates = (
+            schedule.position("epochs", end) > following.start,
+            following.rates(np.array([following.start], dtype=np.float64)),
+        )
+    else:
+        is_between, rates = end % 1 != 0, schedule.lr(np.array([end]))
+    return bool(is_between and np.isclose(rates[0], schedule.peak, rtol=_ROUNDING, atol=0))
 
 
 def _past_the_curve(schedule: Schedule) -> Iterator[Finding]:

@@ -1,11 +1,12 @@
 """How many examples each update consumes, and so how updates, examples, tokens and epochs convert."""
 
+import math
 from bisect import bisect_right
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import cached_property
 from itertools import accumulate, pairwise
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -46,6 +47,15 @@ class Stage:
         return self.examples if self.workers or self.stated_batch else None
 
 
+class _EpochLines(NamedTuple):
+    """For each stage, whole numbers that place its epochs, so that no rounding can move a boundary."""
+
+    length: Floats  # updates per epoch
+    epoch: Floats  # the epoch in which the stage starts
+    offset: Floats  # where that epoch would have started, had all of it run at this stage's batch
+    first_epoch: Floats  # the first epoch to start within the stage, or later
+
+
 @dataclass(frozen=True)
 class Batches:
     """The stages of a run, in order, the first at update 0."""
@@ -53,7 +63,7 @@ class Batches:
     stages: tuple[Stage, ...] = (Stage(),)
     sequence_length: int | None = None
     dataset_size: int | None = None
-    stated_epoch: int | None = None  # updates per epoch, where a framework rounds in its own way
+    stated_epoch: int | None = None  # updates per epoch, where the source states them or rounds in its own way
 
     @property
     def first(self) -> Stage:
@@ -118,6 +128,35 @@ class Batches:
         index = np.maximum(np.searchsorted(before, examples, side="right") - 1, 0)
         updates: Floats = self.starts[index] + (examples - before[index]) / sizes[index]
         return updates
+
+    def whole_epochs(self, updates: Floats) -> Floats:
+        """The epochs that are complete before each update.
+
+        >>> Batches((Stage(batch_size=1), Stage(at=6, batch_size=2)), dataset_size=4).whole_epochs(np.arange(10.0))
+        array([0., 0., 0., 0., 1., 1., 1., 2., 2., 3.])
+        """
+        lengths, epochs, offsets, _ = self._epoch_lines
+        index = np.searchsorted(self.starts, updates, side="right") - 1 if len(lengths) > 1 else 0
+        whole: Floats = epochs[index] + np.floor((updates - offsets[index]) / lengths[index])
+        return whole
+
+    def epoch_starts(self, epochs: Floats) -> Floats:
+        """The first update of each epoch, counted from 0."""
+        lengths, known_epochs, offsets, firsts = self._epoch_lines
+        index = np.maximum(np.searchsorted(firsts, epochs, side="right") - 1, 0)
+        updates: Floats = offsets[index] + (epochs - known_epochs[index]) * lengths[index]
+        return updates
+
+    @cached_property
+    def _epoch_lines(self) -> "_EpochLines":
+        sizes, before = self._ledger("epochs")
+        lengths = [size.denominator for size in sizes]
+        offsets = [
+            stage.at - math.floor(done % 1 * length)
+            for stage, done, length in zip(self.stages, before, lengths, strict=True)
+        ]
+        columns = lengths, [math.floor(done) for done in before], offsets, [math.ceil(done) for done in before]
+        return _EpochLines(*(np.array(column, dtype=np.float64) for column in columns))
 
     @cached_property
     def starts(self) -> Ints:

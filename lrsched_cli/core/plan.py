@@ -68,8 +68,8 @@ class Plan:
 
     @property
     def unit(self) -> Unit:
-        """The clock in effect. At a fixed batch both give the same rates, and updates are cheaper."""
-        return self.indexed_by if self.batches.varies else "updates"
+        """The clock in effect. At a fixed batch, examples give the same rates as updates, which are cheaper."""
+        return "updates" if self.indexed_by == "examples" and not self.batches.varies else self.indexed_by
 
     def with_stages(self, stages: Iterable[Stage]) -> "Plan":
         """The same plan under other batches."""
@@ -82,8 +82,9 @@ class Plan:
         [0.0, 0.5, 1.0, 0.5, 0.0]
         """
         stretches = tuple(Stretch(at, float(total)) for at, total in self.total_changes)
-        # A logarithm has no scale of its own, so that warmup counts updates on either clock.
-        warmup_unit = "updates" if self.warmup_shape == "log" and self.warmup else self.unit
+        # A logarithm has no scale of its own, so that warmup never counts examples.
+        is_log = self.warmup_shape == "log" and self.warmup > 0
+        warmup_unit = "updates" if is_log and self.unit == "examples" else self.unit
         plateau = replace(hold(self._position(self.warmup, self.unit), self.peak, "stable"), unit=self.unit)
         return Schedule(
             segments=in_force([replace(self._warmup(warmup_unit), unit=warmup_unit), plateau, *self._decay()]),
@@ -98,12 +99,22 @@ class Plan:
         )
 
     def _position(self, updates: Exact, unit: Unit) -> float:
-        return float(self.batches.consumed(updates) if unit == "examples" else updates)
+        return float(updates if unit == "updates" else self.batches.consumed(updates, unit))
+
+    def _tick(self, unit: Unit) -> float:
+        """The clock's first move."""
+        return 1.0 if unit == "epochs" else self._position(1, unit)
+
+    def _period(self, unit: Unit) -> float:
+        """`every` on the clock, or else one tick."""
+        if not self.every:
+            return self._tick(unit)
+        return float(self.every if unit == "updates" else self.every * self.batches.consumed(1, unit))
 
     def _warmup(self, unit: Unit) -> Segment:
         end = self._position(self.warmup, unit)
         if self.update_zero == "increment":
-            lead = self._position(1, unit)
+            lead = self._tick(unit)
             return rise(end - lead, 0.0, self.peak, self.warmup_shape, origin=-lead)
         first = 0.0 if isinstance(self.update_zero, str) else self.update_zero
         return rise(end, first, self.peak, self.warmup_shape)
@@ -130,14 +141,13 @@ class Plan:
         if self.milestones:
             stairs = drops([(self._position(at, unit), gamma) for at in self.milestones], self.peak, start=start)
             return [replace(stair, first=max(stair.first, self.floor), phase="decay") for stair in stairs]
-        one_update = self._position(1, unit)
         if self.decay == "inverse_sqrt":
-            origin = start or one_update
+            origin = start or self._tick(unit)
             return [
                 Segment(start, "decay", "inverse_sqrt", first=self.peak, last=self.floor, origin=origin, length=origin)
             ]
         shape = "staircase" if self.decay == "step" else "exponential"
-        period = float((self.every or 1) * int(one_update))
+        period = self._period(unit)
         return [
             Segment(
                 start, "decay", shape, first=self.peak, last=self.floor, origin=start, length=period, parameter=gamma

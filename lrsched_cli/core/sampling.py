@@ -35,7 +35,7 @@ def corners(schedule: Schedule) -> Ints:
 
 
 def jumps(schedule: Schedule, start: int, stop: int, limit: int) -> tuple[Ints, bool]:
-    """The updates in a range at which a stair drops or a cycle restarts, and whether that is all of them.
+    """The updates in a range at which a stair drops or a cycle or an epoch starts, and whether that is all.
 
     A segment with more than `limit` gives an evenly spread choice.
     """
@@ -45,13 +45,16 @@ def jumps(schedule: Schedule, start: int, stop: int, limit: int) -> tuple[Ints, 
     for segment, low, high in zip(schedule.segments, bounds, bounds[1:], strict=False):
         if low == high:
             continue
+        if segment.unit == "epochs":
+            first, last = map(int, schedule.batches.whole_epochs(np.array([low, high])))
+            complete = complete and last - first < limit
+            found.append(schedule.batches.epoch_starts(grid(first, last, limit).astype(np.float64)))
+            continue
         for part in (segment, *segment.times):
-            period, origin = (1.0, 0.0) if part.unit == "epochs" else (part.period, part.origin)
-            if period:
-                first, last = (int((schedule.position(part.unit, t) - origin) // period) for t in (low, high))
-                if last - first >= limit:
-                    complete = False
-                found.append(schedule.clock.updates_at(part.unit, origin + grid(first, last, limit) * period))
+            if period := part.period:
+                first, last = (int((schedule.position(part.unit, t) - part.origin) // period) for t in (low, high))
+                complete = complete and last - first < limit
+                found.append(schedule.clock.updates_at(part.unit, part.origin + grid(first, last, limit) * period))
     updates = distinct(np.ceil(np.concatenate(found)))
     return updates[(updates >= start) & (updates <= stop)], complete
 

@@ -71,6 +71,8 @@ class Schedule:
             if self.batches.per_worker:
                 batch += " per worker"
             parts.append(batch)
+        if self.indexed_by == "epochs":
+            parts.append("stepped once an epoch")
         return ", ".join(parts)
 
     def plot(self, ax: "Axes | None" = None, *, units: str = "updates", log_y: bool = False, **style: Any) -> "Figure":
@@ -108,6 +110,11 @@ class Schedule:
     def batches(self) -> Batches:
         """The batch of each stage of the run."""
         return self.clock.batches
+
+    @property
+    def indexed_by(self) -> Unit:
+        """What the curve's clock counts."""
+        return self.segments[-1].unit
 
     @cached_property
     def warmup(self) -> int:

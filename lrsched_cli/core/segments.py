@@ -138,7 +138,7 @@ def in_force(segments: Iterable[Segment]) -> tuple[Segment, ...]:
 
 def on_clock(segments: Iterable[Segment], unit: Unit) -> list[Segment]:
     """The segments, with their positions read as `unit`."""
-    return [replace(segment, unit=unit) for segment in segments]
+    return [replace(segment, unit=unit, times=tuple(on_clock(segment.times, unit))) for segment in segments]
 
 
 def joined(curves: Sequence[Sequence[Segment]], boundaries: Sequence[float]) -> tuple[Segment, ...]:

@@ -35,7 +35,8 @@ class Change:
     spec: Mapping[str, Any]
     after: Schedule
     rounded: tuple[Rounded, ...]
-    by_example: View | None  # None if the length or the peak was changed on purpose
+    by_example: View | None  # None on the epoch clock, or if the length or the peak was changed on purpose
+    keeps_epochs: bool  # whether it keeps the rate in each epoch instead
     same_batch_accumulation: Fraction | None  # what would keep the old global batch
     edited_lr: float | None  # the rate at `at` if the source's total were simply edited
     rule: str | None
@@ -80,7 +81,8 @@ def change_plan(source: Source, targets: Mapping[str, Any], at: int | str = 0, r
         updates: Fraction = length.updates(rebatched.batches, rebatched.final_total)
         return math.ceil(updates)
 
-    replanned = replan(plan, batch=batch, total=total if length else None, at=at, rule=rule)
+    new_epoch = _framework_epoch(source, batch) if plan.batches.stated_epoch else None
+    replanned = replan(plan, batch=batch, total=total if length else None, at=at, rule=rule, new_epoch=new_epoch)
     spec = spec_values(replanned.plan)
     # What is reported is what the written spec reads back as.
     after = plan_from("the new plan", spec).schedule()
@@ -88,19 +90,28 @@ def change_plan(source: Source, targets: Mapping[str, Any], at: int | str = 0, r
     if length and at:
         with suppress(LrschedError):
             edited_lr = revised(source, {"total": after.total}).schedule.lr(at)
+    keeps_curve, counts_epochs = not (length or rule), plan.unit == "epochs"
     return Change(
         source=source,
         at=at,
         spec=spec,
         after=after,
         rounded=replanned.rounded,
-        by_example=None if length or rule else by_example(source.schedule, after),
+        by_example=by_example(source.schedule, after) if keeps_curve and not counts_epochs else None,
+        keeps_epochs=keeps_curve and counts_epochs,
         same_batch_accumulation=_same_batch_accumulation(plan.batches, after.batches, at),
         edited_lr=edited_lr,
         rule=rule,
         processes_per_worker=processes_per_worker(source),
         edits=framework_edits(source, replanned.plan, after, at),
     )
+
+
+def _framework_epoch(source: Source, batch: Mapping[str, int]) -> int | None:
+    """The updates in an epoch at the new batch, if a framework rounds them by a rule of its own."""
+    if not source.framework or "updates_per_epoch" in source.overrides.flags:
+        return None
+    return revised(source, batch).schedule.batches.updates_per_epoch
 
 
 def _parsed(targets: Mapping[str, Any]) -> dict[str, Any]:

@@ -7,7 +7,7 @@ from fractions import Fraction
 from itertools import pairwise
 from typing import Any, NamedTuple
 
-from lrsched_cli.core.batches import Batches, Exact, Stage
+from lrsched_cli.core.batches import Batches, Exact, Measure, Stage
 from lrsched_cli.core.plan import Plan
 from lrsched_cli.errors import LrschedError
 from lrsched_cli.sources.spec.write import batch_change
@@ -35,16 +35,26 @@ class Replanned:
 
 
 def replan(
-    plan: Plan, *, batch: Mapping[str, int], total: Callable[[Plan], int] | None, at: int, rule: str | None
+    plan: Plan,
+    *,
+    batch: Mapping[str, int],
+    total: Callable[[Plan], int] | None,
+    at: int,
+    rule: str | None,
+    new_epoch: int | None = None,
 ) -> Replanned:
-    """Change the batch, then the length, from update `at` on. Earlier updates keep their rates and examples."""
+    """Change the batch, then the length, from update `at` on. Earlier updates keep their rates and examples.
+
+    `new_epoch` is the updates in an epoch at the new batch, where a framework has its own rule for that.
+    """
     if at > plan.final_total or (at == plan.final_total and total is None):
         raise LrschedError(
             f"{option_name('at')} is {at}: the run ends at update {plan.final_total:,}. Choose an update before that."
         )
     rounder = _Rounder()
     if batch:
-        batches = _new_batches(plan.batches, batch, at)
+        batches = _new_batches(plan, batch, at)
+        batches = _with_epoch(plan.batches, batches, new_epoch)
         growth = (batches.stage_at(at).examples or 1) / (plan.batches.stage_at(at).examples or 1)
         plan = _rebatched(plan, batches, at, rounder)
         plan = _scaled(plan, growth ** SCALE_RULES[rule], at) if rule else plan
@@ -69,16 +79,39 @@ class _Rounder:
         return math.ceil(updates)
 
 
-def _new_batches(old: Batches, changes: Mapping[str, int], at: int) -> Batches:
-    """Later changes keep what they set, and come at the same example counts as before."""
+def _measure(plan: Plan) -> Measure:
+    """What a change of batch keeps the curve by."""
+    return "epochs" if plan.unit == "epochs" else "examples"
+
+
+def _new_batches(plan: Plan, changes: Mapping[str, int], at: int) -> Batches:
+    """Later changes keep what they set, and come at the same counts of examples or epochs as before."""
+    old, measure = plan.batches, _measure(plan)
     stages = [stage for stage in old.stages if stage.at < at]
     stages.append(replace(old.stage_at(at), at=at, **changes))
     for before, after in pairwise(old.stages):
         if after.at > at:
-            start = math.ceil(replace(old, stages=tuple(stages)).updates_for(old.consumed(after.at)))
+            start = math.ceil(replace(old, stages=tuple(stages)).updates_for(old.consumed(after.at, measure), measure))
             stage = replace(stages[-1], at=start, **batch_change(before, after))
             stages = [*(kept for kept in stages if kept.at < start), stage]
     return replace(old, stages=tuple(stages))
+
+
+def _with_epoch(old: Batches, new: Batches, new_epoch: int | None) -> Batches:
+    """The new batches, without a stated length of an epoch that no longer holds."""
+    is_same_batch = not new.varies and new.first.examples == old.first.examples
+    if not old.stated_epoch or (is_same_batch and new_epoch in (None, old.stated_epoch)):
+        return new
+    if new_epoch and len(new.stages) == 1:
+        return replace(new, stated_epoch=new_epoch)
+    derived = replace(new, stated_epoch=None)
+    last_epoch = replace(derived, stages=derived.stages[-1:]).updates_per_epoch
+    if (derived.updates_per_epoch, last_epoch) == (old.stated_epoch, new_epoch):
+        return derived
+    raise LrschedError(
+        f"updates_per_epoch is {old.stated_epoch:,}, which holds at one batch only. Keep the global batch, "
+        "or rescale a spec that has dataset_size in its place."
+    )
 
 
 def _merged(stages: tuple[Stage, ...]) -> tuple[Stage, ...]:
@@ -87,6 +120,8 @@ def _merged(stages: tuple[Stage, ...]) -> tuple[Stage, ...]:
 
 def _rebatched(plan: Plan, new: Batches, at: int, rounder: _Rounder) -> Plan:
     old = plan.batches
+    if plan.unit == "epochs":
+        return _same_epochs(plan, new, rounder)
     marks = {stage.at for batches in (old, new) for stage in batches.stages}
     if all(old.stage_at(mark).examples == new.stage_at(mark).examples for mark in marks):
         return replace(plan, batches=new)
@@ -106,6 +141,28 @@ def _rebatched(plan: Plan, new: Batches, at: int, rounder: _Rounder) -> Plan:
         rounder("total", same_examples(plan.totals[-1]))
     indexed_by = "examples" if new.varies else plan.indexed_by
     return replace(converted, batches=new, indexed_by=indexed_by, every_unit="examples")
+
+
+def _same_epochs(plan: Plan, new: Batches, rounder: _Rounder) -> Plan:
+    """A curve on the epoch clock, which keeps its rate in each epoch. No length is rounded, as that would move it."""
+    old = plan.batches
+
+    def convert(updates: Exact) -> Exact:
+        return new.updates_for(old.consumed(updates, "epochs"), "epochs")
+
+    rounder("total", convert(plan.totals[-1]))
+    changes: dict[str, Any] = {key: convert(value) for key in _LENGTHS if (value := getattr(plan, key)) is not None}
+    # A change of length takes effect from the start of its epoch, so it may be moved there.
+    epochs = {math.floor(old.consumed(at, "epochs")): total for at, total in plan.total_changes}
+    stretches = {math.ceil(new.updates_for(epoch, "epochs")): convert(total) for epoch, total in epochs.items()}
+    return replace(
+        plan,
+        batches=new,
+        milestones=tuple(map(convert, plan.milestones)),
+        every=plan.every and plan.every * Fraction(new.updates_per_epoch or 1, old.updates_per_epoch or 1),
+        total_changes=tuple(stretches.items()),
+        **changes,
+    )
 
 
 def _converted(
@@ -172,7 +229,10 @@ def _relengthed(plan: Plan, total: int, at: int, rounder: _Rounder) -> Plan:
         raise LrschedError(f"{target}: the new total must be above {at}. Raise it, or lower {option_name('at')}.")
     if total == plan.final_total:
         return plan
-    if not at and not plan.total_changes and len(plan.batches.stages) == 1 and plan.warmup_shape != "log":
+    is_plain = not plan.total_changes and len(plan.batches.stages) == 1 and plan.warmup_shape != "log"
+    # Lengths that default to one tick have no value to convert on the epoch clock, so there the clock is stretched.
+    counts_ticks = plan.unit == "epochs" and plan.decay in ("exponential", "inverse_sqrt")
+    if not at and is_plain and not counts_ticks:
         ratio = Fraction(total) / plan.total
         return _converted(plan, lambda updates: updates * ratio, ratio, rounder, exact=False)
     earlier = [(start, end) for start, end in plan.total_changes if start < at]

@@ -54,6 +54,8 @@ def _remarks(change: Change) -> Iterator[str]:
         yield f"By example, {reason} moves the rate by at most {100 * gap:.2g}% of the peak."
     elif view:
         yield "The rate at each example count is unchanged."
+    if change.keeps_epochs:
+        yield "The rate in each epoch is unchanged."
     for key, exact, updates in change.rounded[:8]:
         yield f"Rounded: {key} comes to {exact:,.10g} updates, rounded up to {count(updates)}."
     if change.warmup_caveat:

@@ -57,6 +57,8 @@ def _values(source: Source) -> dict[str, str]:
         **{key: count(getattr(batches.first, key)) for key in BATCH_KEYS},
         **{key: count(getattr(batches, key)) for key in ("sequence_length", "dataset_size") if getattr(batches, key)},
     }
+    if schedule.indexed_by == "epochs":
+        values |= {"indexed_by": "epochs", "updates_per_epoch": count(batches.updates_per_epoch)}
     if schedule.weight_decay is not None:
         values["weight_decay"] = rate(schedule.weight_decay)
     for name, key in SPEC_KEYS.items():
@@ -73,6 +75,11 @@ def _written(value: Any) -> str:
 
 def _origin(source: Source, key: str, value: str) -> str:
     """Where a value came from, or how to supply one that is unknown."""
+    is_given = key in source.origins and source.origins[key].kind != "default"
+    if key == "updates_per_epoch" and not is_given:
+        return "from dataset_size and the batch"
+    if key == "indexed_by" and source.framework and not is_given:
+        return f"{source.framework}'s loop"
     if value != "unknown":
         return str(source.origins.get(key, Origin("default")))
     stage = source.schedule.batches.first
@@ -91,6 +98,9 @@ def _change_rows(schedule: Schedule) -> list[list[str]]:
 
 def _hand_written(schedule: Schedule) -> list[list[str]]:
     """The lengths that keep the curve where it is, for each way in which a loop may step its scheduler."""
+    if schedule.indexed_by == "epochs":
+        lengths = (schedule.batches.consumed(updates, "epochs") for updates in (schedule.warmup, schedule.total))
+        return [["once per epoch", *(count(round(float(epochs), 2)) for epochs in lengths)]]
     stage = schedule.batches.first
     ways = {"once per update": 1}
     if len(schedule.batches.stages) == 1:
@@ -105,6 +115,8 @@ def as_data(found: Preflight) -> dict[str, Any]:
     """The report as JSON gives it."""
     source, schedule = found.source, found.source.schedule
     return headline(schedule) | {
+        "indexed_by": schedule.indexed_by,
+        "updates_per_epoch": schedule.batches.updates_per_epoch,
         "first_lr": schedule.lr(0),
         "highest_lr": schedule.lr(found.highest_update),
         "highest_update": found.highest_update,

@@ -15,7 +15,7 @@ from lrsched_cli.core.segments import Segment
 
 def plan_of(schedule: Schedule) -> Plan | None:
     """Read candidate plans off the segments, and return the first whose rates are the same."""
-    if any(segment.unit == "epochs" or segment.times for segment in schedule.segments):
+    if any(segment.times for segment in schedule.segments):
         return None
     for base, warmup, decay in product(_bases(schedule), _warmups(schedule), _decays(schedule)):
         plan: Plan = replace(base, **warmup, **decay)
@@ -41,6 +41,9 @@ def _bases(schedule: Schedule) -> Iterator[Plan]:
         total_changes=tuple((at, _exact(total)) for at, total in clock.stretches),
         weight_decay=schedule.weight_decay,
     )
+    if schedule.indexed_by == "epochs":
+        yield replace(plan, indexed_by="epochs", batches=schedule.batches)
+        return
     if schedule.batches.varies:
         yield replace(plan, indexed_by="examples")
     yield plan
@@ -57,7 +60,9 @@ def _whole_if_possible(number: Exact) -> Exact:
 
 def _updates(schedule: Schedule, segment: Segment, position: float) -> Exact:
     amount = _exact(position)
-    return _whole_if_possible(schedule.batches.updates_for(amount)) if segment.unit == "examples" else amount
+    if segment.unit == "updates":
+        return amount
+    return _whole_if_possible(schedule.batches.updates_for(amount, segment.unit))
 
 
 def _warmups(schedule: Schedule) -> Iterator[dict[str, Any]]:
@@ -67,7 +72,8 @@ def _warmups(schedule: Schedule) -> Iterator[dict[str, Any]]:
     elif segment.shape in WARMUP_SHAPES:
         end, first = _updates(schedule, segment, segment.end), schedule.lr(0)
         if first:
-            yield {"warmup": end + 1, "update_zero": "increment", "warmup_shape": segment.shape}
+            ahead = _updates(schedule, segment, segment.end + 1) if segment.unit == "epochs" else end + 1
+            yield {"warmup": ahead, "update_zero": "increment", "warmup_shape": segment.shape}
         yield {"warmup": end, "update_zero": first or "zero", "warmup_shape": segment.shape}
 
 

@@ -205,6 +205,9 @@ SPEC_KEYS = {
         suggestion="1.2M",
         meaning="training examples, after any split, filter or packing",
     ),
+    "updates_per_epoch": SpecKey(
+        values.positive_count, lookalikes=("steps_per_epoch",), comment="in place of dataset_size / global batch"
+    ),
     "weight_decay": SpecKey(
         values.non_negative,
         flag=Flag("FACTOR", "Decoupled weight decay."),
@@ -217,8 +220,9 @@ SPEC_KEYS = {
         comment="from `at` on, the rest of the curve is stretched",
     ),
     "indexed_by": SpecKey(
-        values.one_of(("updates", "examples")),
+        values.one_of(("updates", "examples", "epochs")),
         default="updates",
+        flag=Flag("CLOCK", "updates, examples, or epochs if the rate moves once an epoch."),
         comment="the clock of the curve",
         is_plan_field=True,
         is_shown_if_set=True,

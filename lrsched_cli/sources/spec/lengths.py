@@ -32,6 +32,8 @@ class Length(NamedTuple):
 
     def lacks(self, batches: Batches) -> list[str]:
         """The facts that converting this length needs and `batches` does not hold."""
+        if self.unit == "epochs" and batches.stated_epoch:
+            return []
         known = {
             "batch_size": batches.known,
             "workers": batches.first.workers or batches.first.stated_batch,
@@ -51,6 +53,9 @@ class Length(NamedTuple):
         if self.unit == "epochs":
             return batches.updates_for(self.amount, "epochs")
         return batches.updates_for(self.amount / ((batches.sequence_length or 1) if self.unit == "tokens" else 1))
+
+
+ONE_EPOCH = Length(Fraction(1), "epochs")
 
 
 def length(value: object) -> Length:

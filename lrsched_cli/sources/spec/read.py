@@ -14,7 +14,7 @@ from lrsched_cli.formats.values import BadValue, brief, checked
 from lrsched_cli.sources.documents import Document, MappingDocument
 from lrsched_cli.sources.source import Finding, Origin, Overrides, Source, setting_value
 from lrsched_cli.sources.spec.keys import BATCH_KEYS, KEYS, SPEC_KEYS, floor_rate, known_key, likely_key
-from lrsched_cli.sources.spec.lengths import Length
+from lrsched_cli.sources.spec.lengths import ONE_EPOCH, Length
 from lrsched_cli.spelling import option, option_name, spelled
 
 _SHAPE_KEYS = {key for keys in DECAY_KEYS.values() for key in keys}
@@ -141,8 +141,7 @@ class _Spec:
             needed.append("gamma")
         if self._decay == "step" and not given.get("milestones"):
             needed.append("every")
-        first = Stage(batch_size=given.get("batch_size"))
-        known = Batches((first,), given.get("sequence_length"), given.get("dataset_size"))
+        known = self._with_facts([Stage(batch_size=given.get("batch_size"))])
         reason = ""
         for key, length in self._lengths():
             if lacking := length.lacks(known):
@@ -173,6 +172,8 @@ class _Spec:
             self._refuse("every", "step decay takes every or milestones, not both. Remove one")
 
     def _lengths(self) -> Iterator[tuple[str, Length]]:
+        if self.values.get("indexed_by") == "epochs":
+            yield "indexed_by", ONE_EPOCH
         for key, value in self.values.items():
             for item in value if isinstance(value, list) else [value]:
                 parts = item.values() if isinstance(item, dict) else [item]
@@ -193,16 +194,27 @@ class _Spec:
     def _batches(self) -> Batches:
         given = self.values
         stages = [Stage(**{key: given[key] for key in BATCH_KEYS if key in given})]
-        facts = given.get("sequence_length"), given.get("dataset_size")
         total = given["total"].amount if given["total"].unit == "updates" else None
         for change in given.get("batch_changes", ()):
-            at = math.ceil(self._updates("batch_changes", change["at"], Batches(tuple(stages), *facts), total))
+            at = math.ceil(self._updates("batch_changes", change["at"], self._with_facts(stages), total))
             if at <= stages[-1].at or at > MAX_TOTAL:
                 self._refuse(
                     "batch_changes", f"at is {at}; list the changes in order, each after update 0 and in the run"
                 )
             stages.append(replace(stages[-1], **{**change, "at": at}))
-        return Batches(tuple(stages), *facts)
+        batches = self._with_facts(stages)
+        if batches.stated_epoch and batches.varies:
+            self._refuse("updates_per_epoch", "batch_changes alters the length of an epoch. Set dataset_size instead")
+        return batches
+
+    def _with_facts(self, stages: list[Stage]) -> Batches:
+        given = self.values
+        return Batches(
+            tuple(stages),
+            sequence_length=given.get("sequence_length"),
+            dataset_size=given.get("dataset_size"),
+            stated_epoch=given.get("updates_per_epoch"),
+        )
 
     def _total_changes(self, batches: Batches, total: Exact) -> Iterator[tuple[int, Exact]]:
         previous, in_force = -1, total

@@ -1,10 +1,11 @@
 """Write a plan as a spec."""
 
 import json
+from dataclasses import replace
 from itertools import pairwise
 from typing import Any
 
-from lrsched_cli.core.batches import Exact, Stage
+from lrsched_cli.core.batches import Batches, Exact, Stage
 from lrsched_cli.core.plan import DECAY_KEYS, Plan
 from lrsched_cli.sources.spec.keys import BATCH_KEYS, SPEC_KEYS
 
@@ -19,24 +20,29 @@ def spec_values(plan: Plan) -> dict[str, Any]:
     batches, first = plan.batches, plan.batches.first
     uneven: list[Exact] = []
 
-    def written(updates: Exact | None, examples: Exact | None = None) -> int | str | None:
+    def written(updates: Exact | None, examples: Exact | None = None, under: Batches = batches) -> int | str | None:
         if updates is None:
             return None
+        if plan.unit == "epochs" and updates and (epochs := under.consumed(updates, "epochs")).denominator == 1:
+            if updates.denominator > 1:
+                uneven.append(updates)
+            return "1 epoch" if epochs == 1 else f"{epochs} epochs"
         if updates.denominator > 1:
             uneven.append(updates)
-            examples = examples or (batches.consumed(updates) if batches.known else None)
+            examples = examples or (under.consumed(updates) if under.known else None)
         if examples and examples.denominator == 1:
             return f"{examples} examples"
         return int(updates) if updates.denominator == 1 else f"{float(updates)!r} updates"
 
     counts_examples = plan.every and plan.every_unit == "examples" and plan.unit == "examples"
+    every_in_examples = (plan.every or 0) * (first.examples or 0) if counts_examples else None
     shape = {
         "decay_start": written(plan.decay_start),
         "decay_end": written(plan.decay_end),
         "cycles": plan.cycles if plan.cycles > 1 else None,
         "power": plan.power,
         "gamma": plan.gamma,
-        "every": written(plan.every, (plan.every or 0) * (first.examples or 0) if counts_examples else None),
+        "every": written(plan.every, every_in_examples, replace(batches, stages=(first,))),
         "milestones": [written(at) for at in plan.milestones] or None,
     }
     changes = [{"at": new.at} | batch_change(old, new) for old, new in pairwise(batches.stages)]
@@ -52,6 +58,7 @@ def spec_values(plan: Plan) -> dict[str, Any]:
         **{key: getattr(first, key) for key in BATCH_KEYS if first.batch_size or getattr(first, key) != 1},
         "sequence_length": batches.sequence_length,
         "dataset_size": batches.dataset_size,
+        "updates_per_epoch": batches.stated_epoch,
         "weight_decay": plan.weight_decay,
         "indexed_by": None if plan.indexed_by == "updates" else plan.indexed_by,
         "batch_changes": [change for change in changes if len(change) > 1] or None,

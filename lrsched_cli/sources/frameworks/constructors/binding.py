@@ -5,9 +5,9 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from lrsched_cli.core.batches import Stage
+from lrsched_cli.core.batches import Batches, Stage
 from lrsched_cli.core.schedule import Schedule
-from lrsched_cli.core.segments import Segment, fall, hold, in_force
+from lrsched_cli.core.segments import Segment, fall, hold, in_force, on_clock
 from lrsched_cli.core.shapes import SPANS
 from lrsched_cli.errors import LrschedError, Unsupported
 from lrsched_cli.formats import values
@@ -15,6 +15,7 @@ from lrsched_cli.formats.python import Call
 from lrsched_cli.sources.documents import Document, PastedCall
 from lrsched_cli.sources.frameworks.key_reader import STAND_IN, KeyReader
 from lrsched_cli.sources.source import Origin
+from lrsched_cli.sources.spec.lengths import ONE_EPOCH
 from lrsched_cli.spelling import option, option_name, spelled
 
 _MAX_CALLS = 1000
@@ -83,17 +84,38 @@ def line(start: float, end: float, first: float, last: float, power: float = 1.0
     return [hold(0, first, "warmup"), replace(span, phase="warmup", mirrored=power == 1), hold(end, last, "stable")]
 
 
-def call_schedule(
-    reader: KeyReader, segments: Sequence[Segment], *, total: int | None = None, float32: bool = False
-) -> Schedule:
-    """Finish a schedule. Its length is the user's, or the `total` that the call states, or where its decay ends."""
+def counts_epochs(reader: KeyReader) -> bool:
+    """Whether the user says that the schedule is stepped once an epoch, so that the call's lengths count epochs."""
+    return reader.flags.get("indexed_by") == "epochs"
+
+
+def call_batches(reader: KeyReader) -> Batches:
+    """What the flags say of the batch."""
     stage = Stage(
         batch_size=reader.flag("batch_size"),
         accumulation=reader.flag("accumulation") or 1,
         workers=reader.flag("workers"),
     )
-    batches = reader.batches(stage)
-    total = reader.length("total", batches) or total or _end_of_decay(reader, segments)
+    batches = replace(reader.batches(stage), stated_epoch=reader.flag("updates_per_epoch"))
+    if counts_epochs(reader):
+        for fact in ONE_EPOCH.lacks(batches):
+            reader.need(fact, f"the rate moves once an epoch, by {option('indexed_by', reader.flag('indexed_by'))}")
+    return batches
+
+
+def updates_per_step(reader: KeyReader) -> int:
+    """The updates from one step of the scheduler to the next."""
+    return (call_batches(reader).updates_per_epoch or STAND_IN) if counts_epochs(reader) else 1
+
+
+def call_schedule(
+    reader: KeyReader, segments: Sequence[Segment], *, steps: int | None = None, float32: bool = False
+) -> Schedule:
+    """Finish a schedule. Its length is the user's, or the `steps` that the call states, or where its decay ends."""
+    batches = call_batches(reader)
+    total = reader.length("total", batches) or (steps or _end_of_decay(reader, segments)) * updates_per_step(reader)
+    if counts_epochs(reader):
+        segments = on_clock(segments, reader.flag("indexed_by"))
     rates = [_highest(segment) for segment in segments if segment.phase != "floor"]
     if not 0 < max(rates, default=0) < math.inf:
         raise LrschedError(f"{reader.document.name}: the rates are all 0, or overflow. Check the arguments.")

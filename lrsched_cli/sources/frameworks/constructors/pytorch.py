@@ -21,7 +21,7 @@ from bisect import bisect_right
 from dataclasses import replace
 from typing import Any
 
-from lrsched_cli.core.batches import Batches
+from lrsched_cli.core.batches import ceil_div
 from lrsched_cli.core.schedule import MAX_TOTAL, Schedule
 from lrsched_cli.core.segments import Segment, drops, fall, hold, joined, rise
 from lrsched_cli.errors import LrschedError, Unsupported
@@ -31,11 +31,14 @@ from lrsched_cli.sources.documents import Document
 from lrsched_cli.sources.frameworks.constructors.binding import (
     Constructor,
     build,
+    call_batches,
     call_schedule,
     children,
+    counts_epochs,
     is_call_of,
     line,
     pasted,
+    updates_per_step,
 )
 from lrsched_cli.sources.frameworks.contract import Framework
 from lrsched_cli.sources.frameworks.key_reader import KeyReader
@@ -102,10 +105,12 @@ def _warm_restarts(reader: KeyReader, peak: float) -> list[Segment]:
 def _one_cycle_total(reader: KeyReader) -> int:
     stated = (reader.document.get(key) for key in ("total_steps", "epochs", "steps_per_epoch"))
     if any(isinstance(value, Call | values.Unresolved) for value in stated):
-        total = reader.length("total", Batches())
+        if counts_epochs(reader) and not reader.document.has("total_steps"):
+            reader.refuse("steps_per_epoch", "stepped once an epoch, the cycle needs it and epochs written out")
+        total = reader.length("total", call_batches(reader))
         if total is None:
             reader.need("total", "OneCycleLR's length is worked out by the script")
-        return total or _CYCLE_STAND_IN
+        return ceil_div(total, updates_per_step(reader)) if total else _CYCLE_STAND_IN
     if not reader.document.has("total_steps"):
         return reader.read("epochs", values.positive_count) * reader.read("steps_per_epoch", values.positive_count)
     return reader.read("total_steps", values.positive_count)
@@ -216,8 +221,8 @@ def read(reader: KeyReader) -> Schedule:
         segments = _build(reader, call, 1.0)
         steps = round(segments[-1].end) + 1
         reader.origins["total"] = Origin("key", "total_steps")
-        schedule = call_schedule(reader, segments, total=steps)
-        if schedule.total > steps:
+        schedule = call_schedule(reader, segments, steps=steps)
+        if schedule.total > steps * updates_per_step(reader):
             raise LrschedError(
                 f"{option_name('total')} is {schedule.total}: OneCycleLR fails past its {steps} steps. Raise those."
             )
@@ -225,13 +230,15 @@ def read(reader: KeyReader) -> Schedule:
     optimizer = reader.within(Document(option_name("call"), {"the optimizer's lr": _optimizer_rate(call)}))
     peak = optimizer.read("the optimizer's lr", values.positive, role="peak")
     schedule = call_schedule(reader, _build(reader, call, peak))
+    steps = ceil_div(schedule.total, updates_per_step(reader))
     # Past its end, a chained cosine adds to the rate instead of scaling it.
     ends = [part.end for s in schedule.segments if s.times for part in (s, *s.times) if part.shape == "cosine"]
-    if schedule.total > min(ends, default=math.inf) + 1:
+    if steps > min(ends, default=math.inf) + 1 and not reader.notes.missing:
         raise Unsupported(option_name("call"), "found a chained CosineAnnealingLR that runs past T_max")
     first_cycle = next((s for s in schedule.segments if s.shape == "cosine"), None)
-    if "CosineAnnealingWarmRestarts" in reader.notes.calls and first_cycle and first_cycle.end >= schedule.total:
-        message = f"The first restart is at update {first_cycle.end:.0f}, past the run's last. Lower T_0."
+    if "CosineAnnealingWarmRestarts" in reader.notes.calls and first_cycle and first_cycle.end >= steps:
+        restart = schedule.first_update(first_cycle.unit, first_cycle.end)
+        message = f"The first restart is at update {restart}, past the run's last. Lower T_0."
         reader.report("no_restart", message)
     return schedule
 
