@@ -23,3 +23,7 @@ class MissingFacts(LrschedError):
     def __init__(self, message: str, keys: Iterable[str] = ()) -> None:
         super().__init__(message)
         self.keys = tuple(keys)
+
+
+class NoVerdict(LrschedError):
+    """The evidence fits a fault as well as it fits the plan, or its rows cannot be placed."""

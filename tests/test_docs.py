@@ -13,8 +13,8 @@ import typer
 from helpers import CASES, ROOT, SAMPLES, write
 
 from lrsched_cli import load
-from lrsched_cli.analysis.causes import WORDS
 from lrsched_cli.cli.app import build
+from lrsched_cli.diagnosis.causes import CAUSES
 from lrsched_cli.sources.frameworks import NAMES
 from lrsched_cli.sources.spec.keys import KEYS
 
@@ -61,4 +61,4 @@ def test_the_example_in_the_docstring_of_load():
 
 
 def test_keys_frameworks_and_causes_are_listed():
-    assert [name for name in (*KEYS, *NAMES, *WORDS) if f"`{name}`" not in MANUAL] == []
+    assert [name for name in (*KEYS, *NAMES, *(cause.code for cause in CAUSES)) if f"`{name}`" not in MANUAL] == []

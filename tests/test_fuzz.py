@@ -13,8 +13,9 @@ from helpers import CASES, SAMPLES, field, record, scalar_event, seeds, write
 from lrsched_cli import LrschedError, load
 from lrsched_cli.analysis.audit import audit
 from lrsched_cli.analysis.findings import preflight
-from lrsched_cli.analysis.fit.log import fit
+from lrsched_cli.analysis.fit.log import fit_log
 from lrsched_cli.analysis.resume.checkpoint import check_checkpoint
+from lrsched_cli.analysis.step_conventions import LoopHabits
 from lrsched_cli.cli.steps import step_ranges
 from lrsched_cli.evidence.checkpoints import read_checkpoint
 from lrsched_cli.evidence.logs import read_log
@@ -113,7 +114,7 @@ def test_text_logs(seed):
         with answers_or_refuses():
             log = read_log(write("log", mutated(rng, data[: rng.choice([300, 900, len(data)])])), LogOptions())
             assert audit(SCHEDULE, log).verdict.cause
-            fit(log)
+            fit_log(log, LoopHabits())
 
 
 @pytest.mark.parametrize("seed", seeds(2))

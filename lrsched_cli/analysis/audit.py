@@ -1,98 +1,243 @@
 """Did a run get the rates that it was meant to, and if not, why?"""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
+from typing import Any
 
 import numpy as np
 
-from lrsched_cli.analysis.case import Evidence, slack
-from lrsched_cli.analysis.diagnosis import Verdict, diagnose, not_ruled_out
-from lrsched_cli.analysis.drift import find_drift, usable_counter
+from lrsched_cli.analysis.groups import GroupVerdict, fixed_ratio
 from lrsched_cli.analysis.step_conventions import (
-    Convention,
-    Logged,
+    LoopHabits,
     conventions,
     epoch_obstacle,
+    other_readings,
     rows_of,
     skips_at,
-    without_last_row,
 )
 from lrsched_cli.core.schedule import Schedule
 from lrsched_cli.core.segments import Ints
-from lrsched_cli.errors import LrschedError
-from lrsched_cli.evidence.records import Log, Series
+from lrsched_cli.diagnosis.cause import Unexplained
+from lrsched_cli.diagnosis.causes.batch_drift import BatchDrift, consumption
+from lrsched_cli.diagnosis.causes.mismatch import Mismatch
+from lrsched_cli.diagnosis.causes.resuming import Restarted
+from lrsched_cli.diagnosis.causes.skips import SkippedUpdates
+from lrsched_cli.diagnosis.causes.stepping import NeverStepped, PerEpoch
+from lrsched_cli.diagnosis.causes.values import Stretched
+from lrsched_cli.diagnosis.engine import HEALTHY, Verdict, diagnose, gross_faults_that_fit, not_ruled_out
+from lrsched_cli.diagnosis.observations import Observations, StatedEdit, slack
+from lrsched_cli.diagnosis.ranking import Rank
+from lrsched_cli.diagnosis.variants import scaled
+from lrsched_cli.errors import LrschedError, MissingFacts, NoVerdict
+from lrsched_cli.evidence.records import Convention, Log, Series
+from lrsched_cli.spelling import option
+
+_PAST_THE_TOTAL = 1.1  # a log that runs this far is in another unit
+_LONGEST_EPOCH = 10**6
+_MOST_DIAGNOSES = 8  # of groups that each go wrong in a way of their own
+_SAME_ONSET = 4  # updates
+
+
+@dataclass(frozen=True)
+class Reading:
+    """One parameter group's rates under one convention, and their verdict."""
+
+    log: Log
+    series: Series
+    convention: Convention
+    observed: Observations
+    verdict: Verdict = HEALTHY
 
 
 @dataclass(frozen=True)
 class Audit:
-    verdict: Verdict
-    log: Log
-    series: Series
-    convention: Convention
-    evidence: Evidence
-    not_checked: tuple[str, ...] = ()
+    reading: Reading  # the one that decides
+    groups: tuple[GroupVerdict, ...]
+    not_checked: tuple[str, ...] = ()  # faults that healthy evidence would fit as well
+    other_conventions: tuple[Convention, ...] = ()  # that the log allows
     notes: tuple[str, ...] = ()
 
-
-def audit(schedule: Schedule, log: Log, logged: Logged | None = None) -> Audit:
-    if log.unit == "epochs":
-        return _audit_epochs(schedule, log)
-    log = _by_update(schedule, log)
-    found = _healthy(schedule, log, logged) or _faulty(schedule, log, logged)
-    if not found.verdict.ok and (shorter := without_last_row(log)):
-        retried = _healthy(schedule, shorter, logged) or _faulty(schedule, shorter, logged)
-        found = min(found, retried, key=lambda reading: reading.verdict.cost)
-    _refuse_if_meaningless(schedule, found)
-    verdict = found.verdict
-    not_checked = not_ruled_out(schedule, found.evidence) if verdict.ok else []
-    notes = [*found.log.notes, *_logging_note(schedule, found, logged), *_cautions(schedule, found)]
-    others = [convention for convention in conventions(log, logged) if convention != found.convention]
-    if verdict.ok and others and "off_by_one" not in not_checked:
-        direction = "early" if others[0].offset < found.convention.offset else "late"
-        notes.append(f"Not checked: if {others[0]}, these numbers are a run one update {direction}.")
-    if log.counting == "plain" and found.convention.offset - (found.convention.holds == "next"):
-        verdict = replace(verdict, facts={**verdict.facts, "step_base": 1})
-    return _with_drift(schedule, replace(found, verdict=verdict, not_checked=tuple(not_checked), notes=tuple(notes)))
+    @property
+    def verdict(self) -> Verdict:
+        return self.reading.verdict
 
 
-def _refuse_if_meaningless(schedule: Schedule, found: Audit) -> None:
-    verdict, evidence, stage = found.verdict, found.evidence, schedule.batches.first
-    if verdict.ok and not evidence.rates.any() and schedule.lr(evidence.updates).any():
-        raise LrschedError(f"{found.log.name}: every rate is rounded to 0, so nothing can be checked. Log more digits.")
-    # A curve that is slower by just the batch's factor, in a log that outlasts the run, is a step in another unit.
-    slower = {"stretched": "factor", "per_epoch": "updates_per_epoch"}.get(verdict.cause, "")
-    unit = {stage.examples: "examples", stage.accumulation: "microbatches"}.get(verdict.facts.get(slower, 0))
-    if unit and evidence.updates[-1] > 1.1 * schedule.total and found.log.counting == "plain":
-        raise LrschedError(
-            f"{found.log.name}: {found.log.step_key} runs past the total, to {evidence.updates[-1]:,}, and seems to "
-            f"count {unit}. Pass --step-key with a count of updates."
+def audit(
+    schedule: Schedule,
+    log: Log,
+    habits: LoopHabits = LoopHabits(),  # noqa: B008 (it is immutable)
+    edits: Callable[[], Sequence[StatedEdit]] = tuple,
+) -> Audit:
+    """`edits` gives the changes of plan that the run's files show. It is called only if there is a fault."""
+    auditor = _Auditor(schedule, habits, cache(edits))
+    lead = auditor.by_epoch(log) if log.unit == "epochs" else auditor.by_update(_in_updates(schedule, log))
+    _refuse_if_undecided(schedule, lead)
+    judged = auditor.all_groups(lead)
+    reading = next((each for each, _ in judged if not each.verdict.ok), lead)
+    groups = tuple(GroupVerdict(each.series.name, each.verdict, ratio) for each, ratio in judged)
+    found = Audit(reading, groups, notes=(*lead.log.notes, *auditor.advice(reading)))
+    if reading.verdict.ok:
+        others = tuple(each for each in conventions(log, habits) if each != lead.convention and log.unit != "epochs")
+        found = replace(found, not_checked=tuple(not_ruled_out(schedule, lead.observed)), other_conventions=others)
+    return _with_drift(schedule, _with_start_over(found))
+
+
+@dataclass(frozen=True)
+class _Auditor:
+    schedule: Schedule
+    habits: LoopHabits
+    edits: Callable[[], Sequence[StatedEdit]]
+
+    def by_update(self, log: Log) -> Reading:
+        """The group that follows the plan itself, or else the one whose fault is simplest."""
+        best = self._healthy(log, self.habits) or self._faulty(log)
+        for other in () if best.verdict.ok else other_readings(log):
+            # A coarser reading fits more by chance, so it may overturn only a strained verdict, or a last row.
+            is_shorter = len(other.groups[0].steps) < len(log.groups[0].steps)
+            if is_shorter or best.verdict.rank.is_strained:
+                best = min(
+                    best, self._healthy(other, self.habits) or self._faulty(other), key=lambda each: each.verdict.rank
+                )
+        return best
+
+    def by_epoch(self, log: Log) -> Reading:
+        """A row for each epoch can confirm a schedule. It cannot convict one: the row may be a mean, or lag."""
+        length = self.schedule.batches.updates_per_epoch
+        if not length:
+            raise MissingFacts(
+                f"{epoch_obstacle(log)} With {option('dataset_size')}, audit can place the rows.", ["dataset_size"]
+            )
+        first = min(int(log.groups[0].steps[0]), 1)
+        placed = replace(
+            log, groups=tuple(each._replace(steps=(each.steps - first) * length) for each in log.groups), counters={}
         )
+        for offset, which in ((0, "first"), (length - 1, "last"), (length, "next")):
+            for series in placed.groups:
+                reading = self._reading(placed, series, Convention(offset, "applied", f"each epoch's {which} rate"))
+                if reading.observed.follows(self.schedule):
+                    return reading
+        raise NoVerdict(epoch_obstacle(log))
+
+    def all_groups(self, lead: Reading) -> list[tuple[Reading, float | None]]:
+        """Every group with its ratio to the plan, the lead first. The others are read as the lead is."""
+        judged: list[tuple[Reading, float | None]] = [(lead, 1.0 if lead.verdict.ok else None)]
+        diagnoses = 0
+        for series in lead.log.groups:
+            if series is lead.series:
+                continue
+            other = self._reading(lead.log, series, lead.convention)
+            ratio = fixed_ratio(self.schedule, other.observed) if lead.verdict.ok else None
+            if ratio is None and not (lead.verdict.ok and _is_copy(other, lead)):
+                if not lead.verdict.ok and _is_proportional(other, lead):
+                    other = replace(other, verdict=lead.verdict)
+                else:
+                    diagnoses += 1
+                    other = replace(
+                        other, verdict=self._other_group(other, lead, may_search=diagnoses <= _MOST_DIAGNOSES)
+                    )
+            judged.append((other, ratio))
+        return judged
+
+    def advice(self, reading: Reading) -> Iterator[str]:
+        log, last = reading.log, int(reading.observed.updates[-1])
+        if last > self.schedule.total:
+            yield f"The log runs to update {last:,}, past the total of {self.schedule.total:,}."
+        if reading.verdict.ok or log.conventions or (len(log.groups) > 1 and self._healthy(log, self.habits)):
+            return
+        alternatives: list[tuple[str, Any, str]] = [
+            ("logged", "next", "logs the rate after scheduler.step()"),
+            ("logged", "applied", "logs the rate before scheduler.step()"),
+            ("step_base", 1, "counts its updates from 1"),
+        ]
+        for key, value, habit in alternatives:
+            if self._healthy(log, self.habits._replace(**{key: value})):
+                yield f"If the loop {habit}, the run is healthy: pass {option(key, value)}."
+                return
+
+    def _reading(self, log: Log, series: Series, convention: Convention) -> Reading:
+        rows = rows_of(series, convention)
+        if not len(rows.steps):
+            raise LrschedError(f"{log.name}: holds no rate of any update yet. Try again when the run has logged one.")
+        observed = Observations(
+            updates=rows.steps,
+            rates=rows.rates,
+            tolerance=rows.precision + slack(self.schedule.peak, float32=series.float32 or self.schedule.float32),
+            holds=convention.holds,
+            total=log.total,
+            updates_per_epoch=_epoch_lengths(log),
+            skipped=skips_at(log, rows.steps - convention.offset),
+        )
+        return Reading(log, series, convention, observed)
+
+    def _healthy(self, log: Log, habits: LoopHabits) -> Reading | None:
+        sharpest_first = sorted(log.groups, key=lambda series: (-len(series.steps), series.precision.max()))
+        readings = (self._reading(log, series, each) for series in sharpest_first for each in conventions(log, habits))
+        return next((reading for reading in readings if reading.observed.follows(self.schedule)), None)
+
+    def _faulty(self, log: Log) -> Reading:
+        nearest = min(log.groups, key=lambda series: abs(series.rates.max() - self.schedule.peak))
+        highest = max(log.groups, key=lambda series: series.rates.max())
+        leads = list({series.name: series for series in (log.groups[0], nearest, highest)}.values())
+        best = self._simplest(log, leads, conventions(log, self.habits))
+        if log.conventions or self.habits.logged or best.verdict.rank.is_suggested:
+            return best
+        # The loop may log after scheduler.step(). That does not clear a run, but it may explain its fault.
+        after_step = self._simplest(log, leads, conventions(log, self.habits._replace(logged="next")))
+        return after_step if Rank.HEALTHY < after_step.verdict.rank < best.verdict.rank else best
+
+    def _simplest(self, log: Log, groups: Sequence[Series], allowed: Sequence[Convention]) -> Reading:
+        readings = [self._reading(log, series, convention) for series in groups for convention in allowed]
+        verdicts = [diagnose(self.schedule, replace(each.observed, edits=self.edits())) for each in readings]
+        place = min(range(len(readings)), key=lambda place: _assumptions(verdicts[place]))
+        best = verdicts[place]
+        # What another convention makes of the same rows gives the same numbers too.
+        rivals = {cause.code: cause for cause in best.rivals}
+        for other, verdict in zip(readings, verdicts, strict=True):
+            if other.series is readings[place].series and Rank.HEALTHY < verdict.rank < Rank.UNEXPLAINED:
+                rivals = rivals | {cause.code: cause for cause in (verdict.cause,) if cause.code not in rivals}
+        rivals.pop(best.cause.code, None)
+        return replace(readings[place], verdict=replace(best, rivals=tuple(rivals.values())))
+
+    def _other_group(self, other: Reading, lead: Reading, *, may_search: bool) -> Verdict:
+        """The fault of a group that is not at a fixed ratio to the lead."""
+        observed = other.observed
+        first, highest = int(observed.updates[0]), float(observed.rates.max())
+        if highest <= 0:
+            return Verdict(NeverStepped(), first_bad_update=first, rank=Rank.NEVER_STEPPED)
+        if not may_search:
+            return Verdict(Unexplained(), first_bad_update=first, rank=Rank.UNEXPLAINED)
+        # Its own peak is not stated. The first rows, before a fault shows, or else its highest rate may give it.
+        early_ratio = fixed_ratio(self.schedule, observed.first(min(3, len(observed.rates))))
+        peaks = dict.fromkeys([self.schedule.peak, self.schedule.peak * (early_ratio or 1), highest])
+        verdict = min((diagnose(scaled(self.schedule, peak), observed) for peak in peaks), key=_assumptions)
+        if lead.verdict.ok and verdict.rank == Rank.UNEXPLAINED and other.series.optimizer != lead.series.optimizer:
+            raise NoVerdict(
+                f"{lead.log.name}: {lead.series.name} follows the plan, but {other.series.name} follows another curve, "
+                f"which may be a plan of its own. Audit one at a time, as with {option('lr_key', lead.series.name)}."
+            )
+        return verdict
 
 
-def _with_drift(schedule: Schedule, found: Audit) -> Audit:
-    verdict, counter = found.verdict, usable_counter(found.log.counters)
-    drift = find_drift(schedule.batches, *counter) if counter else None
-    if drift is None:
-        return replace(found, not_checked=(*found.not_checked, "batch_drift")) if verdict.ok and not counter else found
-    # On an examples clock, another batch is itself the reason for other rates.
-    if verdict.cause not in ("ok", "unexplained") and schedule.segments[-1].unit != "examples":
-        note = f"The batch also changes, by {drift['factor']:g} times from update {drift['at_update']:,}."
-        return replace(found, notes=(*found.notes, note))
-    notes = [] if verdict.ok else [f"The rates also leave the schedule, from update {verdict.first_bad_update:,}."]
-    drifted = Verdict("batch_drift", drift, first_bad_update=drift["at_update"])
-    return replace(found, verdict=drifted, notes=(*found.notes, *notes))
+def _assumptions(verdict: Verdict) -> tuple[Rank, int, int]:
+    """The simpler fault wins, then the one with fewer skips, then the one that begins later."""
+    skips = verdict.cause.skipped if isinstance(verdict.cause, SkippedUpdates) else 0
+    return verdict.rank, skips, -(verdict.first_bad_update or 0) // _SAME_ONSET
 
 
-def _reading(schedule: Schedule, log: Log, series: Series, convention: Convention) -> Audit:
-    rows = rows_of(series, convention)
-    if not len(rows.steps):
-        raise LrschedError(f"{log.name}: holds no rate of any update yet. Try again when the run has logged one.")
-    tolerance = rows.precision + slack(schedule.peak, float32=series.float32 or schedule.float32)
-    skipped = skips_at(log, rows.steps - convention.offset)
-    evidence = Evidence(
-        rows.steps, rows.rates, tolerance, convention.holds, log.total, None, _epoch_lengths(log), skipped
+def _is_copy(other: Reading, lead: Reading) -> bool:
+    return np.array_equal(other.series.steps, lead.series.steps) and np.array_equal(
+        other.series.rates, lead.series.rates
     )
-    return Audit(Verdict("ok"), log, series, convention, evidence)
+
+
+def _is_proportional(other: Reading, lead: Reading) -> bool:
+    ours, theirs = lead.observed, other.observed
+    if not np.array_equal(ours.updates, theirs.updates) or not ours.rates.any():
+        return _is_copy(other, lead)
+    ratio = np.abs(theirs.rates).max() / np.abs(ours.rates).max()
+    margin = 2 * (theirs.tolerance.max() + ratio * ours.tolerance.max())
+    return bool(ratio and (np.abs(theirs.rates - ratio * ours.rates) <= margin).all())
 
 
 def _epoch_lengths(log: Log) -> Ints | None:
@@ -101,75 +246,83 @@ def _epoch_lengths(log: Log) -> Ints | None:
     if epochs is None or epochs.values[-1] < 1:
         return None
     step, epoch = int(epochs.steps[-1]), float(epochs.values[-1])
-    return np.arange(max(2, int(step / (epoch + 1))), min(int(step / max(epoch - 1, 0.5)), 10**6) + 2)
+    return np.arange(max(2, int(step / (epoch + 1))), min(int(step / max(epoch - 1, 0.5)), _LONGEST_EPOCH) + 2)
 
 
-def _healthy(schedule: Schedule, log: Log, logged: Logged | None) -> Audit | None:
-    """One parameter group that follows the schedule is enough: the others have rates of their own."""
-    readings = (_reading(schedule, log, series, each) for series in log.groups for each in conventions(log, logged))
-    return next((reading for reading in readings if reading.evidence.follows(schedule)), None)
-
-
-def _faulty(schedule: Schedule, log: Log, logged: Logged | None) -> Audit:
-    highest = max(log.groups, key=lambda series: series.rates.max())
-    groups = [log.groups[0], *([highest] if highest is not log.groups[0] else [])]
-    readings = [_reading(schedule, log, series, each) for series in groups for each in conventions(log, logged)]
-    judged = [replace(reading, verdict=diagnose(schedule, reading.evidence)) for reading in readings]
-    return min(judged, key=_assumptions)
-
-
-def _assumptions(reading: Audit) -> tuple[float, int, int]:
-    """Between conventions, the simpler fault wins, then the one with fewer skips, then the one that begins later."""
-    verdict = reading.verdict
-    return verdict.cost, verdict.facts.get("skipped", 0), -(verdict.first_bad_update or 0) // 4
-
-
-def _cautions(schedule: Schedule, found: Audit) -> Iterator[str]:
-    last, own = int(found.evidence.updates[-1]), found.series
-    if last > schedule.total:
-        yield f"The log runs to update {last:,}, past the total of {schedule.total:,}."
-    for other in found.log.groups:
-        if other is not own and np.array_equal(other.steps, own.steps) and own.rates.any():
-            ratio = other.rates.max() / np.abs(own.rates).max()
-            if (np.abs(other.rates - ratio * own.rates) > 0.05 * other.rates.max() + 2 * other.precision).any():
-                yield f"Not checked: {other.name} follows another curve than {own.name}. Audit it with --lr-key."
-
-
-def _logging_note(schedule: Schedule, found: Audit, logged: Logged | None) -> list[str]:
-    if found.verdict.ok or found.log.counting != "plain":
-        return []
-    other: Logged = "next" if logged != "next" else "applied"
-    if not _healthy(schedule, found.log, other):
-        return []
-    when = "after" if other == "next" else "before"
-    return [f"If the loop logs the rate {when} scheduler.step(), the run is healthy: say so with --logged {other}."]
-
-
-def _by_update(schedule: Schedule, log: Log) -> Log:
-    """DeepSpeed indexes its TensorBoard scalars by samples."""
+def _in_updates(schedule: Schedule, log: Log) -> Log:
+    """A log that is indexed by examples, indexed by updates."""
     if log.unit != "examples":
         return log
+    keys = ("batch_size", "accumulation", "workers")
+    batch_options = f"{option(keys[0])}, {option(keys[1])} and {option(keys[2])}"
     if schedule.batches.first.global_batch is None:
-        raise LrschedError(f"{log.name}: its rates are indexed by samples. Pass --batch-size, -K and --workers.")
+        raise MissingFacts(f"{log.name}: its rates are indexed by samples. Pass {batch_options}.", keys)
     updates = [schedule.batches.updates_at(series.steps.astype(np.float64)) for series in log.groups]
     if any((each % 1).any() for each in updates):
-        raise LrschedError(
-            f"{log.name}: its sample counts are not whole batches. Check --batch-size, -K and --workers."
+        raise LrschedError(f"{log.name}: its sample counts are not whole batches. Check {batch_options}.")
+    groups = (series._replace(steps=each.astype(np.int64)) for series, each in zip(log.groups, updates, strict=True))
+    return replace(log, groups=tuple(groups), counters={})
+
+
+def _refuse_if_undecided(schedule: Schedule, lead: Reading) -> None:
+    log, observed, cause = lead.log, lead.observed, lead.verdict.cause
+    if lead.verdict.ok:
+        faults = gross_faults_that_fit(schedule, observed)
+        if faults and not observed.rates.any():
+            raise NoVerdict(
+                f"{log.name}: every rate is 0. Either the scheduler never steps, or the rates were rounded to 0. "
+                "If the loop rounds them, log more digits."
+            )
+        if faults:
+            message = f"the rates have so few digits that they fit {' and '.join(faults)} as well as the plan"
+            raise NoVerdict(f"{log.name}: {message}. Log more digits.")
+        return
+    if log.unplaced:
+        raise NoVerdict(f"{log.name}: the rates do not fit the plan from its first step, but {log.unplaced}.")
+    # A curve that is slower by just the batch's factor, in a log that outlasts the run, is a step in another unit.
+    slowness = cause.factor if isinstance(cause, Stretched) else None
+    slowness = cause.updates_per_epoch if isinstance(cause, PerEpoch) else slowness
+    stage = schedule.batches.first
+    unit = {stage.examples: "examples", stage.accumulation: "microbatches"}.get(slowness or 0)  # type: ignore[arg-type]
+    if unit and observed.updates[-1] > _PAST_THE_TOTAL * schedule.total and not log.conventions:
+        raise NoVerdict(
+            f"{log.name}: {log.step_key} runs past the total, to {observed.updates[-1]:,}, and seems to count {unit}. "
+            f"Pass {option('step_key')} with a count of updates."
         )
-    groups = tuple(
-        series._replace(steps=each.astype(np.int64)) for series, each in zip(log.groups, updates, strict=True)
-    )
-    return replace(log, groups=groups, counters={})
 
 
-def _audit_epochs(schedule: Schedule, log: Log) -> Audit:
-    """A row for each epoch can confirm a schedule. It cannot convict one: the row may be a mean, or lag."""
-    length = schedule.batches.updates_per_epoch
-    series = log.groups[0]
-    if length:
-        by_update = series._replace(steps=(series.steps - min(int(series.steps[0]), 1)) * length)
-        for offset, which in ((0, "first"), (length - 1, "last"), (length, "next")):
-            reading = _reading(schedule, log, by_update, Convention(offset, "applied", f"each epoch's {which} rate"))
-            if reading.evidence.follows(schedule):
-                return replace(reading, not_checked=(*not_ruled_out(schedule, reading.evidence), "batch_drift"))
-    raise LrschedError(epoch_obstacle(log) + ("" if length else " --dataset-size lets audit place the rows."))
+def _with_start_over(found: Audit) -> Audit:
+    """Rows that start again from the first step follow the plan, whether the run began anew or lost its place."""
+    log = found.reading.log
+    if not found.verdict.ok or log.start_over is None or log.start_over.loss_carries_on is False:
+        return found
+    step = log.start_over.after_step
+    if log.start_over.loss_carries_on is None:
+        raise NoVerdict(
+            f"{log.name}: after step {step:,}, the step and the schedule start over. That is a fault if the run was "
+            "resumed, and no loss here tells. If it began anew, delete the earlier rows."
+        )
+    note = "The step starts over too, while the loss carries on. Restore the step from the checkpoint as well."
+    return _overruled(found, Verdict(Restarted(at_update=step), first_bad_update=step, rank=Rank.RESTART), [note])
+
+
+def _with_drift(schedule: Schedule, found: Audit) -> Audit:
+    verdict, consumed = found.verdict, consumption(schedule.batches, found.reading.log.counters)
+    if consumed is None:
+        return replace(found, not_checked=(*found.not_checked, BatchDrift.code)) if verdict.ok else found
+    drift = BatchDrift.find(schedule.batches, consumed)
+    is_edit = isinstance(verdict.cause, Mismatch) and verdict.rank == Rank.EDIT_IN_THE_CONFIGS
+    if drift is None or is_edit:
+        return found
+    # On an examples clock, another batch is itself the reason for other rates.
+    if not verdict.ok and verdict.rank != Rank.UNEXPLAINED and schedule.segments[-1].unit != "examples":
+        note = f"The batch also changes, by {drift.factor:g} times from update {drift.at_update:,}."
+        return replace(found, notes=(*found.notes, note))
+    notes = [] if verdict.ok else [f"The rates also leave the schedule, from update {verdict.first_bad_update:,}."]
+    return _overruled(found, Verdict(drift, first_bad_update=drift.at_update, attempts=verdict.attempts), notes)
+
+
+def _overruled(found: Audit, verdict: Verdict, notes: Sequence[str]) -> Audit:
+    """With a verdict that the whole run gets, whichever group is looked at."""
+    groups = tuple(group._replace(verdict=verdict) for group in found.groups)
+    return Audit(replace(found.reading, verdict=verdict), groups, notes=(*found.notes, *notes))

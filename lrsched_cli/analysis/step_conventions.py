@@ -1,49 +1,53 @@
-"""Which update's rate a log's row at step s holds."""
+"""Which update's rate a log's row at step s holds, and other readings of a log that may be the right one."""
 
+from collections.abc import Iterator
 from dataclasses import replace
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from lrsched_cli.core.segments import Ints
-from lrsched_cli.evidence.records import Log, Series
-
-Logged = Literal["applied", "next"]
-
-
-class Convention(NamedTuple):
-    offset: int  # the row at step s holds lr(s + offset)
-    holds: Logged
-    why: str
-
-    def __str__(self) -> str:
-        shift = f" {'+' if self.offset > 0 else '-'} {abs(self.offset)}" if self.offset else ""
-        return f"step s holds lr(s{shift}), {self.why}"
+from lrsched_cli.evidence.records import JUST_APPLIED, NEXT_UPDATE, Convention, Log, Logged, Series
+from lrsched_cli.evidence.tables.precision import by_stretch
+from lrsched_cli.spelling import option
 
 
-_JUST_APPLIED = Convention(-1, "applied", "the rate just applied")
-_NEXT = Convention(0, "next", "the next update's rate")
+class LoopHabits(NamedTuple):
+    """What the user says of how the loop logs."""
+
+    logged: Logged | None = None
+    step_base: int | None = None  # the number that it gives its first update: 0 or 1
 
 
-def conventions(log: Log, logged: Logged | None = None) -> list[Convention]:
-    """The conventions that the log's format allows, the likelier first."""
-    if log.counting == "applied":
-        return [Convention(0, "applied", "as Lightning logs it")]
-    if log.counting != "plain":
-        allowed = [_JUST_APPLIED, _NEXT] if log.counting == "trainer" or logged else [_NEXT]
-        return [convention for convention in allowed if logged in (None, convention.holds)]
-    first = int(log.groups[0].steps[0])
-    holds = logged or "applied"
-    return [
-        Convention((holds == "next") - base, holds, f"counting from {base} and logging the {holds} rate")
-        for base in ([first] if first < 2 else [0, 1])
-    ]
+def conventions(log: Log, habits: LoopHabits) -> list[Convention]:
+    """The conventions that the log allows, the likelier first."""
+    if log.conventions and habits.step_base is None:
+        if habits.logged is None or log.conventions[0] not in (JUST_APPLIED, NEXT_UPDATE):
+            return list(log.conventions)
+        return [JUST_APPLIED if habits.logged == "applied" else NEXT_UPDATE]
+    holds = habits.logged or "applied"
+    ahead = 1 if holds == "next" else 0
+    bases = _bases(log.groups[0].steps) if habits.step_base is None else [habits.step_base]
+    return [Convention(ahead - base, holds, f"counting from {base} and logging the {holds} rate") for base in bases]
+
+
+def step_base(convention: Convention) -> int:
+    """The number of the first update, in a hand-written loop's convention."""
+    return (1 if convention.holds == "next" else 0) - convention.offset
+
+
+def _bases(steps: Ints) -> list[int]:
+    if steps[0] == 0:
+        return [0]
+    # A loop that logs when (step + 1) % 2 == 0 also begins at step 1.
+    logs_odd_steps = steps[:3].tolist() == [1, 3, 5]
+    return [1] if steps[0] == 1 and not logs_odd_steps else [0, 1]
 
 
 def rows_of(series: Series, convention: Convention) -> Series:
-    """The series indexed by update."""
-    updates = series.steps + convention.offset
-    return series._replace(steps=updates).part(slice(int(updates[0] < 0), None))
+    """The series indexed by update. A row from before the first update is left out."""
+    by_update = series._replace(steps=series.steps + convention.offset)
+    return by_update.part(slice(1, None)) if by_update.steps[0] < 0 else by_update
 
 
 def skips_at(log: Log, steps: Ints) -> Ints | None:
@@ -54,17 +58,22 @@ def skips_at(log: Log, steps: Ints) -> Ints | None:
     return counter.values[np.maximum(counter.steps.searchsorted(steps, side="right") - 1, 0)].astype(np.int64)
 
 
-def without_last_row(log: Log) -> Log | None:
-    """The log without a last row that a running job may have cut short; None if there is no such row."""
-    if not log.last_may_be_cut or min(len(series.steps) for series in log.groups) < 2:
-        return None
-    groups = [series.part(slice(-1)) for series in log.groups]
-    note = "The last line has no end and its rate does not fit, so it was left out as half written."
-    return replace(log, groups=tuple(groups), last_may_be_cut=False, notes=(*log.notes, note))
+def other_readings(log: Log) -> Iterator[Log]:
+    """What to try when nothing explains a log as it stands: a last row cut short, or a format that changed."""
+    readings = [log]
+    if log.last_may_be_cut and all(len(series.steps) > 1 for series in log.groups):
+        note = "The last line has no end and its rate does not fit, so it was left out as half written."
+        groups = tuple(series.part(slice(-1)) for series in log.groups)
+        readings.append(replace(log, groups=groups, last_may_be_cut=False, notes=(*log.notes, note)))
+        yield readings[-1]
+    for reading in readings:
+        coarser = [by_stretch(series) for series in reading.groups]
+        if any(coarser):
+            yield replace(reading, groups=tuple(new or old for new, old in zip(coarser, reading.groups, strict=True)))
 
 
 def epoch_obstacle(log: Log) -> str:
     return (
         f"{log.name}: its rows count epochs, not updates, and each may hold an epoch's first, last or mean rate. "
-        f"If the scheduler steps once an epoch, pass --step-key {log.step_key} and count lengths in epochs."
+        f"If the scheduler steps once an epoch, pass {option('step_key', log.step_key)} and count lengths in epochs."
     )

@@ -1,4 +1,4 @@
-"""The `lrsched` command. Each subcommand is the function `command` of one module here."""
+"""The `lrsched` command. Each subcommand is the function `command` of one module in `commands/`."""
 
 import gc
 import os
@@ -13,8 +13,10 @@ def main() -> None:
     if hasattr(signal, "SIGPIPE"):
         signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # end quietly under `| head`
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # unwind, so that drafts are removed
-    for stream in (sys.stdout, sys.stderr):
-        stream.reconfigure(errors="replace")  # type: ignore[union-attr]
+    for name in ("stdout", "stderr"):
+        if getattr(sys, name) is None:  # closed before the start, as by `>&-`
+            setattr(sys, name, open(os.devnull, "w"))  # noqa: PTH123, SIM115 (it lives as long as the process)
+        getattr(sys, name).reconfigure(errors="replace")
     try:
         from lrsched_cli.cli.app import run
 

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from lrsched_cli.api.plans import is_named
 from lrsched_cli.cli.options import Given
 from lrsched_cli.errors import LrschedError
 from lrsched_cli.sources.resolve import document_for, resolve, source_of_values
@@ -12,21 +13,19 @@ EXAMPLE = {"peak": 3e-4, "floor": "10%", "warmup": 2000, "total": 100_000, "deca
 _EXAMPLE_BATCH = {"batch_size": 8, "accumulation": 4, "workers": 8}
 
 
-def is_named(given: Given, config: Path | None) -> bool:
-    """Whether the command line itself gives a whole schedule."""
-    return bool(config or given.call is not None or {"peak", "total"} <= given.overrides.flags.keys())
+def default_file() -> Path | None:
+    return next((path for path in DEFAULT_FILES if path.exists()), None)
 
 
 def choose(given: Given, config: Path | None, *, example: bool = False) -> Source:
     """The named schedule, or a default file. With `example`, the built-in one stands in for nothing at all."""
-    if is_named(given, config):
+    if is_named(config, given.keywords):
         return resolve(document_for(config, given.call), given.overrides)
-    default = next((path for path in DEFAULT_FILES if path.exists()), None)
-    if default or given.overrides.flags:
+    if (default := default_file()) or given.overrides.flags:
         return resolve(document_for(default, None), given.overrides)
-    if example and not any(given.overrides):
+    if example and not given.keywords:
         return source_of_values("built-in example", EXAMPLE | _EXAMPLE_BATCH, given.overrides)
     raise LrschedError(
         "no schedule was given, and there is no lrsched.yaml or config.yaml here. "
-        "Pass a CONFIG (to audit: --config), or --call, or --peak and --total."
+        "Pass a CONFIG, or --call, or --peak and --total."
     )

@@ -1,15 +1,17 @@
-"""What `audit` and `fit` share: the options for reading a log, and the reading."""
+"""What `audit` and `fit` share: the options for reading a log."""
 
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
 
-from lrsched_cli.evidence.logs import log_files, read_log
-from lrsched_cli.evidence.records import Log, LogOptions
+from lrsched_cli.evidence.logs import log_files
+from lrsched_cli.evidence.records import Progress
 from lrsched_cli.render.terminal import progress
 
 _PANEL = "Log"
+_LONG_READ = 20 * 10**6  # bytes
 LogPath = Annotated[
     Path,
     typer.Argument(metavar="LOG", help="trainer_state.json, TensorBoard files, CSV, TSV, JSON Lines or a console log."),
@@ -24,6 +26,12 @@ LoggedOption = Annotated[
         rich_help_panel=_PANEL,
     ),
 ]
+StepBase = Annotated[
+    int | None,
+    typer.Option(
+        min=0, max=1, metavar="0|1", help="The step that the loop gives its first update.", rich_help_panel=_PANEL
+    ),
+]
 LogEvery = Annotated[
     int | None,
     typer.Option(
@@ -32,7 +40,6 @@ LogEvery = Annotated[
 ]
 
 
-def read_with_progress(path: Path, options: LogOptions) -> Log:
+def reading_progress(path: Path) -> AbstractContextManager[Progress]:
     size = sum(file.stat().st_size for file in log_files(path) if file.is_file())
-    with progress("Reading", size, is_long=size > 20 * 10**6) as advance:
-        return read_log(path, options, advance)
+    return progress("Reading", size, is_long=size > _LONG_READ)

@@ -23,6 +23,7 @@ Config = Annotated[
     ),
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
+Explain = Annotated[bool, typer.Option("--explain", help="Say what was tried, and why each other cause lost.")]
 Force = Annotated[bool, typer.Option("--force", help="Replace a spec that exists.")]
 Plot = Annotated[Path | None, typer.Option("--plot", metavar="FILE", help="Draw a figure: .png, .svg or .pdf.")]
 Steps = Annotated[
@@ -43,6 +44,12 @@ class Given(NamedTuple):
 
     overrides: Overrides
     call: str | None
+
+    @property
+    def keywords(self) -> dict[str, Any]:
+        """As the API takes them."""
+        given = {"call": self.call, "framework": self.overrides.framework, "deepspeed": self.overrides.deepspeed}
+        return {**self.overrides.flags, **{key: value for key, value in given.items() if value is not None}}
 
 
 def with_schedule_flags(*, sources: bool = True) -> Callable[[Callable[..., None]], Callable[..., None]]:

@@ -1,24 +1,12 @@
-"""`--steps` and other counts of updates on the command line."""
+"""The ranges of `--steps`."""
 
-from lrsched_cli.core.schedule import MAX_TOTAL
-from lrsched_cli.formats.values import BadValue, checked, count, integer
-
-_LAST_UPDATE = 2 * MAX_TOTAL
-
-
-def update_number(text: str, flag: str) -> int:
-    return checked(lambda value: _within_limit(count(value)), text, flag)
+from lrsched_cli.api.counts import LAST_UPDATE, within_limit
+from lrsched_cli.formats.values import BadValue, checked, integer
 
 
 def step_ranges(text: str, total: int) -> list[range]:
     """Half-open ranges. A negative number counts from T, and an open end includes row T."""
     return checked(lambda _: [_range(part, total) for part in text.split(",")], text, "--steps")
-
-
-def _within_limit(update: int) -> int:
-    if update > _LAST_UPDATE:
-        raise BadValue(f"the limit is update {_LAST_UPDATE:,}")
-    return update
 
 
 def _range(text: str, total: int) -> range:
@@ -29,12 +17,12 @@ def _range(text: str, total: int) -> range:
     if numbers == [None] or len(numbers) > 3:
         raise BadValue("write whole numbers, as in 0:20, 0:1000:100, 500:, -5: or 0,10,99")
     start, stop, stride = (*numbers, None, None)[:3]
-    first, end = (n if n is None else _within_limit(n + total if n < 0 else n) for n in (start, stop))
+    first, end = (n if n is None else within_limit(n + total if n < 0 else n) for n in (start, stop))
     if stride is not None and stride < 1:
         raise BadValue("the stride must be 1 or more")
     if len(numbers) == 1 and first is not None and first >= 0:
         return range(first, first + 1)
-    span = range(max(first or 0, 0), total + 1 if end is None else end, min(stride or 1, _LAST_UPDATE))
+    span = range(max(first or 0, 0), total + 1 if end is None else end, min(stride or 1, LAST_UPDATE))
     if not span or len(numbers) == 1:
         raise BadValue(f"{text.strip()[:40]} selects no update; a range's end is excluded, and T is {total:,}")
     return span

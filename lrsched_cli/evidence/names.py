@@ -1,19 +1,23 @@
-"""What a column's name says that it holds."""
+"""What a column's name says that it holds, whoever wrote it."""
 
 import re
-from functools import lru_cache
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
 
 from lrsched_cli.evidence.records import LogOptions
 
+# Words that make "lr" a setting, such as max_lr, rather than the rate of an update.
+SETTING_WORDS = ("min", "max", "base", "init", "initial", "peak", "final")
+_OTHER_WORDS = ("scale", "decay", "warmup", "mult", "ratio", "factor", "momentum", "loss", "type", "kwargs", "steps?")
 _RATE = re.compile(r"(^|_)(lrs?\d*|learning_?rates?)($|_)")
-_NOT_THE_RATE = re.compile(
-    r"(^|_)(min|max|base|init|initial|peak|final|scale|decay|warmup|mult|ratio|factor|momentum|loss|type|kwargs|step|steps)($|_)"
-)
+_NOT_THE_RATE = re.compile(rf"(^|_)({'|'.join(SETTING_WORDS + _OTHER_WORDS)})($|_)")
+_LONGEST_NAME = 80  # anything longer is a sentence
 # Names for the step, the most trustworthy first.
 _STEP_RANKS = (
     r"global_?steps?|num_updates|current_steps|(optimizer|optim|opt|update|train|training)_?steps?|updates_done",
     r"steps?(_num|_no)?|iter(s|_num)?|iterations?|it|updates?",
-    r"wandb_step|t|batch(_idx)?",
+    r"_step|t|batch(_idx)?",
     r"epochs?",
 )
 EPOCH_RANK = len(_STEP_RANKS) - 1
@@ -25,55 +29,91 @@ _COUNTERS = {
     "skipped": r"skipped(_steps|_updates)?",
     "total": r"total_steps|max_steps",
 }
+_LOSS = re.compile(r"((train|training|lm)_)*loss")
+_GROUP_NUMBER = re.compile(r"[\W_]*((param[\W_]?)?(pg|group))[\W_]*\d+|[_/.\[]?\d+\]?$")
+
+
+class Title(NamedTuple):
+    """A column's title, and the parts of it that a dashboard's export tells apart. Only `metric` has a meaning."""
+
+    text: str
+    metric: str
+    run: str = ""
+
+
+def plain_titles(texts: Sequence[str]) -> list[Title]:
+    return [Title(text, text) for text in texts]
 
 
 def same_name(a: str, b: str) -> bool:
     return a.strip().lower() == b.strip().lower()
 
 
-def _plain(name: str) -> str:
-    """Lower-case words joined by underscores, without the run's name that W&B puts first."""
-    return "_".join(re.findall(r"[a-z0-9]+", name.rpartition(" - ")[2].lower()))
+def words_of(name: str) -> str:
+    """Lower-case words joined by underscores."""
+    return "_".join(re.findall(r"[a-z0-9]+", name.lower()))
 
 
 def _last_part(name: str) -> str:
-    return _plain(re.split(r"[/.]", name.rpartition(" - ")[2].strip(". "))[-1])
+    return words_of(re.split(r"[/.]", name.strip(". "))[-1])
 
 
 def is_rate(name: str) -> bool:
-    words = _plain(name)
-    # Lightning names a rate after its optimizer and group, and a group may be called anything.
-    if name.lower().startswith("lr-") and not words.endswith(("momentum", "weight_decay", "min", "max")):
-        return True
-    return bool(_RATE.search(words)) and not _NOT_THE_RATE.search(words) and len(words) < 80
+    words = words_of(name)
+    return bool(_RATE.search(words)) and not _NOT_THE_RATE.search(words) and len(words) < _LONGEST_NAME
+
+
+def is_loss(name: str) -> bool:
+    """Whether it is the training loss."""
+    return bool(_LOSS.fullmatch(words_of(name)))
 
 
 def step_rank(name: str) -> int | None:
-    if "__" in name:
-        return None
-    word = "wandb_step" if name.strip().endswith(" _step") or name.strip() == "_step" else _last_part(name)
+    """How surely a name is the step's, from 0 for the surest. None if it is not one."""
+    # A leading underscore marks a tracker's own count of calls, which the loop's count outranks.
+    word = "_step" if name.strip() == "_step" else _last_part(name)
     return next((rank for rank, pattern in enumerate(_STEP_RANKS) if re.fullmatch(pattern, word)), None)
 
 
 def counter_kind(name: str) -> str | None:
-    return next((kind for kind, pattern in _COUNTERS.items() if re.fullmatch(pattern, _last_part(name))), None)
+    """One of examples, tokens, epochs, batch, skipped and total, or None."""
+    word = _last_part(name)
+    return next((kind for kind, pattern in _COUNTERS.items() if re.fullmatch(pattern, word)), None)
 
 
-def is_count(name: str, options: LogOptions) -> bool:
-    """Whether a column holds whole numbers."""
-    is_step = step_rank(name) not in (None, EPOCH_RANK) or same_name(name, options.step_key or "")
-    return is_step or counter_kind(name) not in (None, "epochs")
+def optimizer_of(name: str) -> str:
+    """A rate's name without its parameter group, so that the groups of one optimizer have the same."""
+    return _GROUP_NUMBER.sub("", name.lower())
 
 
-def group_stem(name: str) -> str:
-    """The name without its parameter group, so that groups of one optimizer have the same stem."""
-    if name.lower().startswith("lr-"):
-        return name.partition("/")[0].lower()
-    return re.sub(r"[\W_]*((param[\W_]?)?(pg|group))[\W_]*\d+|[_/.\[]?(?<!#)\d+\]?$", "", name.lower())
+@dataclass(frozen=True)
+class Vocabulary:
+    """All that a container needs to know of names: how to take titles apart, and which columns to keep."""
+
+    options: LogOptions
+    may_be_rate: Callable[[str], bool] = is_rate
+    titles: Callable[[Sequence[str]], list[Title]] = plain_titles
+
+    def is_step(self, title: Title) -> bool:
+        return step_rank(title.metric) is not None or _is_chosen(title, self.options.step_key)
+
+    def is_rate(self, title: Title) -> bool:
+        return self.may_be_rate(title.metric) or _is_chosen(title, self.options.lr_key)
+
+    def is_count(self, title: Title) -> bool:
+        """Whether a column holds whole numbers."""
+        if counter_kind(title.metric) == "epochs":
+            return _is_chosen(title, self.options.step_key)
+        return self.is_step(title) or counter_kind(title.metric) is not None
+
+    def wants(self, title: Title) -> bool:
+        if self.options.with_loss and is_loss(title.metric):
+            return True
+        return self.is_step(title) or self.is_rate(title) or counter_kind(title.metric) is not None
 
 
-@lru_cache(maxsize=4096)
-def is_wanted(name: str, options: LogOptions) -> bool:
-    """Whether a reader should keep this column."""
-    is_chosen = any(same_name(name, key.partition("#")[0]) for key in (options.step_key, options.lr_key) if key)
-    return is_chosen or is_rate(name) or step_rank(name) is not None or counter_kind(name) is not None
+def _is_chosen(title: Title, key: str | None) -> bool:
+    """A key may pick one optimizer or group of a column, as in lr#2 or lr[1]."""
+    return key is not None and any(
+        same_name(title.text, name) for name in (key, re.sub(r"(\[\d+\])?(#\d+)?$", "", key))
+    )

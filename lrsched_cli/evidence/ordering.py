@@ -1,16 +1,28 @@
 """Put a log's rows in step order, and tell apart the optimizers that share its lines."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from lrsched_cli.evidence.records import Array
 
 MAX_STEP = 10**15
+_SHUFFLED_SHARE = 0.3  # of all moves of the step; resumes make far fewer go back
+
+
+class Setback(NamedTuple):
+    """A row at which the step goes back."""
+
+    row: int
+    from_step: int
+    to_step: int
 
 
 def is_shuffled(steps: Array) -> bool:
     """Whether the rows were sorted by some other column, rather than written in turn."""
     moves = np.diff(steps)
-    return bool(np.count_nonzero(moves < 0) > max(1.0, 0.3 * np.count_nonzero(moves)))
+    backward = np.count_nonzero(moves < 0)
+    return bool(backward > 1 and backward > _SHUFFLED_SHARE * np.count_nonzero(moves))
 
 
 def standing_rows(steps: Array) -> Array:
@@ -18,14 +30,13 @@ def standing_rows(steps: Array) -> Array:
     if is_shuffled(steps):
         order = steps.argsort(kind="stable")
         return order.compress(np.diff(steps[order], append=MAX_STEP) > 0)
-    later = np.minimum.accumulate(np.append(steps, MAX_STEP)[::-1])[::-1][1:]
-    return np.flatnonzero(steps < later)
+    lowest_later = np.minimum.accumulate(np.append(steps, MAX_STEP)[::-1])[::-1][1:]
+    return np.flatnonzero(steps < lowest_later)
 
 
-def setbacks(steps: Array) -> list[tuple[int, int]]:
-    """Where the step goes back: from what, to what."""
+def setbacks(steps: Array) -> list[Setback]:
     rows = [] if is_shuffled(steps) else np.flatnonzero(np.diff(steps) < 0).tolist()
-    return [(int(steps[row]), int(steps[row + 1])) for row in rows]
+    return [Setback(row + 1, int(steps[row]), int(steps[row + 1])) for row in rows]
 
 
 def turns(steps: Array, rates: Array) -> int:
@@ -34,3 +45,20 @@ def turns(steps: Array, rates: Array) -> int:
     whole = len(steps) // count * count
     is_regular = not np.ptp(steps[:whole].reshape(-1, count), axis=1).any()
     return count if is_regular and np.ptp(rates[:whole].reshape(-1, count), axis=1).any() else 1
+
+
+def usual_gap(steps: Array) -> int:
+    """The median distance between successive steps that rise; 0 if there are none."""
+    gaps = np.diff(steps)
+    gaps = gaps[gaps > 0]
+    return int(np.partition(gaps, len(gaps) // 2)[len(gaps) // 2]) if len(gaps) else 0
+
+
+def positions(wanted: Array, among: Array) -> tuple[Array, Array]:
+    """Which of `wanted` occur in `among`, and where."""
+    if not len(among):
+        return among, among
+    order = among.argsort(kind="stable")
+    places = order[np.minimum(among[order].searchsorted(wanted), len(among) - 1)]
+    found = np.flatnonzero(among[places] == wanted)
+    return found, places[found]

@@ -1,4 +1,4 @@
-"""What the readers return."""
+"""What the readers return: a run's logs and checkpoints as plain records."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -9,51 +9,41 @@ import numpy as np
 
 Array: TypeAlias = np.ndarray[Any, Any]
 Progress: TypeAlias = Callable[[int], None]  # told how many more bytes have been read
-# What a format's row at step s holds: whatever a hand-written loop logs, lr(s) before it is applied with s
-# counting finished updates, lr(s) as it is applied, or Trainer's lr(s - 1) and lr(s) of different releases.
-Counting: TypeAlias = Literal["plain", "next", "applied", "trainer"]
+StepUnit: TypeAlias = Literal["updates", "epochs", "examples"]
+Logged: TypeAlias = Literal["applied", "next"]  # a rate read as its update ran, or after the update before it
 
 MAX_LOG_BYTES = 4 * 10**9
-MAX_GROUPS = 64
-HAND_SAVED = "torch.save file"  # the kind of a checkpoint that no known framework wrote
+MAX_GROUPS = 2_000  # layer-wise decay gives a large model a few hundred
 
 
 class LogOptions(NamedTuple):
     step_key: str | None = None
     lr_key: str | None = None
     log_every: int | None = None
+    with_loss: bool = False  # off unless needed, since it is one more column to convert
 
 
-class Column(NamedTuple):
-    """The numbers of a column, and the rows that they are on."""
+class Convention(NamedTuple):
+    """Which update's rate the row at step s holds."""
 
-    rows: Array
-    values: Array
-    forms: Sequence[str]  # a sample of them as written
-    own_digits: Array  # for each, its significant digits if a spreadsheet gave it a form of its own, else 0
-    unreadable: tuple[int, str] | None = None  # the first cell that is no number, and its row
-    nans: Sequence[int] = ()  # the rows that hold NaN
+    offset: int  # the row holds lr(s + offset)
+    holds: Logged
+    why: str
+
+    def __str__(self) -> str:
+        shift = f" {'+' if self.offset > 0 else '-'} {abs(self.offset)}" if self.offset else ""
+        return f"step s holds lr(s{shift}), {self.why}"
 
 
-@dataclass(frozen=True)
-class Table:
-    """A log's columns, before it is known which hold the step and the rate."""
-
-    kind: str
-    columns: Mapping[str, Column]
-    names: Sequence[str] = ()  # of all columns, also those that were not kept
-    rows_are_steps: bool = False
-    counting: Counting | None = None
-    total: int | None = None
-    arguments: Mapping[str, Any] | None = None  # Trainer's arguments, where the log carries them
-    cut_row: int | None = None  # a last row that may end in the middle of a number
-    has_turns: bool = False  # several optimizers may each print a line for the same step
+JUST_APPLIED = Convention(-1, "applied", "the rate just applied")
+NEXT_UPDATE = Convention(0, "next", "the next update's rate")
 
 
 class Series(NamedTuple):
     """One parameter group's rates, in step order, with how far rounding may have moved each."""
 
     name: str
+    optimizer: str  # the same for all groups of one optimizer
     steps: Array
     rates: Array
     precision: Array
@@ -63,48 +53,85 @@ class Series(NamedTuple):
         return self._replace(steps=self.steps[rows], rates=self.rates[rows], precision=self.precision[rows])
 
 
-class Counter(NamedTuple):
-    """A running count of examples, tokens, epochs or skipped updates."""
+class Track(NamedTuple):
+    """Another column in step order: the loss, or a running count of examples, tokens, epochs or skipped updates."""
 
     name: str
     steps: Array
     values: Array
 
 
+class StartOver(NamedTuple):
+    """The step went back to its first value, so the run either began anew or resumed without its count."""
+
+    after_step: int
+    loss_carries_on: bool | None  # None if the loss does not tell
+
+
+@dataclass(frozen=True)
+class CarriedPlan:
+    """What a run's own files say of its schedule."""
+
+    name: str
+    arguments: Path | Mapping[str, Any] | None = None  # the trainer's saved arguments
+    total: int | None = None
+    own_state: Mapping[str, Any] | None = None  # that of lrsched's Scheduler, which overrules the arguments
+    saved_at: int | None = None  # the updates done when it was saved
+
+
 @dataclass(frozen=True)
 class Log:
     name: str
-    kind: str
-    groups: tuple[Series, ...]
+    kind: str  # for people
+    groups: tuple[Series, ...]  # every parameter group of every optimizer
     step_key: str
-    counting: Counting
-    unit: Literal["updates", "epochs", "examples"] = "updates"
-    counters: Mapping[str, Counter] = field(default_factory=dict)
+    conventions: tuple[Convention, ...] = ()  # those that its producer may use; none for a hand-written loop
+    unit: StepUnit = "updates"
+    counters: Mapping[str, Track] = field(default_factory=dict)  # by kind: see `names.counter_kind`
+    loss: Track | None = None
     total: int | None = None
-    config: Path | Mapping[str, Any] | None = None
+    plan: CarriedPlan | None = None
+    earlier_plans: Callable[[], Sequence[CarriedPlan]] = tuple  # from before a resume; read only on demand
+    start_over: StartOver | None = None
+    unplaced: str | None = None  # if the steps are only assumed: why, and what would settle them
     last_may_be_cut: bool = False
     notes: tuple[str, ...] = ()
     paths: tuple[Path, ...] = ()
 
 
 @dataclass(frozen=True)
-class Checkpoint:
-    """The counters and rates that a resume would load. Rates are listed by parameter group."""
+class SchedulerState:
+    name: str
+    counter: int | None = None  # the steps that it has taken
+    counter_key: str = ""
+    rates: Sequence[float] = ()  # by parameter group
+    base_rates: Sequence[float] = ()
+    own_state: Mapping[str, Any] | None = None  # the whole state, if it is lrsched's Scheduler
+
+
+@dataclass(frozen=True)
+class OptimizerState:
+    """An optimizer with its scheduler. A checkpoint that saves the scheduler alone has no rates here."""
 
     name: str
-    kind: str
+    rates: Sequence[float] = ()  # by parameter group
+    base_rates: Sequence[float] = ()  # what each group's rate would be at the peak
+    step: int | None = None  # Adam's own count, which skipped updates do not advance
+    scheduler: SchedulerState | None = None
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """The counters and rates that a resume would load."""
+
+    name: str
+    kind: str  # for people
+    optimizers: tuple[OptimizerState, ...] = ()
     step: int | None = None
     step_key: str = ""
-    optimizer_step: int | None = None  # Adam's own count, which skipped updates do not advance
-    optimizer_rates: Sequence[float] = ()
-    base_rates: Sequence[float] = ()
-    has_scheduler: bool = False
-    counter: int | None = None  # scheduler steps taken
-    counter_key: str = ""
-    scheduler_rates: Sequence[float] = ()
-    own_state: Mapping[str, Any] | None = None  # that of lrsched's Scheduler
-    total: int | None = None
+    step_counts_updates: bool = True  # a hand-written loop's may be its last update's index, or count microbatches
     epoch: int | None = None
     skipped: int | None = None
-    config: Path | None = None
+    total: int | None = None
+    plan: CarriedPlan | None = None
     notes: tuple[str, ...] = ()

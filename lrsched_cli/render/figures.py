@@ -12,6 +12,7 @@ from lrsched_cli.analysis.compare import Comparison
 from lrsched_cli.analysis.simulate import Descent
 from lrsched_cli.core.sampling import distinct, grid
 from lrsched_cli.core.segments import Floats, Ints
+from lrsched_cli.diagnosis.causes.batch_drift import BatchDrift
 from lrsched_cli.render.chart_data import Axis, Curve, both_axes, curve_of
 from lrsched_cli.render.figure_style import COLOURS, DASHES, GREY, draw, figure, legend_label, prepare
 from lrsched_cli.render.numbers import count, rate
@@ -43,19 +44,21 @@ def _outline(values: Floats, buckets: int = 1500) -> Ints:
 
 
 def plot_audit(path: Path, source: Source, found: Audit) -> None:
-    schedule, evidence, verdict = source.schedule, found.evidence, found.verdict
+    schedule, evidence, verdict = source.schedule, found.reading.observed, found.verdict
     intended = curve_of(schedule, 0, max(schedule.total, int(evidence.updates[-1])))
     rows = _outline(evidence.rates)
-    title = f"{found.log.name}: {verdict.cause}"
-    with figure(path, (*source.paths, *found.log.paths), title, f"{source.name}: {schedule.summary()}") as panels:
+    title = f"{found.reading.log.name}: {verdict.cause.code}"
+    with figure(
+        path, (*source.paths, *found.reading.log.paths), title, f"{source.name}: {schedule.summary()}"
+    ) as panels:
         for panel, axis in zip(panels, both_axes(schedule), strict=True):
             if not prepare(panel, axis):
                 continue
             draw(panel, axis, intended, color=COLOURS[0], linewidth=2, label="intended")
             x, parted = axis.at(evidence.updates[rows]), verdict.first_bad_update
-            if verdict.cause == "batch_drift" and axis.unit != "updates":
+            if isinstance(verdict.cause, BatchDrift) and axis.unit != "updates":
                 # The logged rates belong at the examples that were really consumed.
-                x += np.maximum(x - axis.at([parted or 0]), 0) * (verdict.facts["factor"] - 1)
+                x += np.maximum(x - axis.at([parted or 0]), 0) * (verdict.cause.factor - 1)
             panel.plot(
                 x, evidence.rates[rows], "o", markersize=3 if len(rows) < 400 else 1.5, color=COLOURS[1], label="logged"
             )

@@ -32,25 +32,6 @@ _SCHEDULE_WORD = re.compile("lr|learning|sched|warm")
 _MAX_HINTS = 4
 
 
-def load(
-    source: object = None,
-    *,
-    call: str | None = None,
-    framework: str | None = None,
-    deepspeed: str | None = None,
-    **keys: Any,
-) -> Schedule:
-    """Read a schedule from a spec or a framework's config, or from a pasted call.
-
-    `source` is a path, a mapping, or a framework's live arguments, such as a `TrainingArguments` object.
-    Keyword arguments are spec keys, and act as the command's flags do. Unusable input raises `LrschedError`.
-
-    >>> load(peak=1.0, warmup=10, total=110).lr(5)
-    0.5
-    """
-    return load_source(source, call=call, framework=framework, deepspeed=deepspeed, **keys).schedule
-
-
 def load_source(
     source: object = None,
     *,
@@ -59,7 +40,7 @@ def load_source(
     deepspeed: str | None = None,
     **keys: Any,
 ) -> Source:
-    """As `load`, but with the schedule's origins and findings."""
+    """A path, a mapping, live arguments, a call or spec keys alone, resolved. See `lrsched_cli.load`."""
     try:
         flags = {known_key(key, KEYS): value for key, value in keys.items() if value is not None}
     except BadValue as error:

@@ -53,7 +53,11 @@ def test_each_fault_is_recovered_and_the_healthy_twin_stays_quiet(lrsched, seed)
         examples = batch * (updates + np.maximum(updates - at, 0) * (cause == "batch_drift"))
         rows = zip(updates, map(printer, rates(updates).tolist()), examples, strict=True)
         write("log.csv", "step,lr,examples\n" + "".join(f"{t},{rate},{seen}\n" for t, rate, seen in rows))
-        report = lrsched("audit log.csv --config config.json --json").json
+        result = lrsched("audit log.csv --config config.json --json")
+        if cause == "never_stepped" and spec["peak"] < 5e-5 and printer(0.0) in ("0", "0.0"):
+            assert result.refused("never steps", "rounded to 0")  # round(lr, 4) would write the same
+            continue
+        report = result.json
         assert cause in (report["cause"], *report["also_fits"]), (spec, report)
         if report["cause"] == cause:
             assert {key: report["facts"][key] for key in facts} == pytest.approx(facts, rel=0.03), (spec, cause)

@@ -117,7 +117,7 @@ def test_a_trainer_folder_needs_no_config(lrsched):
     report = lrsched("check-resume --json --checkpoint", CASES / "checkpoints/hf5_ok/checkpoint-80").json
     assert report["ok"]
     assert "own config" in report["notes"][-1]
-    assert lrsched("check-resume --checkpoint", CASES / "checkpoints/hf5_ok").refused("checkpoint-80")
+    assert lrsched("check-resume --json --checkpoint", CASES / "checkpoints/hf5_ok").json["updates_done"] == 80
 
 
 def test_a_zero_folder_keeps_its_rate_in_another_file(lrsched):
@@ -143,7 +143,30 @@ def test_trainer_ignores_its_scheduler_without_the_optimizer(lrsched):
     assert (report["cause"], "optimizer.pt" in report["notes"][0]) == ("no_scheduler_state", True)
 
 
-def test_doubts_are_named(check):
-    assert "--step 60" in check(state(step=59, optimizer=None)).json["notes"][0]
-    assert "several optimizers" in check(state(critic=state()["optimizer"])).json["notes"][0]
+def test_what_cannot_be_decided_is_refused(check):
+    assert check(state(step=59, optimizer=None)).refused("counts from 0", "--step")
+    assert check(state(step=59, optimizer=None), "--step", 60).json["ok"]
     assert check(state(rate=float("nan"))).refused("not a finite number")
+
+
+def test_an_optimizer_that_never_had_a_scheduler(check):
+    saved = state(critic={"param_groups": [{"lr": 0.01}]})
+    assert check(saved).refused("critic", "--optimizer optimizer")
+    assert check(saved, "--optimizer", "optimizer").json["ok"]
+    assert check(saved, "--optimizer", "actor").refused("'optimizer', 'critic'")
+
+
+@pytest.mark.parametrize(("counter", "cause"), [(60, "ok"), (0, "never_stepped"), (240, "per_microbatch")])
+def test_a_second_optimizer_is_judged_by_its_own_base_rate(check, counter, cause):
+    first, second = state(), state(counter=counter, rate=30 * LR(counter), base=0.03)
+    saved = {"step": 60, "opt_d": second["optimizer"], "opt_g": first["optimizer"]}
+    report = check(saved | {"sched_g": first["scheduler"], "sched_d": second["scheduler"]}).json
+    assert report["cause"] == cause
+    assert [(group["name"], group["cause"], group["ratio"]) for group in report["groups"]] == [
+        ("opt_g", "ok", 1),
+        ("opt_d", cause, 30),
+    ]
+
+
+def test_a_constant_rate_needs_no_scheduler(check):
+    assert check(state(scheduler=None, rate=1e-3), "--decay", "constant", "--warmup", 0).json["ok"]

@@ -9,6 +9,8 @@ import pytest
 from helpers import CASES, SPEC, record, scalar_event, write
 
 from lrsched_cli import load
+from lrsched_cli.evidence.logs import read_log
+from lrsched_cli.evidence.records import LogOptions
 
 LR = load(peak=1e-3, floor=1e-4, warmup=20, total=200).lr
 ROWS = [(t, LR(t)) for t in range(0, 200, 3)]
@@ -40,7 +42,9 @@ FORMS = {
     "newest first": lambda rows: table(rows=rows[::-1]),
     "header again": lambda rows: table(rows=rows[:30]) + table(rows=rows[20:]),
     "groups": lambda rows: table("step,lr_0,lr_1", "{t},{tenth!r},{lr!r}", rows),
-    "json lines": lambda rows: table("starting", '{{"it": {t}, "loss": NaN, "optim": {{"lr": [{lr!r}, 0]}}}}', rows),
+    "json lines": lambda rows: table(
+        "starting", '{{"it": {t}, "loss": NaN, "optim": {{"lr": [{lr!r}, {tenth!r}]}}}}', rows
+    ),
     "json list": lambda rows: json.dumps([{"Step": t, "LR": str(lr)} for t, lr in rows], indent=1),
     "json columns": lambda rows: json.dumps({"step": [t for t, _ in rows], "lr": [lr for _, lr in rows]}),
     "deepspeed": lambda rows: table(
@@ -87,7 +91,8 @@ def test_a_log_cut_at_any_byte_of_its_end_stays_healthy(audit, form):
         ("step,lr\n1,nan\n", ["no learning rates"]),
         (table().replace("\n9,", "\n9,oops"), ["oops", "row 5"]),
         (table(line="{t},0,5,2"), ["decimal commas"]),
-        (table("step,lr_g,lr_d", "{t},{lr},{tenth}"), ["'lr_g', 'lr_d'", "--lr-key"]),
+        (table("step,lr_g,lr_d", "{t},{lr},1.{t}"), ["lr_d follows another curve", "--lr-key lr_g"]),
+        (table("Step,a - lr,b - lr", "{t},{lr},{tenth}"), ["several runs", "'a - lr', 'b - lr'", "--lr-key"]),
         (table("step,iter,lr", "{t},1{t},{lr}"), ["'step', 'iter'", "--step-key"]),
         (table("epoch,lr", "{t},{lr}"), ["epochs"]),
         (table(line="0,{lr},2"), ["at step 0"]),
@@ -97,7 +102,6 @@ def test_a_log_cut_at_any_byte_of_its_end_stays_healthy(audit, form):
         (table(rows=ROWS * 3), ["starts over"]),
         ('{"step": 1, "lr": 1}\n{"step": 2, "l\n{"step": 3, "lr": 1}\n', ["line 2"]),
         ('{\n "log_history": [{"step": 1, "learning_rate": 0', ["not valid JSON"]),
-        ("".join(f"step={t // 2}, skipped=0, lr=[{1 + t % 2}]\n" for t in range(9)), ["'lr#1', 'lr#2'"]),
         (events(tag="accuracy"), ["'accuracy'", "--lr-key"]),
         (events()[:500] + b"\xff" + events()[501:], ["corrupt"]),
         (events() + record(b"\x2a\x05\xff"), ["corrupt"]),
@@ -145,7 +149,7 @@ def test_evidence_brings_its_own_config(lrsched):
     for log in ("out", "out/checkpoint-80/trainer_state.json", CASES / "logs/hf5_tb_ok_resumed/runs"):
         report = lrsched("audit --json", log).json
         assert report["ok"]
-        assert "own config" in report["notes"][-1]
+        assert report["source"] != "config.yaml"
 
 
 def test_a_row_for_each_epoch_can_confirm(audit):
@@ -162,7 +166,65 @@ def test_a_printed_step_with_thousands(lrsched):
     assert lrsched("audit a.log --json --peak 1e-3 -W 10k -T 20k").json.items() >= {"ok": True, "rows": 30}.items()
 
 
-def test_what_a_healthy_verdict_leaves_open_is_said(audit):
-    notes = " ".join(audit(table("step,lr_0,lr_1", "{t},{lr!r},1.{t}", [*ROWS, (250, 1e-4)])).json["notes"])
-    assert "past the total" in notes
-    assert "lr_1 follows another curve" in notes
+def test_a_log_past_the_total_says_so(audit):
+    assert "past the total" in audit(table(rows=[*ROWS, (250, 1e-4)])).json["notes"][0]
+
+
+@pytest.mark.parametrize("run", ["sft-10k-samples", "lr-sweep-3", "a - b", "lr=3e-4|x|y|z", "epoch", "run#2", "max lr"])
+def test_the_name_of_a_run_decides_nothing(audit, run):
+    titles = [f"{run} - train/{metric}{band}" for metric in ("loss", "lr") for band in ("", "__MIN", "__MAX")]
+    header = ",".join(f'"{title}"' for title in ["Step", *titles])
+    report = audit(table(header, "{t},2.5,2.5,2.5,{lr!r},{lr!r},{lr!r}")).json
+    assert (report["cause"], [group["name"] for group in report["groups"]]) == ("ok", [f"{run} - train/lr"])
+
+
+@pytest.mark.parametrize("form", ["plain", "json lines", "printed", "events"])
+def test_a_record_holds_the_loss_if_asked(form):
+    path = write("log", FORMS[form](rows=ROWS).replace("NaN", "2.5") if form != "events" else events())
+    loss = read_log(path, LogOptions(with_loss=True)).loss
+    assert (loss.steps.tolist(), set(loss.values)) == ([t for t, _ in ROWS], {2.5})
+    assert read_log(path, LogOptions()).loss is None
+
+
+@pytest.mark.parametrize(
+    ("header", "line"),
+    [
+        ("step,lr", '{t},"[{lr!r}, 0.0]"'),
+        ("step,lr-Adam/body,lr-Adam/head", "{t},{lr!r},0.0"),
+        ("step,lr-Adam,lr-SGD", "{t},{lr!r},0.001"),
+        ("hello", "step {t} lr [{lr!r}, 0.001]"),
+        ("hello", "step={t}, skipped=0, lr=[{lr!r}, np.float64(0.001)], mom=[0.9]"),
+        ("hello", "step={t}, skipped=0, lr=[{lr!r}]\nstep={t}, skipped=0, lr=[0.001]"),
+    ],
+)
+def test_a_second_group_that_stands_still_is_a_fault(audit, header, line):
+    report = audit(table(header, line)).json
+    assert (report["cause"], [group["ok"] for group in report["groups"]]) == ("never_stepped", [True, False])
+
+
+def test_a_group_may_have_its_own_peak_over_the_same_floor(audit):
+    head = load(peak=4e-3, floor=1e-4, warmup=20, total=200).lr
+    report = audit("step,lr_0,lr_1\n" + "".join(f"{t},{head(t)!r},{lr!r}\n" for t, lr in ROWS)).json
+    assert [(group["name"], group["ok"], group["ratio"]) for group in report["groups"]] == [
+        ("lr_1", True, 1),
+        ("lr_0", True, 4),
+    ]
+
+
+@pytest.mark.parametrize("formats", [(".2e", ".9e"), (".9e", ".2e"), (".6f", ".6e"), (".12e", ".3g", ".12e")])
+def test_a_format_that_changes_mid_run(audit, formats):
+    lines = [f"{t},{lr:{formats[t * len(formats) // 200]}}\n" for t, lr in ROWS]
+    assert audit("step,lr\n" + "".join(lines)).json["ok"]
+    assert audit("step,lr\n" + "".join(lines), "--total", 210).json["cause"] == "total_mismatch"
+
+
+def test_a_loop_that_counts_from_one_and_logs_step_zero(audit):
+    log = table(rows=[(t, LR(max(t - 1, 0))) for t, _ in ROWS])
+    assert "--step-base 1" in audit(log).json["notes"][0]
+    assert audit(log, "--step-base", 1).json["ok"]
+
+
+@pytest.mark.parametrize(("second_loss", "code"), [("2.1", 1), ("7.9", 0), ("", 2)])
+def test_only_the_loss_tells_a_new_run_from_a_restart(audit, second_loss, code):
+    before = "".join(f"{t},{lr!r},{8 - t / 10}\n" for t, lr in ROWS[:21])
+    assert audit("step,lr,loss\n" + before + table("", "{t},{lr!r}," + second_loss)).code == code

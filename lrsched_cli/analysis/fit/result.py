@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from lrsched_cli.analysis.step_conventions import Convention
+from lrsched_cli.evidence.records import Convention
 
 
 class Known(NamedTuple):

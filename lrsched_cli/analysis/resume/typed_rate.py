@@ -1,53 +1,96 @@
-"""What a resume should apply next, and whether a typed rate agrees."""
+"""Whether a rate that the user gives is the one that a resume should apply next."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
-from lrsched_cli.analysis.case import Evidence, slack
-from lrsched_cli.analysis.diagnosis import Verdict, diagnose, not_ruled_out
+from lrsched_cli.analysis.resume.result import Resume
+from lrsched_cli.core.numbers import rate as shown
 from lrsched_cli.core.schedule import Schedule
-from lrsched_cli.evidence.precision import digits_of, half_step
-from lrsched_cli.evidence.records import Checkpoint
+from lrsched_cli.diagnosis.causes.stepping import OffByOne
+from lrsched_cli.diagnosis.engine import diagnose, gross_faults_that_fit, not_ruled_out
+from lrsched_cli.diagnosis.observations import Observations, slack
+from lrsched_cli.diagnosis.search import Solving
+from lrsched_cli.errors import NoVerdict
+from lrsched_cli.evidence.tables.precision import FEWEST_DECIMALS, FEWEST_DIGITS, digits_of, half_step, is_padded
 from lrsched_cli.formats.values import checked, non_negative
+from lrsched_cli.spelling import option_name
+
+_FLOAT32_DIGITS, _FLOAT64_DIGITS = 7, 15
+_USUAL_DIGITS = 4  # of a format that drops trailing zeros, such as %.4g
 
 
-@dataclass(frozen=True)
-class Resume:
-    updates_done: int
-    expected_lr: float
-    found_lr: float | None = None
-    verdict: Verdict | None = None  # None without evidence
-    notes: tuple[str, ...] = ()
-    checkpoint: Checkpoint | None = None
-    counted_by: str = "--step"
+class _Typed(NamedTuple):
+    """A rate as it was copied from somewhere."""
+
+    text: str
+    rate: float
+    digits: int
+    precision: float  # the most that rounding may have moved it
+    may_be_exact: bool  # it may also be a round number, shown without its trailing zeros
 
 
-def lone_rate(schedule: Schedule, update: int, rate: float, precision: float) -> Evidence:
-    tolerance = precision + slack(schedule.peak, float32=schedule.float32)
-    return Evidence(np.array([update]), np.array([rate]), np.array([tolerance]))
-
-
-def check_step(schedule: Schedule, updates_done: int, typed: str | None = None) -> Resume:
-    """The next rate, and with a typed rate a verdict at the precision that it was typed in."""
-    resume = Resume(updates_done, schedule.lr(updates_done))
-    if typed is None:
-        return resume
-    rate = checked(non_negative, typed, "--lr")
-    mantissa = "".join(c for c in typed.lower().partition("e")[0] if c in "0123456789")
-    digits = max(3, digits_of(mantissa)[0])
+def _typed(given: str | float) -> _Typed:
+    rate = checked(non_negative, given, option_name("lr"))
+    text = given.strip().lower().replace(",", ".").replace("_", "") if isinstance(given, str) else repr(rate)
+    if not text[-1].isdigit():  # a suffix, as in 1k
+        text = repr(rate)
+    digits, decimals = digits_of(text)
+    precision = 0.5 * 10.0**-decimals
+    if is_padded(text):
+        precision = 0.0 if "e" in text and not rate else precision
+    elif text == "0":
+        precision = 0.0
+    elif "e" in text and decimals <= FEWEST_DECIMALS:  # such as 3e-4, as people type a round number
+        precision = float(half_step(np.array(rate), max(digits, FEWEST_DIGITS)))
+    else:
+        precision = min(precision, max(0.5 * 10.0**-FEWEST_DECIMALS, float(half_step(np.array(rate), FEWEST_DIGITS))))
     # A rate copied from TensorBoard has been through float32, however many digits it shows.
-    is_float32 = digits > 7 and abs(float(np.float32(rate)) - rate) <= half_step(np.array(rate), min(digits, 15))
-    precision = float(half_step(np.array(rate), digits)) * (1 + 1e-9) + rate * (2.0**-24 if is_float32 else 1e-13)
-    evidence = lone_rate(schedule, updates_done, rate, precision)
-    verdict, notes = diagnose(schedule, evidence, ["fixed"]), []
-    if verdict.ok and "off_by_one" in not_ruled_out(schedule, evidence):
-        neighbours = schedule.lr([max(0, updates_done - 1), updates_done + 1])
-        gap = float(np.abs(neighbours - resume.expected_lr)[slice(int(updates_done == 0), None)].min())
-        if gap > 2 * slack(schedule.peak) and rate:
-            needed = max(digits + 1, math.floor(math.log10(rate)) - math.floor(math.log10(gap) + 1e-6) + 1)
-            notes.append(f"{typed} has too few digits to rule out an off-by-one. Give at least {needed}.")
-        elif updates_done or gap <= 2 * slack(schedule.peak):
-            notes.append("The curve is too flat here for a rate to rule out an off-by-one.")
-    return replace(resume, found_lr=rate, verdict=verdict, notes=tuple(notes))
+    is_float32 = abs(float(np.float32(rate)) - rate) <= half_step(np.array(rate), min(digits, _FLOAT64_DIGITS))
+    noise = rate * (2.0**-24 if is_float32 and digits > _FLOAT32_DIGITS else 1e-13)
+    return _Typed(text, rate, digits, precision * (1 + 1e-9) + noise, not is_padded(text))
+
+
+def check_rate(schedule: Schedule, updates_done: int, given: str | float) -> Resume:
+    """A verdict on a rate, at the precision that it was written in."""
+    resume = Resume(updates_done, schedule.lr(updates_done))
+    typed = _typed(given)
+    observed = Observations.lone(schedule, updates_done, typed.rate, typed.precision)
+    # One rate would fit any cause that has a free number.
+    verdict = diagnose(schedule, observed, Solving.NOTHING)
+    if not verdict.ok:
+        return replace(resume, found_lr=typed.rate, verdict=verdict)
+    if faults := gross_faults_that_fit(schedule, observed) or _exactly_a_fault(schedule, updates_done, typed):
+        raise NoVerdict(
+            f"{option_name('lr')} is {typed.text}: that may be a rounded lr({updates_done}) = "
+            f"{shown(resume.expected_lr, 7)}, but it fits {' and '.join(faults)} as well. Give more digits."
+        )
+    notes = (
+        _off_by_one_note(schedule, updates_done, typed) if OffByOne.code in not_ruled_out(schedule, observed) else ()
+    )
+    return replace(resume, found_lr=typed.rate, verdict=verdict, notes=notes)
+
+
+def _exactly_a_fault(schedule: Schedule, updates_done: int, typed: _Typed) -> list[str]:
+    """The fault whose rate this is if it is not rounded, or hardly."""
+    hardly = float(half_step(np.array(typed.rate), max(typed.digits, _USUAL_DIGITS)))
+    for precision in (typed.rate * 1e-13, hardly) if typed.may_be_exact else ():
+        verdict = diagnose(schedule, Observations.lone(schedule, updates_done, typed.rate, precision), Solving.NOTHING)
+        if verdict.ok:
+            break
+        if verdict.rank.is_suggested:
+            return [verdict.cause.code]
+    return []
+
+
+def _off_by_one_note(schedule: Schedule, updates_done: int, typed: _Typed) -> tuple[str, ...]:
+    neighbours = [update for update in (updates_done - 1, updates_done + 1) if update >= 0]
+    gap = float(np.abs(schedule.lr(neighbours) - schedule.lr(updates_done)).min())
+    if gap <= 2 * slack(schedule.peak):
+        return ("The curve is too flat here for a rate to rule out an off-by-one.",)
+    if not typed.rate or gap > 2 * typed.precision:
+        return ()
+    needed = max(typed.digits + 1, math.floor(math.log10(typed.rate)) - math.floor(math.log10(gap) + 1e-6) + 1)
+    return (f"{typed.text} has too few digits to rule out an off-by-one. Give at least {needed}.",)

@@ -1,16 +1,15 @@
-from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from lrsched_cli.analysis.audit import audit
-from lrsched_cli.cli.carried import choose_for_evidence
-from lrsched_cli.cli.log_options import LogEvery, LoggedOption, LogPath, LrKey, StepKey, read_with_progress
-from lrsched_cli.cli.options import Given, Json, Plot, with_schedule_flags
-from lrsched_cli.evidence.records import LogOptions
-from lrsched_cli.render.reports import audit as report
-from lrsched_cli.render.terminal import print_json, remark
+from lrsched_cli.api.audit import audit
+from lrsched_cli.cli.choosing import default_file
+from lrsched_cli.cli.log_options import LogEvery, LoggedOption, LogPath, LrKey, StepBase, StepKey, reading_progress
+from lrsched_cli.cli.options import Explain, Given, Json, Plot, with_schedule_flags
+from lrsched_cli.cli.output import finish
+from lrsched_cli.render.reports.audit import print_report
+from lrsched_cli.render.terminal import remark
 
 
 @with_schedule_flags()
@@ -24,25 +23,37 @@ def command(
     step_key: StepKey = None,
     lr_key: LrKey = None,
     logged: LoggedOption = None,
+    step_base: StepBase = None,
     log_every: LogEvery = None,
+    explain: Explain = False,
     json: Json = False,
 ) -> None:
     """Check a log's rates against the intended schedule, and name the cause if they differ.
 
     Example: lrsched audit out/trainer_state.json --config config.yaml --plot audit.png
     """
-    log = read_with_progress(path, LogOptions(step_key, lr_key, log_every))
-    source, notes = choose_for_evidence(given, config, log.name, log.config, log.total)
-    found = audit(source.schedule, log, logged)
-    found = replace(found, notes=(*found.notes, *notes))
+    with reading_progress(path) as advance:
+        result = audit(
+            path,
+            config,
+            step_key=step_key,
+            lr_key=lr_key,
+            logged=logged,
+            step_base=step_base,
+            log_every=log_every,
+            fallback=default_file(),
+            progress=advance,
+            **given.keywords,
+        )
     if plot:
         from lrsched_cli.render.figures import plot_audit
 
-        plot_audit(plot, source, found)
+        plot_audit(plot, result.plan_source, result.details)
         remark(f"Wrote {plot}")
-    if json:
-        print_json(report.as_data(source, found))
-    else:
-        report.print_report(source, found)
-    if not found.verdict.ok:
-        raise typer.Exit(1)
+    finish(
+        result.as_dict,
+        lambda: print_report(result, explain=explain),
+        result.plan_source,
+        json=json,
+        is_fault=not result,
+    )

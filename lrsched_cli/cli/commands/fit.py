@@ -2,14 +2,11 @@ from typing import Annotated
 
 import typer
 
-from lrsched_cli.analysis.fit.log import fit, spec_of
-from lrsched_cli.cli.log_options import LogEvery, LoggedOption, LogPath, LrKey, StepKey, read_with_progress
+from lrsched_cli.api.fit import fit
+from lrsched_cli.cli.log_options import LogEvery, LoggedOption, LogPath, LrKey, StepBase, StepKey, reading_progress
 from lrsched_cli.cli.options import Force, Json, SpecOutput
-from lrsched_cli.cli.spec_output import write_spec
-from lrsched_cli.cli.steps import update_number
-from lrsched_cli.evidence.records import LogOptions
-from lrsched_cli.render.reports import fit as report
-from lrsched_cli.render.terminal import print_json
+from lrsched_cli.cli.output import finish, write_spec
+from lrsched_cli.render.reports.fit import print_report
 
 
 def command(
@@ -22,6 +19,7 @@ def command(
     step_key: StepKey = None,
     lr_key: LrKey = None,
     logged: LoggedOption = None,
+    step_base: StepBase = None,
     log_every: LogEvery = None,
     force: Force = False,
     json: Json = False,
@@ -30,20 +28,19 @@ def command(
 
     Example: lrsched fit out/trainer_state.json -o recovered.yaml
     """
-    known = [
-        text if text is None else update_number(text, flag) for text, flag in ((total, "--total"), (warmup, "--warmup"))
-    ]
-    log = read_with_progress(path, LogOptions(step_key, lr_key, log_every))
-    found = fit(log, logged, *known)
-    if output:
-        write_spec(
-            output,
-            spec_of(found, log.name),
-            "\n".join([f"Fitted to {log.name}.", *found.notes]),
-            log.paths,
-            force=force,
+    with reading_progress(path) as advance:
+        result = fit(
+            path,
+            total=total,
+            warmup=warmup,
+            step_key=step_key,
+            lr_key=lr_key,
+            logged=logged,
+            step_base=step_base,
+            log_every=log_every,
+            progress=advance,
         )
-    if json:
-        print_json(report.as_data(log, found))
-    else:
-        report.print_report(log, found)
+    if output:
+        heading = "\n".join([f"Fitted to {result.log.name}.", *result.details.notes])
+        write_spec(output, result.spec, heading, result.log.paths, force=force)
+    finish(result.as_dict, lambda: print_report(result), json=json)

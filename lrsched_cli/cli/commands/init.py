@@ -1,6 +1,6 @@
 from lrsched_cli.cli.choosing import EXAMPLE
 from lrsched_cli.cli.options import Force, Given, SpecOutput, with_schedule_flags
-from lrsched_cli.cli.spec_output import write_spec
+from lrsched_cli.cli.output import write_spec
 from lrsched_cli.sources.spec.keys import KEYS
 from lrsched_cli.sources.spec.read import plan_from
 from lrsched_cli.sources.spec.write import spec_text, spec_values

@@ -2,14 +2,13 @@ from typing import Annotated, Literal
 
 import typer
 
-from lrsched_cli.analysis.rescale.change import TARGETS, change_plan
+from lrsched_cli.analysis.rescale.change import TARGETS
+from lrsched_cli.api.plans import schedule_of
+from lrsched_cli.api.rescale import rescale
 from lrsched_cli.cli.choosing import choose
 from lrsched_cli.cli.options import Config, Force, Given, Json, SpecOutput, targets, with_schedule_flags
-from lrsched_cli.cli.spec_output import write_spec
-from lrsched_cli.cli.steps import update_number
-from lrsched_cli.errors import LrschedError
-from lrsched_cli.render.reports import rescale as report
-from lrsched_cli.render.terminal import print_json
+from lrsched_cli.cli.output import finish, write_spec
+from lrsched_cli.render.reports.rescale import print_report
 
 
 @with_schedule_flags()
@@ -34,15 +33,10 @@ def command(
     Example: lrsched rescale config.yaml --at 40000 --to workers=32 -o moved.yaml
     """
     changes = targets(to or [], TARGETS)
-    if not changes:
-        raise LrschedError("say what changes. Pass --to with batch_size=, accumulation=, workers= or total=.")
     source = choose(given, config)
-    change = change_plan(source, changes, update_number(at, "--at"), scale_lr)
+    result = rescale(schedule_of(source), at=at, scale_lr=scale_lr, **changes)
     if output:
         what = ", ".join(f"{key}={value}" for key, value in changes.items())
-        heading = f"{source.name}, rescaled to {what}" + (f" from update {change.at}." if change.at else ".")
-        write_spec(output, dict(change.spec), heading, source.paths, force=force)
-    if json:
-        print_json(report.as_data(change))
-    else:
-        report.print_report(change)
+        heading = f"{source.name}, rescaled to {what}" + (f" from update {result.at}." if result.at else ".")
+        write_spec(output, result.spec, heading, source.paths, force=force)
+    finish(result.as_dict, lambda: print_report(result.details), source, json=json)

@@ -5,8 +5,8 @@ import typer
 from lrsched_cli.analysis.findings import preflight
 from lrsched_cli.cli.choosing import choose
 from lrsched_cli.cli.options import Config, Given, Json, with_schedule_flags
+from lrsched_cli.cli.output import finish
 from lrsched_cli.render.reports import show as report
-from lrsched_cli.render.terminal import print_json
 
 
 @with_schedule_flags()
@@ -21,9 +21,7 @@ def command(
     Example: lrsched show trainer.yaml --workers 8
     """
     found = preflight(choose(given, config, example=not (json or strict)))
-    if json:
-        print_json(report.as_data(found))
-    else:
-        report.print_report(found)
-    if strict and found.findings:
-        raise typer.Exit(1)
+    is_fault = strict and bool(found.findings)
+    finish(
+        lambda: report.as_data(found), lambda: report.print_report(found), found.source, json=json, is_fault=is_fault
+    )

@@ -5,9 +5,10 @@ import typer
 from lrsched_cli.analysis.simulate import demonstration, descend
 from lrsched_cli.cli.choosing import choose
 from lrsched_cli.cli.options import Config, Given, Json, Plot, with_schedule_flags
+from lrsched_cli.cli.output import finish
 from lrsched_cli.formats.values import checked, positive, signed
 from lrsched_cli.render.reports import simulate as report
-from lrsched_cli.render.terminal import print_json, remark
+from lrsched_cli.render.terminal import remark
 
 
 @with_schedule_flags()
@@ -24,7 +25,7 @@ def command(
     Example: lrsched simulate --plot descent.png
     """
     start, second_derivative = checked(signed, x0, "--x0"), checked(positive, curvature, "--curvature")
-    source = choose(given, config) if config or given.call is not None or any(given.overrides) else None
+    source = choose(given, config) if config or given.keywords else None
     schedules = {source.title: source.schedule} if source else demonstration()
     descents = [descend(name, schedule, start, second_derivative) for name, schedule in schedules.items()]
     subtitle = report.problem(start, second_derivative)
@@ -33,7 +34,5 @@ def command(
 
         plot_descents(plot, source.paths if source else (), descents, subtitle)
         remark(f"Wrote {plot}")
-    if json:
-        print_json(report.as_data(descents))
-    else:
-        report.print_report(descents, subtitle)
+    sources = [source] if source else []
+    finish(lambda: report.as_data(descents), lambda: report.print_report(descents, subtitle), *sources, json=json)

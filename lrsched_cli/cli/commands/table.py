@@ -2,6 +2,7 @@ import sys
 
 from lrsched_cli.cli.choosing import choose
 from lrsched_cli.cli.options import Config, Given, Json, Steps, with_schedule_flags
+from lrsched_cli.cli.output import name_sources
 from lrsched_cli.cli.steps import step_ranges
 from lrsched_cli.render import rows
 from lrsched_cli.render.terminal import Page
@@ -18,6 +19,7 @@ def command(given: Given, config: Config = None, steps: Steps = None, json: Json
     ranges = rows.around_boundaries(schedule) if steps is None else step_ranges(steps, schedule.total)
     if json:
         rows.write_json(schedule, ranges, sys.stdout.buffer)
+        name_sources(source)
         return
     page = Page()
     page.heading(source.title)

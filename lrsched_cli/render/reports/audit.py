@@ -1,44 +1,52 @@
 """The report of `audit`."""
 
-from typing import Any
-
-from lrsched_cli.analysis.audit import Audit
+from lrsched_cli.api.audit import AuditResult
+from lrsched_cli.diagnosis.causes.batch_drift import BatchDrift
 from lrsched_cli.render.numbers import count, rate
-from lrsched_cli.render.reports.verdict import print_verdict, verdict_data
+from lrsched_cli.render.reports.verdict import print_attempts, print_verdict
 from lrsched_cli.render.terminal import Page
-from lrsched_cli.sources.source import Source
 
 
-def print_report(source: Source, found: Audit) -> None:
-    page, schedule, evidence, verdict = Page(), source.schedule, found.evidence, found.verdict
-    page.heading(f"{found.log.name} ({found.log.kind}) against {source.title}")
-    span = f"updates {count(evidence.updates[0])} to {count(evidence.updates[-1])} of {count(schedule.total)}"
-    rows = [
-        ["rates", f"{count(len(evidence.updates))} from {found.series.name} by {found.log.step_key}, {span}"],
-        ["convention", str(found.convention)],
-    ]
-    if (update := verdict.first_bad_update) is not None:
-        logged = float(evidence.rates[min(int(evidence.updates.searchsorted(update)), len(evidence.rates) - 1)])
-        detail = f": logged {rate(logged, 7)}, intended {rate(schedule.lr(update), 7)}"
-        rows.append(["first bad update", count(update) + detail * (verdict.cause != "batch_drift")])
-    page.facts(rows)
-    print_verdict(page, verdict, "every logged rate is the intended one, within the log's precision.")
-    rate_faults = [cause for cause in found.not_checked if cause != "batch_drift"]
-    if rate_faults:
-        page.say(f"{', '.join(rate_faults)}; the log is too short or coarse for that.", "yellow", label="Not checked: ")
-    if "batch_drift" in found.not_checked:
-        page.say(
-            "batch_drift; the log has too few counts of examples, tokens or epochs.", "yellow", label="Not checked: "
-        )
+def print_report(result: AuditResult, *, explain: bool = False) -> None:
+    page, found, schedule = Page(), result.details, result.plan_source.schedule
+    reading, updates = found.reading, found.reading.observed.updates
+    span = f"updates {count(updates[0])} to {count(updates[-1])} of {count(schedule.total)}"
+    page.heading(f"{reading.log.name} ({reading.log.kind}) against {result.plan_source.title}")
+    if explain or not found.verdict.ok:
+        rates = f"{count(len(updates))} from {reading.series.name} by {reading.log.step_key}, {span}"
+        page.facts([["rates", rates], ["convention", str(reading.convention)], *_first_bad_row(result)])
+        page.line()
+    print_verdict(page, found.verdict, found.groups, f"all {count(len(updates))} rates follow the plan, {span}.")
+    for finding in result.plan_findings:
+        page.say(finding.message, "bold yellow", label=f"{finding.code}: ")
     page.notes(found.notes)
+    if explain and found.verdict.ok:
+        _print_what_is_open(page, result)
+    elif explain:
+        print_attempts(page, found.verdict)
 
 
-def as_data(source: Source, found: Audit) -> dict[str, Any]:
-    return verdict_data(found.verdict) | {
-        "first_bad_update": found.verdict.first_bad_update,
-        "rows": len(found.evidence.updates),
-        "convention": str(found.convention),
-        "not_checked": found.not_checked,
-        "source": source.name,
-        "notes": found.notes,
-    }
+def _first_bad_row(result: AuditResult) -> list[list[str]]:
+    verdict, observed = result.details.verdict, result.details.reading.observed
+    update = verdict.first_bad_update
+    if update is None:
+        return []
+    row = min(int(observed.updates.searchsorted(update)), len(observed.rates) - 1)
+    logged, intended = float(observed.rates[row]), result.plan_source.schedule.lr(update)
+    has_rates = observed.updates[row] == update and not isinstance(verdict.cause, BatchDrift) and logged != intended
+    detail = f": logged {rate(logged, 7)}, intended {rate(intended, 7)}" if has_rates else ""
+    return [["first bad update", count(update) + detail]]
+
+
+def _print_what_is_open(page: Page, result: AuditResult) -> None:
+    found = result.details
+    gaps = []
+    if rate_faults := [cause for cause in found.not_checked if cause != BatchDrift.code]:
+        gaps.append(f"{', '.join(rate_faults)}; the log is too short or coarse for that.")
+    if BatchDrift.code in found.not_checked:
+        gaps.append(f"{BatchDrift.code}; the log has too few counts of examples, tokens or epochs.")
+    for other in found.other_conventions:
+        direction = "early" if other.offset < found.reading.convention.offset else "late"
+        gaps.append(f"if {other}, these numbers are a run one update {direction}.")
+    for gap in gaps:
+        page.say(gap, "yellow", label="Not checked: ")

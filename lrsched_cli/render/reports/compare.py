@@ -2,10 +2,8 @@
 
 from collections.abc import Callable
 from string import ascii_uppercase
-from typing import Any
 
 from lrsched_cli.analysis.compare import Comparison, Entry, Gap, View
-from lrsched_cli.core.difference import headline
 from lrsched_cli.render.numbers import count, rate
 from lrsched_cli.render.terminal import Page
 
@@ -80,30 +78,3 @@ def view_rows(view: View | None, unit: str) -> list[list[str]]:
 def summary(comparison: Comparison) -> str:
     words = {True: "the same", False: "different", None: "unknown"}
     return f"by update: {words[comparison.same_by_update]}; by example: {words[comparison.same_by_example]}"
-
-
-def _view_data(view: View | None) -> dict[str, Any] | None:
-    if view is None:
-        return None
-    gaps = {"first_difference": view.first, "largest_difference": view.largest}
-    return {"same": view.same, "lengths": view.lengths, **{name: gap and gap._asdict() for name, gap in gaps.items()}}
-
-
-def as_data(comparison: Comparison) -> dict[str, Any]:
-    schedules = [
-        {
-            "name": entry.name,
-            **headline(entry.schedule),
-            "area": entry.area,
-            "early_area": entry.early_area,
-            "weight_retained": entry.weight_retained,
-            "timescale_updates": entry.timescale,
-            "timescale_examples": entry.timescale_examples,
-            "by_update": _view_data(entry.by_update),
-            "by_example": _view_data(entry.by_example),
-            "shift": entry.shift,
-        }
-        for entry in comparison.entries
-    ]
-    same = {"same_by_update": comparison.same_by_update, "same_by_example": comparison.same_by_example}
-    return same | {"window_updates": comparison.window, "schedules": schedules}

@@ -2,10 +2,8 @@
 
 import json
 from collections.abc import Iterator
-from typing import Any
 
 from lrsched_cli.analysis.rescale.change import Change
-from lrsched_cli.core.difference import headline
 from lrsched_cli.core.schedule import Schedule
 from lrsched_cli.render.numbers import count, rate
 from lrsched_cli.render.terminal import Page
@@ -74,17 +72,3 @@ def _remarks(change: Change) -> Iterator[str]:
         jump = f"make the rate jump from {rate(now, 4)} to {rate(change.edited_lr, 4)}"
         effect = jump if change.edited_lr != now else "cause no jump"
         yield f"Simply editing the total would {effect} at update {count(change.at)}."
-
-
-def as_data(change: Change) -> dict[str, Any]:
-    accumulation = change.same_batch_accumulation
-    return {
-        "at": change.at,
-        "before": headline(change.source.schedule),
-        "after": headline(change.after) | {"global_batch": change.after.batches.stage_at(change.at).global_batch},
-        "spec": dict(change.spec),
-        "rounded": [rounded._asdict() for rounded in change.rounded],
-        "same_batch_accumulation": int(accumulation) if accumulation and accumulation.denominator == 1 else None,
-        "lr_if_total_edited": change.edited_lr,
-        "framework_keys": change.keys,
-    }

@@ -1,0 +1,124 @@
+"""`lrsched_cli.check_resume`."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from lrsched_cli.analysis.resume.result import Resume
+from lrsched_cli.api.counts import update_number
+from lrsched_cli.api.plans import PathLike, PlanLike, is_named, source_of
+from lrsched_cli.api.results import Result
+from lrsched_cli.core.batches import Batches
+from lrsched_cli.errors import LrschedError, MissingFacts
+from lrsched_cli.formats.values import brief
+from lrsched_cli.sources.source import Source
+from lrsched_cli.spelling import option, option_name, spelled
+
+_OWN_CONFIG = "This is the checkpoint's own config. To check a plan that has changed since, pass the new one."
+
+
+@dataclass(frozen=True, repr=False)
+class ResumeResult(Result):
+    """False if a fault was found."""
+
+    _summary_keys = ("ok", "cause", "updates_done", "expected_lr")
+    plan_source: Source
+    details: Resume
+    batches_so_far: Batches  # those of the plan that the checkpoint was saved under, where it says
+
+    def __bool__(self) -> bool:
+        return self.details.verdict is None or self.details.verdict.ok
+
+    @property
+    def all_notes(self) -> list[str]:
+        done, total = self.details.updates_done, self.plan_source.schedule.total
+        if done < total:
+            return list(self.details.notes)
+        how = spelled(command="rescale --at N --to total=T2", python="rescale(plan, at=, total=)")
+        ended = (
+            f"Update {done:,} is {'at' if done == total else 'past'} the end of the run, T = {total:,}, so nothing "
+            f"is left to resume. To train on, extend it with {how}."
+        )
+        return [ended, *self.details.notes]
+
+    def _data(self) -> dict[str, Any]:
+        from lrsched_cli.api.verdicts import attempts_data, verdict_data
+
+        resume, schedule, done = self.details, self.plan_source.schedule, self.details.updates_done
+        scheduler = resume.optimizer.scheduler if resume.optimizer else None
+        return verdict_data(resume.verdict, resume.groups) | {
+            "updates_done": done,
+            "expected_lr": resume.expected_lr,
+            "found_lr": resume.found_lr,
+            "previous_lr": schedule.lr(done - 1) if done else None,
+            "following_lr": schedule.lr(done + 1),
+            "examples": int(self.batches_so_far.consumed(done)) if self.batches_so_far.first.global_batch else None,
+            "scheduler_counter": scheduler.counter if scheduler else None,
+            "source": self.plan_source.name,
+            "notes": self.all_notes,
+            "tried": attempts_data(resume.verdict),
+        }
+
+
+def check_resume(
+    plan: PlanLike = None,
+    *,
+    step: int | str | None = None,
+    lr: float | str | None = None,
+    checkpoint: PathLike | None = None,
+    optimizer: str | None = None,
+    rate_from_step: bool = False,
+    fallback: PlanLike = None,
+    **keys: Any,
+) -> ResumeResult:
+    """The rate that a resume must continue with after `step` updates, and a verdict on `lr` or on a checkpoint.
+
+    Without `plan`, the config that the checkpoint carries is used, or else `fallback`. `keys` are those of `load`.
+    """
+    done = update_number(step, "step")
+    if checkpoint is not None and lr is not None:
+        raise LrschedError(f"{option('lr')} and {option('checkpoint')} both give the rate to check. Pass one of them.")
+    # The readers and the engine are imported late, since a plain step needs neither.
+    if checkpoint is not None:
+        return _of_checkpoint(Path(checkpoint), plan, keys, fallback, done, optimizer, rate_from_step)
+    if done is None:
+        message = f"say where the run stands. Pass {option('step')} with the updates done, or {option('checkpoint')}."
+        raise MissingFacts(message, ["step"])
+    source = source_of(plan if is_named(plan, keys) else fallback, **keys)
+    if lr is None:
+        return ResumeResult(source, Resume(done, source.schedule.lr(done)), source.schedule.batches)
+    from lrsched_cli.analysis.resume.typed_rate import check_rate
+
+    return ResumeResult(source, check_rate(source.schedule, done, lr), source.schedule.batches)
+
+
+def _of_checkpoint(
+    path: Path,
+    plan: PlanLike,
+    keys: dict[str, Any],
+    fallback: PlanLike,
+    done: int | None,
+    optimizer: str | None,
+    rate_from_step: bool,
+) -> ResumeResult:
+    from lrsched_cli.analysis.resume.checkpoint import check_checkpoint
+    from lrsched_cli.api.carried import edit_between, intended_plan, readable_plan
+    from lrsched_cli.evidence.checkpoints import read_checkpoint
+
+    saved = read_checkpoint(path)
+    if optimizer is not None:
+        chosen = tuple(each for each in saved.optimizers if each.name.lower() == optimizer.lower())
+        if not chosen:
+            names = ", ".join(brief(each.name) for each in saved.optimizers) or "none"
+            raise LrschedError(
+                f"{option_name('optimizer')} is {brief(optimizer)}: the optimizers in {path} are {names}."
+            )
+        saved = replace(saved, optimizers=chosen)
+    source = intended_plan(plan, keys, saved.plan, fallback, saved.name)
+    is_own = saved.plan is not None and not is_named(plan, keys)
+    old = readable_plan(saved.plan) if saved.plan and not is_own else None
+    edit = edit_between(old, source, None) if old else None
+    is_stateless = rate_from_step or source.needs_no_scheduler_state
+    resume = check_checkpoint(source.schedule, saved, done, rate_from_step=is_stateless, edit=edit)
+    batches = old.schedule.batches if old and old.schedule.batches.first.global_batch else source.schedule.batches
+    return ResumeResult(source, replace(resume, notes=(*resume.notes, _OWN_CONFIG)) if is_own else resume, batches)

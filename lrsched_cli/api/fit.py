@@ -1,0 +1,64 @@
+"""`lrsched_cli.fit`."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from lrsched_cli.analysis.fit.log import fit_log, spec_of
+from lrsched_cli.analysis.fit.result import Fit
+from lrsched_cli.api.counts import update_number
+from lrsched_cli.api.log_reading import log_options, loop_habits
+from lrsched_cli.api.plans import PathLike, load
+from lrsched_cli.api.results import Result
+from lrsched_cli.core.schedule import Schedule
+from lrsched_cli.evidence.logs import read_log
+from lrsched_cli.evidence.records import Log, Logged, Progress
+
+ALWAYS_REPORTED = ("decay", "peak", "floor", "warmup", "total")
+_JSON_NAMES = {"warmup": "warmup_updates", "total": "total_updates"}
+
+
+@dataclass(frozen=True, repr=False)
+class FitResult(Result):
+    _summary_keys = ("fits", "decay", "peak", "floor", "warmup_updates", "total_updates")
+    log: Log
+    details: Fit
+
+    @property
+    def spec(self) -> dict[str, Any]:
+        """The fit as the keys of a spec. It raises `LrschedError` unless the log determines the whole curve."""
+        return spec_of(self.details, self.log.name)
+
+    @property
+    def schedule(self) -> Schedule:
+        return load(self.spec)
+
+    def _data(self) -> dict[str, Any]:
+        found = self.details
+        values = dict.fromkeys((*ALWAYS_REPORTED, "warmup_shape")) | found.values | found.extras
+        return {_JSON_NAMES.get(key, key): value for key, value in values.items()} | {
+            "residual": found.residual,
+            "fits": found.fits,
+            "rows": found.rows,
+            "convention": str(found.convention),
+            "notes": [*self.log.notes, *found.notes],
+        }
+
+
+def fit(
+    log: PathLike,
+    *,
+    total: int | str | None = None,
+    warmup: int | str | None = None,
+    step_key: str | None = None,
+    lr_key: str | None = None,
+    logged: Logged | None = None,
+    step_base: int | None = None,
+    log_every: int | None = None,
+    progress: Progress = lambda _: None,
+) -> FitResult:
+    """Recover the schedule that a log follows. `total` and `warmup` supply what its rates leave open."""
+    known = update_number(total, "total"), update_number(warmup, "warmup")
+    habits = loop_habits(logged, step_base)
+    read = read_log(Path(log), log_options(step_key, lr_key, log_every), progress)
+    return FitResult(read, fit_log(read, habits, *known))

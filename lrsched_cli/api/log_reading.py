@@ -1,0 +1,17 @@
+"""The keyword arguments with which `audit` and `fit` read a log."""
+
+from lrsched_cli.analysis.step_conventions import LoopHabits
+from lrsched_cli.evidence.records import LogOptions
+from lrsched_cli.formats.values import checked, one_of, positive_count
+from lrsched_cli.spelling import option_name
+
+
+def log_options(step_key: str | None, lr_key: str | None, log_every: int | None) -> LogOptions:
+    every = None if log_every is None else checked(positive_count, log_every, option_name("log_every"))
+    return LogOptions(step_key, lr_key, every)
+
+
+def loop_habits(logged: str | None, step_base: int | None) -> LoopHabits:
+    holds = None if logged is None else checked(one_of(("applied", "next")), logged, option_name("logged"))
+    base = None if step_base is None else int(checked(one_of("01"), step_base, option_name("step_base")))
+    return LoopHabits(holds, base)  # type: ignore[arg-type]

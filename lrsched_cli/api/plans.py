@@ -1,0 +1,56 @@
+"""How the API takes a plan: as a path, a mapping, a trainer's arguments or a `Schedule`."""
+
+import os
+from collections.abc import Mapping
+from typing import Any, TypeAlias
+
+from lrsched_cli.core.schedule import Schedule
+from lrsched_cli.errors import LrschedError
+from lrsched_cli.sources.resolve import load_source, revised, source_of_schedule
+from lrsched_cli.sources.source import Source
+
+PathLike: TypeAlias = str | os.PathLike[str]
+PlanLike: TypeAlias = object  # a path, a mapping, a Schedule, or a trainer's live arguments
+
+
+def load(
+    source: PlanLike = None,
+    *,
+    call: str | None = None,
+    framework: str | None = None,
+    deepspeed: str | None = None,
+    **keys: Any,
+) -> Schedule:
+    """Read a schedule from a spec or a framework's config, from a `TrainingArguments` object, or from a pasted call.
+
+    `source` is a path or a mapping. Further keyword arguments are spec keys, and act as the command's flags do.
+    Unusable input raises `LrschedError`.
+
+    >>> load(peak=1.0, warmup=10, total=110).lr(5)
+    0.5
+    """
+    return schedule_of(source_of(source, call=call, framework=framework, deepspeed=deepspeed, **keys))
+
+
+def schedule_of(source: Source) -> Schedule:
+    """A source's schedule, from which `source_of` finds it again."""
+    return source.schedule.with_source(source)
+
+
+def source_of(plan: PlanLike, **options: Any) -> Source:
+    """`options` are the keyword arguments of `load`."""
+    options = {key: value for key, value in options.items() if value is not None}
+    if not isinstance(plan, Schedule):
+        return load_source(plan, **options)
+    source: Source | None = plan.source
+    if not options:
+        return source or source_of_schedule("the schedule", plan)
+    if source is None or options.keys() & {"call", "framework", "deepspeed"}:
+        raise LrschedError(f"{', '.join(options)} cannot change this Schedule. Pass its config instead.")
+    return revised(source, options)
+
+
+def is_named(plan: PlanLike, options: Mapping[str, Any]) -> bool:
+    """Whether the caller gives a whole schedule, rather than facts to add to one."""
+    given = {key for key, value in options.items() if value is not None}
+    return plan is not None or "call" in given or {"peak", "total"} <= given

@@ -1,0 +1,24 @@
+"""The causes. Each class holds its facts, its test, its words and its fix."""
+
+from lrsched_cli.diagnosis.cause import Cause, Healthy, Unexplained
+from lrsched_cli.diagnosis.causes.batch_drift import BatchDrift
+from lrsched_cli.diagnosis.causes.plan_edits import DecayMismatch
+from lrsched_cli.diagnosis.causes.resuming import Jumped, NoSchedulerState, Restarted
+from lrsched_cli.diagnosis.causes.skips import SkippedUpdates
+from lrsched_cli.diagnosis.causes.stepping import (
+    NeverStepped,
+    OffByOne,
+    PerEpoch,
+    PerMicrobatch,
+    PerUpdate,
+    PerWorker,
+)
+from lrsched_cli.diagnosis.causes.values import FloorMismatch, PeakMismatch, Stretched, TotalMismatch, WarmupMismatch
+
+# Those that the engine looks for in rates.
+SEARCHED: tuple[type[Cause], ...] = (
+    *(OffByOne, PerMicrobatch, PerWorker, PerUpdate, PerEpoch, NeverStepped),
+    *(Restarted, Jumped, SkippedUpdates),
+    *(PeakMismatch, WarmupMismatch, TotalMismatch, FloorMismatch, Stretched),
+)
+CAUSES = (Healthy, *SEARCHED, DecayMismatch, BatchDrift, NoSchedulerState, Unexplained)

@@ -1,0 +1,80 @@
+"""A loss scaler skips updates, and the scheduler waits while the loop's count goes on."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from lrsched_cli.core.segments import Ints
+from lrsched_cli.diagnosis.cause import Cause, Explanation
+from lrsched_cli.diagnosis.ranking import Rank
+from lrsched_cli.diagnosis.search import Search, Solving
+
+_MAX_BURSTS = 20_000
+_LONGEST_BURST = 4096
+_LISTED = 100
+
+
+def most_skips(update: int) -> int:
+    """A loss scaler skips some updates while it settles, then a few in a hundred at worst."""
+    return 32 + update // 20
+
+
+def behind(lag: Ints | int, t: Ints) -> Ints:
+    return t - lag
+
+
+@dataclass(frozen=True, kw_only=True)
+class SkippedUpdates(Cause):
+    """Update t gets lr(t - skips so far)."""
+
+    code = "skipped_updates"
+    skipped: int
+    skipped_at: list[int]
+
+    @classmethod
+    def explain(cls, search: Search) -> Iterator[Explanation]:
+        if not search.may_solve(Solving.POSITION):
+            return
+        counted = search.observed.skipped
+        lags = _least_lags(search) if counted is None else counted
+        if lags is None or not search.agrees(search.schedule.lr(np.maximum(search.updates - lags, 0))).all():
+            return
+        # A skipped update leaves the scheduler where it was, so it shows in the update after it.
+        rises = np.diff(lags, prepend=0)
+        bursts = np.flatnonzero(rises > 0)[:_LISTED]
+        at: list[int] = []
+        for row in bursts:
+            update = int(search.updates[row])
+            at += [max(0, skip) for skip in range(update - min(rises[row], _LISTED), update)]
+        solved = Rank.SCATTERED_SKIPS if len(bursts) > 1 else Rank.ONE_BURST_OF_SKIPS
+        cause = cls(at_update=at[0], skipped=int(lags[-1]), skipped_at=at[:_LISTED])
+        yield Explanation(cause, solved if counted is None else Rank.SKIPS_IN_THE_LOG)
+
+    def symptom(self) -> str:
+        return (
+            f"The scheduler waited during {self.skipped:,} skipped updates while the step went on, "
+            "so it is that far behind."
+        )
+
+    def fix(self) -> str:
+        return "A few skips are usual with fp16 and do little harm; bf16 avoids them."
+
+
+def _least_lags(search: Search) -> Ints | None:
+    """The slowest-growing lag behind the update count that fits each rate in turn."""
+    lags, rows = np.zeros(search.size, dtype=np.int64), np.arange(search.size)
+    row, lag = search.first_bad, 0
+    for _ in range(_MAX_BURSTS):
+        update = int(search.updates[row])
+        longer = np.arange(lag + 1, min(update, most_skips(update), lag + _LONGEST_BURST) + 1)
+        kept, lasted = search.longest_lasting(longer, behind, rows[row : row + 1], search.schedule)
+        if not lasted:
+            return None
+        lag = lags[row] = int(kept[0])
+        row += search.longest_lasting(kept[:1], behind, rows[row:], search.schedule)[1]
+        if row == search.size:
+            # A scheduler that waits never moves back, so a lag must have built up over the updates before.
+            positions = search.updates - np.maximum.accumulate(lags)
+            return search.updates - np.minimum.accumulate(positions[::-1])[::-1]
+    return None

@@ -1,0 +1,112 @@
+"""Every cause is tried on the observations, and the explanation that assumes least wins."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from lrsched_cli.core.schedule import Schedule
+from lrsched_cli.diagnosis.cause import Cause, Explanation, Healthy, Unexplained
+from lrsched_cli.diagnosis.causes import SEARCHED
+from lrsched_cli.diagnosis.causes.plan_edits import PlanEdited
+from lrsched_cli.diagnosis.causes.resuming import Jumped, Restarted
+from lrsched_cli.diagnosis.causes.skips import SkippedUpdates
+from lrsched_cli.diagnosis.causes.stepping import NeverStepped, OffByOne, PerEpoch
+from lrsched_cli.diagnosis.causes.values import PeakMismatch
+from lrsched_cli.diagnosis.observations import Observations, slack
+from lrsched_cli.diagnosis.ranking import Rank
+from lrsched_cli.diagnosis.search import Search, Solving
+
+_GROSS_FACTORS = (0.8, 1.25)  # a rate this far off is a fault that nobody would let pass
+
+
+class Attempt(NamedTuple):
+    """One hypothesis, and how it fared."""
+
+    cause: str
+    facts: dict[str, object]
+    fits: bool
+    why: str
+
+
+@dataclass(frozen=True)
+class Verdict:
+    cause: Cause
+    rivals: tuple[Cause, ...] = ()  # other causes that give the same numbers
+    first_bad_update: int | None = None
+    rank: Rank = Rank.HEALTHY
+    attempts: tuple[Attempt, ...] = ()
+
+    @property
+    def ok(self) -> bool:
+        return isinstance(self.cause, Healthy)
+
+
+HEALTHY = Verdict(Healthy())
+
+
+def diagnose(schedule: Schedule, observed: Observations, solving: Solving = Solving.ANYTHING) -> Verdict:
+    search = Search(schedule, observed, solving)
+    if search.first_bad == search.size:
+        return HEALTHY
+    found = [*PlanEdited.explain(search), *(each for cause in SEARCHED for each in cause.explain(search))]
+    found.append(Explanation(Unexplained(), Rank.UNEXPLAINED))
+    found.sort(key=lambda explanation: (explanation.rank, explanation.tie_break))
+    best = found[0]
+    rivals = {each.cause.code: each.cause for each in reversed(found) if _is_worth_naming(each, best, search)}
+    ranked = tuple(rivals[code] for code in dict.fromkeys(each.cause.code for each in found) if code in rivals)
+    return Verdict(best.cause, ranked, search.onset, best.rank, tuple(_attempts(found[:-1], search)))
+
+
+def _is_worth_naming(rival: Explanation, best: Explanation, search: Search) -> bool:
+    if rival.cause.code in (best.cause.code, Unexplained.code) or best.rank < Rank.SKIPS_IN_THE_LOG:
+        return False
+    if isinstance(rival.cause, Jumped):
+        # A jump is the general form of every shift, and says nothing beside a named one.
+        return search.size > 1 and not isinstance(best.cause, OffByOne | Restarted | SkippedUpdates)
+    if isinstance(best.cause, NeverStepped) and not best.cause.at_update:
+        # With an absurd enough value, almost any cause gives a flat line.
+        return isinstance(rival.cause, PerEpoch | Restarted)
+    return not (best.rank.is_suggested and rival.rank >= Rank.SOLVED_FROM_MID_RUN)
+
+
+def _attempts(found: Sequence[Explanation], search: Search) -> Iterator[Attempt]:
+    fitting = {str((each.cause.code, each.cause.facts())): each for each in reversed(found)}
+    for place, each in enumerate(reversed(fitting.values())):
+        why = f"fits, but assumes more ({each.rank.name.lower().replace('_', ' ')})" if place else "fits, and wins"
+        yield Attempt(each.cause.code, each.cause.facts(), True, why)
+    rejected = {str((each.cause.code, each.cause.facts())): each for each in search.rejections}
+    for key, (cause, why) in rejected.items():
+        if key not in fitting:
+            yield Attempt(cause.code, cause.facts(), False, why)
+    heard = {each.cause.code for each in found} | {each.cause.code for each in search.rejections}
+    could_solve = search.may_solve(Solving.POSITION) or search.may_solve(Solving.VALUE)
+    why = "no form of it gives these rates" if could_solve else "not tried: so few rates would fit it by chance"
+    yield from (Attempt(cause.code, {}, False, why) for cause in SEARCHED if cause.code not in heard)
+
+
+def not_ruled_out(schedule: Schedule, observed: Observations) -> list[str]:
+    """Faults of ordinary size that healthy evidence would fit as well."""
+    return [
+        cause.code
+        for cause in SEARCHED
+        if any(observed.agrees(rates).all() for rates in cause.look_alikes(schedule, observed.updates))
+    ]
+
+
+def gross_faults_that_fit(schedule: Schedule, observed: Observations) -> list[str]:
+    """For evidence that fits the plan: gross faults that it fits too, only because it is so coarsely rounded.
+
+    Evidence that equals the plan exactly leaves none, and a fault that has changed no rate yet is none.
+    """
+    planned, margin = schedule.lr(observed.updates), slack(schedule.peak, float32=True)
+    if (np.abs(observed.rates - planned) <= margin).all():
+        return []
+    probes = {cause.code: cause.look_alikes(schedule, observed.updates) for cause in SEARCHED if cause.is_gross}
+    probes[PeakMismatch.code] = [planned * factor for factor in _GROSS_FACTORS]
+    return [
+        code
+        for code, predictions in probes.items()
+        if any(observed.agrees(rates).all() and (np.abs(rates - planned) > margin).any() for rates in predictions)
+    ]

@@ -1,0 +1,80 @@
+"""Find the length or the rate with which a changed schedule gives the observed rates, by bisection."""
+
+from bisect import bisect_left
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from lrsched_cli.core.rounding import roundest, significant_digits
+from lrsched_cli.core.schedule import MAX_TOTAL, Schedule
+from lrsched_cli.core.segments import Ints
+from lrsched_cli.diagnosis.search import Search
+
+Variant = Callable[[Any], Schedule]
+
+_RATE_STEPS = 10**10  # a rate is solved to this many parts of the peak
+_ROUND_DIGITS = 3
+
+
+def solve_length(search: Search, variant: Variant, shortest: int) -> Iterator[int]:
+    """A longer length lowers the rates of the warmup and raises those after it."""
+    rows, top = _rows_before_any_climb(search)
+    updates, rates, tolerance = search.updates[rows], search.rates[rows], search.tolerance[rows]
+
+    def is_too_short(rising: int, length: int) -> bool:
+        """Given that the first `rising` rows lie in the warmup."""
+        changed = variant(length)
+        excess, is_past_warmup = changed.lr(updates) - rates, updates >= changed.warmup
+        is_higher, has_decayed = excess > tolerance, is_past_warmup & (excess < -tolerance)
+        return bool(is_higher[:rising].any() or has_decayed.any())
+
+    # The highest rate may lie on either side of the peak.
+    for rising in (top, top + 1):
+        if span := _feasible(search, variant, partial(is_too_short, rising), range(shortest, 4 * MAX_TOTAL), rows):
+            yield from dict.fromkeys([int(roundest(*span, whole=True)), sum(span) // 2, *span])
+            return
+
+
+def _rows_before_any_climb(search: Search) -> tuple[Ints, int]:
+    """Past its end a cosine may climb again, which a bisection must not see. Also the first highest row's place."""
+    rows, span = search.sample, search.schedule.last_span
+    rates, tolerance = search.rates[rows], search.tolerance[rows]
+    top = int((rates + 2 * tolerance >= rates.max()).argmax())
+    climbs = np.flatnonzero(np.diff(rates[top:]) > 2 * (tolerance[top:-1] + tolerance[top + 1 :]))
+    if len(climbs) and not (span and span.cycles):
+        rows = rows[: top + max(1, climbs[0])]
+    return rows, top
+
+
+def solve_rate(search: Search, variant: Variant, most_peaks: int) -> Iterator[float]:
+    """A higher rate, of up to so many times the peak, lowers none."""
+    rows, unit = search.sample, search.schedule.peak / _RATE_STEPS
+
+    def at(step: int) -> Schedule:
+        return variant(step * unit)
+
+    def is_too_low(step: int) -> bool:
+        return bool((at(step).lr(search.updates[rows]) < search.rates[rows] - search.tolerance[rows]).any())
+
+    if span := _feasible(search, at, is_too_low, range(most_peaks * _RATE_STEPS), rows):
+        rate = roundest(span[0] * unit, span[1] * unit)
+        if len(rows) > 2:
+            yield from (rate, sum(span) / 2 * unit)
+        elif significant_digits(rate) <= _ROUND_DIGITS:  # any one rate can be solved for, so only a round one tells
+            yield rate
+
+
+def _feasible(
+    search: Search, variant: Variant, is_too_low: Callable[[int], bool], values: range, rows: Ints
+) -> tuple[int, int] | None:
+    """The lowest and highest of the values that fit the rows."""
+
+    def fits(value: int) -> bool:
+        return bool(search.agrees(variant(value).lr(search.updates[rows]), rows).all())
+
+    values = values[bisect_left(values, True, key=lambda value: not is_too_low(value)) :]
+    if not values or not fits(values[0]):
+        return None
+    return values[0], values[bisect_left(values, True, key=lambda value: not fits(value)) - 1]

@@ -1,0 +1,33 @@
+"""The programs that write logs and checkpoints, one module each."""
+
+from lrsched_cli.evidence.producers import (
+    accelerate,
+    deepspeed,
+    fairseq,
+    keras,
+    lightning,
+    megatron,
+    plain,
+    tensorboard_download,
+    trainer,
+    wandb,
+)
+from lrsched_cli.evidence.producers.contract import Producer
+
+# A program comes before those that it wraps, since a Trainer run may also print DeepSpeed's lines and hold its files.
+PRODUCERS: tuple[Producer, ...] = tuple(
+    module.PRODUCER
+    for module in (
+        trainer,
+        lightning,
+        megatron,
+        deepspeed,
+        fairseq,
+        keras,
+        accelerate,
+        wandb,
+        tensorboard_download,
+        plain,
+    )
+)
+PLAIN = plain.PRODUCER

@@ -1,0 +1,68 @@
+"""DeepSpeed: its console lines, its TensorBoard tags and its checkpoint folders.
+
+It logs after the scheduler's step, so step s holds lr(s). Its tags are indexed by samples. Under ZeRO, the model's
+file has the counters, and any one optimizer shard has the rates.
+"""
+
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from lrsched_cli.evidence.checkpoint_search import read_saved
+from lrsched_cli.evidence.names import Vocabulary
+from lrsched_cli.evidence.producers.contract import Producer
+from lrsched_cli.evidence.records import NEXT_UPDATE, Checkpoint, Log
+from lrsched_cli.evidence.tables.console import RATE_LIST, PatternReader
+from lrsched_cli.evidence.tables.table import Table
+from lrsched_cli.formats.files import as_text, by_number, read_bytes
+
+_KIND = "DeepSpeed checkpoint"
+_RATE_TAG = "train/samples/lr"
+_LINE = re.compile(rf"step=(?P<step>\d+), skipped=(?P<skipped>\d+), lr=(?P<lr>{RATE_LIST})")
+_SUBFOLDERS = ("", "global_step*/", "pytorch_model/", "checkpoint/")  # its own, Accelerate's and Lightning's
+_LONGEST_POINTER = 4096
+
+
+def line_reader(vocabulary: Vocabulary) -> PatternReader:
+    return PatternReader(vocabulary, "DeepSpeed console log", _LINE, sign="skipped=", has_turns=True)
+
+
+def describe(log: Log, table: Table) -> Log:
+    is_by_samples = _RATE_TAG in table.metrics
+    return replace(log, conventions=(NEXT_UPDATE,), unit="examples" if is_by_samples else log.unit)
+
+
+def state_files(folder: Path) -> list[Path]:
+    """The model's file and one optimizer shard, of the newest checkpoint in a folder."""
+    for subfolder in _SUBFOLDERS:
+        if models := list(folder.glob(f"{subfolder}*mp_rank_00_model_states.pt")):
+            model = max(models, key=by_number)
+            return [model, *sorted(model.parent.glob("*mp_rank_00_optim_states.pt"), key=by_number)[-1:]]
+    return []
+
+
+def read_folder(folder: Path) -> Checkpoint | None:
+    pointer = folder / "latest"
+    newest = folder
+    if pointer.is_file():
+        newest = folder / Path(as_text(read_bytes(pointer, _LONGEST_POINTER), pointer).strip()).name
+    files = state_files(newest)
+    # Accelerate saves a scheduler that DeepSpeed was not given beside DeepSpeed's files.
+    return read_saved([*files, *folder.glob("scheduler.bin")], str(folder), _KIND) if files else None
+
+
+def describe_file(found: Checkpoint, root: Mapping[Any, Any]) -> Checkpoint | None:
+    return replace(found, kind=_KIND, step_counts_updates=True) if "ds_version" in root else None
+
+
+PRODUCER = Producer(
+    "DeepSpeed",
+    line_reader=line_reader,
+    recognises=lambda table: _RATE_TAG in table.metrics,
+    may_fix_decimals=False,
+    describe=describe,
+    read_folder=read_folder,
+    describe_file=describe_file,
+)

@@ -1,0 +1,139 @@
+"""Trainer's console output. Its lines of metrics carry no step, so the steps come from the progress bars."""
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from lrsched_cli.errors import LrschedError
+from lrsched_cli.evidence.names import Vocabulary, plain_titles
+from lrsched_cli.evidence.tables.cells import Columns
+from lrsched_cli.evidence.tables.console import NUMBER
+from lrsched_cli.evidence.tables.precision import digits_of, half_step
+from lrsched_cli.evidence.tables.table import Table
+from lrsched_cli.spelling import option
+
+_RATE, _EPOCH, _LOSS = (re.compile(rf"'{key}': '?({NUMBER})'?[,}}]") for key in ("learning_rate", "epoch", "loss"))
+_BAR = re.compile(r"\s*\d+%\|[^|]*\| *(\d{1,12})/(\d{1,12}) \[")
+_FIRST_REDRAWS = 20  # enough to see the logging interval
+_PLACING_ROWS = 200
+_MOST_LINES_BEFORE = 20_000
+_BETTER_LOG = "use the run's trainer_state.json"
+
+
+class TrainerConsole:
+    """Feed it lines, split at carriage returns too."""
+
+    def __init__(self, vocabulary: Vocabulary) -> None:
+        self.options = vocabulary.options
+        self.rates: list[str] = []
+        self.epochs: list[str | None] = []
+        self.losses: list[str | None] = []
+        # By the bar's total: the first step drawn after each rate, and the steps drawn just after a wipe.
+        self.after: dict[int, dict[int, int]] = defaultdict(dict)
+        self.redrawn: dict[int, list[int]] = defaultdict(list)
+        self.was_wiped = False
+
+    def read(self, lines: Sequence[str]) -> bool:
+        for line in lines:
+            if "%|" in line and (bar := _BAR.match(line)):
+                step, total = int(bar[1]), int(bar[2])
+                self.after[total].setdefault(len(self.rates) - 1, step)
+                if self.was_wiped:
+                    self.redrawn[total].append(step)
+                self.was_wiped = False
+            elif line.startswith("     ") and line.isspace():
+                self.was_wiped = True
+            if "'learning_rate'" in line and "loss'" in line and (rate := _RATE.search(line)):
+                self.rates.append(rate[1])
+                self.epochs.append(_value(_EPOCH, line))
+                self.losses.append(_value(_LOSS, line) if self.options.with_loss else None)
+        return bool(self.rates)
+
+    def table(self, name: str) -> Table:
+        total, unplaced = self._training_bar(), None
+        if interval := self.options.log_every:
+            steps, unplaced = self._from_interval(interval)
+        else:
+            steps = self._after_each_line(total) or self._from_redraws(total) if total else []
+        if not steps:
+            raise LrschedError(
+                f"{name}: Trainer's lines carry no step, and the progress bars here do not give it. "
+                f"Pass {option('log_every')} with its logging_steps, or {_BETTER_LOG}."
+            )
+        cells: dict[str, list[Any]] = {"step": steps, "learning_rate": self.rates, "epoch": self.epochs}
+        cells |= {"loss": self.losses, "total_steps": [total]}
+        titles, columns = plain_titles(list(cells)), Columns()
+        for title in titles:
+            own = cells[title.text][: len(steps)]
+            columns.add(title, range(len(own)), own)
+        return Table("Trainer console log", columns.finished(), titles[:3], unplaced=unplaced)
+
+    def _training_bar(self) -> int | None:
+        """Its total. Evaluation and loading have bars of their own; training's is wiped and redrawn most."""
+
+        def activity(total: int) -> tuple[int, int, int]:
+            return len(set(self.redrawn[total])), len(self.after[total]), total
+
+        return max(self.after, key=activity, default=None)
+
+    def _after_each_line(self, total: int) -> list[int]:
+        """The bar drawn after a line has its step. A running job may not have drawn the last one yet."""
+        drawn = self.after[total]
+        count = len(self.rates) if len(self.rates) - 1 in drawn else len(self.rates) - 1
+        if any(row not in drawn for row in range(count)):
+            return []
+        steps = [drawn[row] for row in range(count)]
+        return steps if all(a != b for a, b in pairwise(steps)) else []
+
+    def _from_redraws(self, total: int) -> list[int]:
+        """Buffered lines arrive late, in clumps. The bar was still wiped and redrawn when each was printed."""
+        redrawn = sorted(set(self.redrawn[total]))
+        first = redrawn[:_FIRST_REDRAWS]
+        for interval in sorted({b - a for a, b in pairwise([0, *first])}.union(first) - {0}):
+            steps = [step for step in redrawn if step % interval == 0]
+            if len(steps) > 1 and all(b - a == interval for a, b in pairwise(steps)):
+                if redrawn[0] == 1 and interval > 1:  # logging_first_step
+                    steps = [1, *steps]
+                return steps[: len(self.rates)] if len(steps) >= len(self.rates) else []
+        return []
+
+    def _from_interval(self, interval: int) -> tuple[list[int], str | None]:
+        """Steps at a stated interval, and what is amiss if the epochs do not say where they start."""
+        starts = self._possible_starts(interval)
+        first = starts[len(starts) // 2] if starts and 1 not in starts else 1
+        steps = [max(1, (first + row) * interval) for row in range(len(self.rates))]
+        if len(starts) == 1:
+            return steps, None
+        return steps, f"its epochs are too coarse to say at which step the lines start. Instead, {_BETTER_LOG}"
+
+    def _possible_starts(self, interval: int) -> list[int]:
+        """Each k for which the lines may be at k, k + 1, ... intervals, given epochs that grow at a steady pace.
+
+        With k = 0 the first line is at step 1, as `logging_first_step` has it.
+        """
+        texts = [text for text in self.epochs[:_PLACING_ROWS] if text is not None]
+        if len(texts) < min(len(self.epochs), _PLACING_ROWS):
+            return []
+        epochs = np.array(texts, dtype=np.float64)
+        digits, decimals = (max(counts) for counts in zip(*map(digits_of, texts), strict=True))
+        error = np.maximum(half_step(epochs, max(digits, 4)), 0.5 * 10.0 ** -np.clip(decimals, 2, 12))
+        # An epoch may end early, so only the first one's lines count, if there are enough of them.
+        in_first = int(np.count_nonzero(epochs < np.floor(epochs[0]) + 1))
+        count = in_first if in_first > 2 else len(epochs)
+        starts = np.arange(0 if interval > 1 else 1, _MOST_LINES_BEFORE)
+        slowest, fastest = np.zeros(len(starts)), np.full(len(starts), np.inf)
+        for row in range(count):
+            steps = np.maximum(1, (starts + row) * interval)
+            slowest = np.maximum(slowest, (epochs[row] - error[row]) / steps)
+            fastest = np.minimum(fastest, (epochs[row] + error[row]) / steps)
+        possible: list[int] = starts[slowest <= fastest * (1 + 1e-9)].tolist()
+        return possible
+
+
+def _value(pattern: re.Pattern[str], line: str) -> str | None:
+    match = pattern.search(line)
+    return match[1] if match else None

@@ -1,0 +1,64 @@
+"""Console output: lines of text, of which some hold a step and a rate."""
+
+import re
+from collections.abc import Iterable, Sequence
+from itertools import islice
+from typing import Protocol
+
+from lrsched_cli.evidence.names import Title, Vocabulary, plain_titles
+from lrsched_cli.evidence.tables.cells import BATCH, Columns
+from lrsched_cli.evidence.tables.table import Table
+
+NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
+RATE_LIST = r"\[(?:np\.float\d+\(|tensor\()?\d[^\]\n]*\]"  # one for each parameter group, as Python prints them
+_LOSS = re.compile(rf"\bloss\W{{1,4}}?({NUMBER})", re.IGNORECASE)
+
+
+class LineReader(Protocol):
+    """Reads one program's lines, in batches."""
+
+    def read(self, lines: Sequence[str]) -> bool:
+        """Whether it has found any rate so far."""
+
+    def table(self, name: str) -> Table: ...
+
+
+class PatternReader:
+    """Reads the lines that match a pattern, whose named groups become the columns.
+
+    `sign` is text that every such line holds, and is much quicker to look for than the pattern. A pattern should
+    take a number only once something follows it, because a running job may have written half of it.
+    """
+
+    def __init__(
+        self, vocabulary: Vocabulary, kind: str, pattern: re.Pattern[str], *, sign: str = "", has_turns: bool = False
+    ) -> None:
+        self._kind, self._pattern, self._sign, self._has_turns = kind, pattern, sign, has_turns
+        self._with_loss = vocabulary.options.with_loss
+        self._titles = plain_titles(list(pattern.groupindex))
+        self._columns = Columns()
+        self._count = 0
+
+    def read(self, lines: Sequence[str]) -> bool:
+        sign, search = self._sign, self._pattern.search
+        matches = [match for line in lines if sign in line and (match := search(line))]
+        rows = range(self._count, self._count + len(matches))
+        for title, cells in zip(self._titles, zip(*(match.groups() for match in matches), strict=True), strict=False):
+            self._columns.add(title, rows, cells)
+        if self._with_loss:
+            losses = [_LOSS.search(match.string) for match in matches]
+            self._columns.add(Title("loss", "loss"), rows, [loss[1] if loss else None for loss in losses])
+        self._count += len(matches)
+        return self._count > 0
+
+    def table(self, name: str) -> Table:
+        return Table(self._kind, self._columns.finished(), self._titles, has_turns=self._has_turns)
+
+
+def read_console(lines: Iterable[str], readers: Sequence[LineReader]) -> int | None:
+    """Feed the readers, and return the place of the first that found a rate. Those after it need not see the rest."""
+    best, rest = None, iter(lines)
+    while batch := list(islice(rest, BATCH)):
+        contenders = readers if best is None else readers[: best + 1]
+        best = next((place for place, reader in enumerate(contenders) if reader.read(batch)), None)
+    return best

@@ -1,0 +1,110 @@
+"""CSV and TSV, as loggers, dashboards and spreadsheets save them."""
+
+import csv
+import re
+from collections.abc import Iterable, Sequence
+from enum import IntEnum
+from itertools import islice
+from operator import itemgetter
+from typing import NamedTuple
+
+from lrsched_cli.errors import LrschedError
+from lrsched_cli.evidence.names import Title, Vocabulary
+from lrsched_cli.evidence.tables.cells import BATCH, Columns
+from lrsched_cli.evidence.tables.table import Table
+
+HEADER_LINES = 50
+_LONGEST_HEADER = 100_000
+_NOT_A_TITLE = re.compile(r"[=:{]|^[\d.]+$|\d\.\d|\de[-+]\d")
+_QUOTED = re.compile(r'"[^"]*"')
+
+
+class Header(NamedTuple):
+    line: int
+    delimiter: str
+
+
+class _Likeness(IntEnum):
+    """How surely a line is the header."""
+
+    NONE = 0
+    STEP_OR_RATE = 1
+    BOTH_AMONG_WORDS = 2  # words that only spaces part may be a sentence
+    BOTH = 3
+
+
+def find_header(lines: Sequence[str], vocabulary: Vocabulary) -> Header | None:
+    """The first line that names a step and a rate, or failing that one of them."""
+    found: dict[_Likeness, Header] = {}
+    for number, line in enumerate(lines):
+        unquoted = _QUOTED.sub("", line[:_LONGEST_HEADER])
+        for delimiter in (max(",;\t|", key=unquoted.count), " "):
+            titles = vocabulary.titles(_header_cells(line, delimiter))
+            found.setdefault(_likeness(titles, delimiter, vocabulary), Header(number, delimiter))
+    best = max(found, default=_Likeness.NONE)
+    return found[best] if best else None
+
+
+def _likeness(titles: Sequence[Title], delimiter: str, vocabulary: Vocabulary) -> _Likeness:
+    if len(titles) < 2 or any(_NOT_A_TITLE.search(title.metric) for title in titles):
+        return _Likeness.NONE
+    has_step, has_rate = any(map(vocabulary.is_step, titles)), any(map(vocabulary.is_rate, titles))
+    if has_step and has_rate:
+        return _Likeness.BOTH_AMONG_WORDS if delimiter == " " else _Likeness.BOTH
+    return _Likeness.STEP_OR_RATE if (has_step or has_rate) and delimiter != " " else _Likeness.NONE
+
+
+def read_delimited(lines: Iterable[str], header: Header, name: str, vocabulary: Vocabulary) -> Table:
+    rest, delimiter = islice(lines, header.line, None), header.delimiter
+    header_cells = _header_cells(next(rest), delimiter)
+    titles = _numbered_if_repeated(vocabulary.titles(header_cells))
+    wanted = {index: title for index, title in enumerate(titles) if vocabulary.wants(title)}
+    columns, number, cut_row = Columns(), header.line + 2, None
+    while batch := list(islice(rest, BATCH)):
+        try:
+            rows = _split(batch, delimiter)
+        except csv.Error as error:
+            raise LrschedError(f"{name}: not valid CSV after line {number}: {error}.") from None
+        if rows and not batch[-1].endswith("\n"):
+            # A running job may have written only part of its last line.
+            cut_row = number + len(rows) - 1 if len(rows[-1]) - 1 in wanted else None
+            rows = rows[:-1] if len(rows[-1]) < len(titles) else rows
+        if set(map(len, rows)) != {len(titles)} or header_cells in rows:
+            rows = [_mended(row, header_cells, f"{name}: line {line}") for line, row in enumerate(rows, number)]
+        for index, title in wanted.items():
+            dots_group = delimiter == ";" and vocabulary.is_count(title)
+            cells = list(map(itemgetter(index), rows))
+            columns.add(title, range(number, number + len(rows)), cells, dots_group=dots_group)
+        number += len(rows)
+    return Table("TSV" if delimiter == "\t" else "CSV", columns.finished(), titles, cut_row=cut_row)
+
+
+def _split(lines: list[str], delimiter: str) -> list[list[str]]:
+    if delimiter == " ":
+        return list(map(str.split, lines))
+    return list(csv.reader(lines, delimiter=delimiter, skipinitialspace=True))
+
+
+def _header_cells(line: str, delimiter: str) -> list[str]:
+    return [cell.strip() for cell in _split([line[:_LONGEST_HEADER].lstrip("# ")], delimiter)[0]]
+
+
+def _numbered_if_repeated(titles: Sequence[Title]) -> list[Title]:
+    unique: dict[str, Title] = {}
+    for number, title in enumerate(titles, 1):
+        if not title.text or title.text in unique:
+            title = Title(f"{title.text or 'column'}_{number}", f"{title.metric}_{number}", title.run)
+        unique[title.text if title.text not in unique else f"{title.text}_{number}"] = title
+    return list(unique.values())
+
+
+def _mended(row: list[str], header: list[str], where: str) -> list[str]:
+    """A row at the header's width. A repeated header, or a remark on a line of its own, becomes empty."""
+    if any(cell.strip() for cell in row[len(header) :]):
+        raise LrschedError(
+            f"{where} has {len(row)} cells and the header {len(header)}. "
+            "If the numbers have decimal commas, save the file with semicolons or quotes."
+        )
+    if row == header or (len(row) == 1 and row[0].lstrip().startswith("#")):
+        row = []
+    return row + [""] * (len(header) - len(row))

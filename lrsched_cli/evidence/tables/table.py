@@ -1,0 +1,38 @@
+"""A log's columns, before it is known who wrote them or which hold the step and the rate."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from lrsched_cli.evidence.names import Title
+from lrsched_cli.evidence.records import Array
+
+
+class Column(NamedTuple):
+    """The numbers of a column, and the rows that they are on."""
+
+    title: Title
+    rows: Array
+    values: Array
+    forms: Sequence[str]  # a sample of them as written
+    own_digits: Array  # for each, its significant digits if a spreadsheet gave it a form of its own, else 0
+    unreadable: tuple[int, str] | None = None  # the first cell that is no number, and its row
+    nans: Sequence[int] = ()  # the rows that hold NaN
+
+
+@dataclass(frozen=True)
+class Table:
+    kind: str  # for people
+    columns: Mapping[str, Column]  # by the title's text
+    titles: Sequence[Title]  # of all columns, also those that were not kept
+    rows_are_steps: bool = False  # the container stores a step with each value
+    is_binary: bool = False  # so its numbers were never rounded for print
+    header: Mapping[str, Any] = field(default_factory=dict)  # what a JSON file holds beside its rows
+    texts: Sequence[tuple[str, bytes]] = ()  # an event file's text summaries, by tag
+    cut_row: int | None = None  # a last row that may end in the middle of a number
+    has_turns: bool = False  # several optimizers may each print a line for the same step
+    unplaced: str | None = None  # if the steps are only assumed: why, and what would settle them
+
+    @property
+    def metrics(self) -> set[str]:
+        return {title.metric.lower() for title in self.titles}

@@ -1,0 +1,134 @@
+"""Where two causes give the same numbers, which one is named. Each case fails if its two ranks are swapped."""
+
+import numpy as np
+import pytest
+from helpers import write
+
+from lrsched_cli import load
+from lrsched_cli.diagnosis.engine import diagnose
+from lrsched_cli.diagnosis.observations import Observations
+from lrsched_cli.diagnosis.ranking import Rank
+from lrsched_cli.diagnosis.search import Solving
+
+
+def plan(**keys):
+    return load({"peak": 1e-3, "warmup": 50, "total": 1000} | keys)
+
+
+COSINE, LINE, BATCHED = plan(), plan(decay="linear"), plan(accumulation=4, workers=4)
+ALL, WARMUP, SPARSE = np.arange(1000), np.arange(12), np.arange(0, 1000, 100)
+RAMP = plan(warmup=500, decay="constant")
+
+# The winner's rank, the loser's code, the plan, the updates, their rates, and what else the evidence states.
+TIES = {
+    "counted skips over an off-by-one": (
+        *(Rank.SKIPS_IN_THE_LOG, "off_by_one", COSINE, ALL[1:], COSINE.lr(ALL[:-1])),
+        {"skipped": np.ones(999, dtype=int)},
+    ),
+    "an off-by-one over one skip": (Rank.OFF_BY_ONE, "skipped_updates", COSINE, ALL[1:], COSINE.lr(ALL[:-1]), {}),
+    "a fresh scheduler over one that never stepped": (Rank.FRESH_SCHEDULER, "never_stepped", COSINE, [500], [0.0], {}),
+    "microbatches over workers": (Rank.PER_MICROBATCH, "per_worker", BATCHED, [100], [COSINE.lr(400)], {}),
+    "workers over microbatches without their lead": (
+        *(Rank.PER_WORKER, "per_microbatch", BATCHED, ALL, COSINE.lr(4 * ALL)),
+        {"holds": "applied"},
+    ),
+    "workers over a shorter warmup": (
+        Rank.PER_WORKER,
+        "warmup_mismatch",
+        plan(workers=2),
+        WARMUP,
+        COSINE.lr(2 * WARMUP),
+        {},
+    ),
+    "never stepped over an unfinished epoch": (
+        *(Rank.NEVER_STEPPED, "per_epoch", plan(batch_size=1, dataset_size=500), WARMUP, 0.0 * WARMUP),
+        {},
+    ),
+    "a stated peak over a stretch": (
+        *(Rank.STATED_PEAK, "stretched", plan(workers=2), WARMUP, COSINE.lr(WARMUP) / 2),
+        {"peak": 5e-4},
+    ),
+    "a stated total over a round floor": (
+        *(Rank.STATED_TOTAL, "floor_mismatch", LINE, ALL, plan(decay="linear", total=1950).lr(ALL)),
+        {"total": 1950},
+    ),
+    "a stated epoch over a stretch": (
+        *(Rank.STATED_EPOCH, "stretched", plan(batch_size=1, dataset_size=10), SPARSE, COSINE.lr(SPARSE // 10)),
+        {},
+    ),
+    "a restart over skips": (
+        Rank.RESTART,
+        "skipped_updates",
+        COSINE,
+        [10, 40, 70, 100],
+        COSINE.lr([10, 10, 40, 70]),
+        {},
+    ),
+    "a stretch by the batch over a peak": (
+        *(Rank.STRETCHED_BY_THE_BATCH, "peak_mismatch", plan(workers=2), WARMUP, COSINE.lr(WARMUP) / 2),
+        {},
+    ),
+    "a peak over a warmup": (Rank.PEAK, "warmup_mismatch", COSINE, WARMUP, COSINE.lr(WARMUP) / 2, {}),
+    "a peak over a round floor": (Rank.PEAK, "floor_mismatch", LINE, [525], [6e-4], {"solving": Solving.VALUE}),
+    "a round floor over a total": (
+        Rank.ROUND_FLOOR,
+        "total_mismatch",
+        LINE,
+        ALL,
+        plan(decay="linear", floor=5e-4).lr(ALL),
+        {},
+    ),
+    "a total over an odd floor": (
+        Rank.TOTAL,
+        "floor_mismatch",
+        LINE,
+        ALL,
+        plan(decay="linear", total=1250).lr(ALL),
+        {},
+    ),
+    "an odd floor over a total that the run denies": (
+        *(Rank.ODD_FLOOR, "total_mismatch", LINE, ALL, plan(decay="linear", total=1250).lr(ALL)),
+        {"total": 1000},
+    ),
+    "a warmup over a stretch": (Rank.WARMUP, "stretched", RAMP, ALL, plan(warmup=1000, decay="constant").lr(ALL), {}),
+    "a stretch over epochs that do not show": (Rank.STRETCHED, "per_epoch", COSINE, SPARSE, COSINE.lr(SPARSE // 5), {}),
+    "workers by another factor over microbatches": (
+        *(Rank.PER_WORKER_BY_ANOTHER_FACTOR, "per_microbatch", COSINE, ALL, COSINE.lr(7 * ALL)),
+        {},
+    ),
+    "another factor over both lengths": (
+        *(Rank.PER_WORKER_BY_ANOTHER_FACTOR, "total_mismatch", COSINE, ALL[:200], COSINE.lr(5 * ALL[:200])),
+        {},
+    ),
+    "a stretch over both lengths": (Rank.STRETCHED, "total_mismatch", COSINE, ALL, COSINE.lr(ALL / 3), {}),
+}
+
+
+@pytest.mark.parametrize("name", TIES)
+def test_tie(name):
+    rank, loser, schedule, updates, rates, stated = TIES[name]
+    stated = dict(stated)
+    solving = stated.pop("solving", Solving.ANYTHING)
+    observed = Observations(np.array(updates), np.array(rates), np.full(len(rates), 1e-13), **stated)
+    verdict = diagnose(schedule, observed, solving)
+    assert verdict.rank == rank
+    assert loser in [cause.code for cause in verdict.rivals]
+
+
+def test_the_lead_of_microbatches_outranks_workers_where_a_log_is_too_coarse_to_show_it():
+    schedule, updates = plan(total=100_000, warmup=30_000), np.arange(0, 14_000, 500)
+    observed = Observations(updates, schedule.lr(7 * updates + 6), np.full(len(updates), 3e-7), "applied")
+    verdict = diagnose(schedule, observed)
+    assert (verdict.cause.code, verdict.rivals[0].code) == ("per_microbatch", "per_worker")
+
+
+def test_beginning_mid_run_is_one_more_assumption():
+    assert all(rank < rank.from_mid_run for rank in Rank if Rank.HEALTHY < rank < Rank.STRAINED_FROM_MID_RUN)
+
+
+def test_explain_says_why_each_cause_lost(lrsched):
+    write("log.csv", "step,lr\n" + "".join(f"{t},{COSINE.lr(t % 400)!r}\n" for t in range(500)))
+    text = " ".join(lrsched("audit log.csv --peak 1e-3 -W 50 -T 1000 --explain").out.split())
+    assert "restarted at_update 400: fits, and wins" in text
+    assert "off_by_one offset 1: gives 6.993324e-4 at update 400, not 0" in text
+    assert "floor_mismatch no form of it gives these rates" in text
