@@ -1,14 +1,15 @@
 """How schedules differ, by update and by example."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
-from lrsched_cli.core.difference import apart, first_difference, shared_landmarks
-from lrsched_cli.core.sampling import first_where, landmarks, largest
+from lrsched_cli.core.difference import apart, first_difference
 from lrsched_cli.core.schedule import Schedule
+from lrsched_cli.core.search import Range, breaks_of, shared_range
 from lrsched_cli.core.segments import Floats, Ints
 from lrsched_cli.core.sums import totals
 
@@ -106,7 +107,7 @@ def by_update(a: Schedule, b: Schedule) -> View:
     lengths, first = (a.total, b.total), first_difference(a, b)
     if first is None:
         return View(lengths, a.total == b.total)
-    widest = largest(lambda t: np.abs(a.lr(t) - b.lr(t)), shared_landmarks(a, b))
+    widest = shared_range(a, b).largest(lambda t: np.abs(a.lr(t) - b.lr(t)))
     return View(lengths, a.total == b.total, *(Gap(t, a.lr(t), b.lr(t)) for t in (first, widest)))
 
 
@@ -118,12 +119,14 @@ def by_example(a: Schedule, b: Schedule) -> View | None:
     # A run cannot stop in the middle of an update, so less than one batch is no difference in length.
     last_batch = max(each.batches.stage_at(each.total - 1).examples or 1 for each in (a, b))
     same_length = abs(lengths[0] - lengths[1]) < last_batch
-    gaps = _gaps_at_own_updates(a, b, min(lengths))
-    for gap in _gaps_at_own_updates(b, a, min(lengths)):
-        gaps.append(Gap(gap.at, first_lr=gap.other_lr, other_lr=gap.first_lr))
+    gaps = []
+    if _is_ever_larger(b, a):
+        gaps += [Gap(gap.at, gap.other_lr, gap.first_lr) for gap in _gaps_at_own_updates(b, a, min(lengths))]
+    if _is_ever_larger(a, b) or not _is_ever_larger(b, a):
+        gaps += _gaps_at_own_updates(a, b, min(lengths))
     if not gaps:
         return View(lengths, same_length)
-    return View(lengths, same_length, min(gaps), max(gaps, key=lambda gap: abs(gap.first_lr - gap.other_lr)))
+    return View(lengths, same_length, min(gaps), max(sorted(gaps), key=lambda gap: abs(gap.first_lr - gap.other_lr)))
 
 
 def _gaps_at_own_updates(own: Schedule, other: Schedule, limit: int) -> list[Gap]:
@@ -135,22 +138,29 @@ def _gaps_at_own_updates(own: Schedule, other: Schedule, limit: int) -> list[Gap
         is_larger = other.batches.updates_at(own.batches.progress(updates + 1)) - matching > _WHOLE_UPDATE
         return ours, np.where(is_larger & (examples < limit), other.lr(matching), ours)
 
-    theirs = own.batches.updates_at(other.batches.progress(landmarks(other)))
-    updates = np.sort(
-        np.concatenate([landmarks(own, 0, own.total - 1), np.minimum(np.ceil(theirs), own.total - 1).astype(np.int64)])
-    )
-    first = first_where(lambda t: apart(*rates(t), own.peak), updates)
+    def breaks(start: int, stop: int) -> Ints:
+        # The other curve is read between its updates too, so a jump may come up to one of them before its break.
+        theirs = other.batches.progress(np.add.outer(breaks_of(other, 0, other.total), [-1, 0]).ravel())
+        return np.concatenate([breaks_of(own, start, stop), np.ceil(own.batches.updates_at(theirs)).astype(np.int64)])
+
+    updates = Range(0, math.ceil(own.batches.updates_for(limit)) - 1, breaks)
+    first = updates.first(lambda t: apart(*rates(t), own.peak))
     if first is None:
         return []
-    found = np.array([first, largest(lambda t: np.abs(np.subtract(*rates(t))), updates)])
+    found = np.array([first, updates.largest(lambda t: np.abs(np.subtract(*rates(t))))])
     pairs = rates(found)
     return [Gap(int(own.batches.consumed(int(t))), float(x), float(y)) for t, x, y in zip(found, *pairs, strict=True)]
 
 
+def _is_ever_larger(own: Schedule, other: Schedule) -> bool:
+    ours, theirs = ([stage.examples or 1 for stage in each.batches.stages] for each in (own, other))
+    return max(ours) > min(theirs)
+
+
 def _shift(a: Schedule, b: Schedule) -> int | None:
-    updates = shared_landmarks(a, b)[1:]
-    if len(updates) > 1:
-        for shift in (1, -1):
-            if not apart(b.lr(updates), a.lr(updates + shift), a.peak).any():
-                return shift
-    return None
+    updates = shared_range(a, b, start=1)
+
+    def is_shifted(by: int) -> bool:
+        return updates.first(lambda t: apart(b.lr(t), a.lr(t + by), a.peak)) is None
+
+    return next(filter(is_shifted, (1, -1)), None) if updates.stop > updates.start else None

@@ -51,8 +51,16 @@ class Clock:
 
     def pace(self, unit: Unit, update: int) -> float:
         """How far the clock moves with one update there; for epochs, on average over the epoch."""
-        before, after = self._stretched(unit, self._amount(unit, np.array([update, update + 1.0])))
-        return float(after - before)
+        pace = (
+            1.0
+            if unit == "updates"
+            else float(self.batches.consumed(update + 1, unit) - self.batches.consumed(update, unit))
+        )
+        index = sum(1 for stretch in self.stretches if stretch.at <= update) - 1
+        if index < 0:
+            return pace
+        _, starts, ends, remaining = self._knots(unit)
+        return pace * float(remaining[index] / (ends - starts)[index])
 
     def _count(self, unit: Unit, updates: Floats) -> Floats:
         return self.batches.whole_epochs(updates) if unit == "epochs" else self._amount(unit, updates)

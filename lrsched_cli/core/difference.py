@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from lrsched_cli.core.sampling import distinct, first_where, landmarks
+from lrsched_cli.core.sampling import distinct, landmarks
 from lrsched_cli.core.schedule import Schedule
+from lrsched_cli.core.search import shared_range
 from lrsched_cli.core.segments import Floats, Ints, Mask
 
 _RELATIVE_NOISE = 1e-11  # a power over a long run loses several of float64's digits
@@ -23,7 +24,9 @@ def shared_landmarks(a: Schedule, b: Schedule, start: int = 0, stop: int | None 
 
 def first_difference(a: Schedule, b: Schedule, start: int = 0, stop: int | None = None) -> int | None:
     """The first update at which the rates differ, if there is one."""
-    return first_where(lambda t: apart(a.lr(t), b.lr(t), a.peak), shared_landmarks(a, b, start, stop))
+    if a == b:
+        return None
+    return shared_range(a, b, start, stop).first(lambda t: apart(a.lr(t), b.lr(t), a.peak))
 
 
 def same_rates(a: Schedule, b: Schedule) -> bool:

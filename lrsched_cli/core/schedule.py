@@ -134,6 +134,25 @@ class Schedule:
             return None
         return self.first_update(span.unit, span.end)
 
+    @property
+    def decay_start(self) -> int | None:
+        """The update at which the decay starts, if the curve has one: that of a first drop, or the last before a slope."""
+        first = next((index for index, segment in enumerate(self.segments) if segment.phase == "decay"), None)
+        if first is None:
+            return None
+        start = float(self.starts[first])
+        return math.ceil(start) if self.segments[first].shape == "constant" else max(self.warmup, math.floor(start))
+
+    @property
+    def decay_end(self) -> int | None:
+        """The update from which the curve rests after its decay, or else the horizon."""
+        if self.decay_start is None:
+            return None
+        last = max(index for index, segment in enumerate(self.segments) if segment.phase == "decay")
+        if last + 1 < len(self.segments):
+            return math.ceil(float(self.starts[last + 1]))
+        return self.horizon if self.segments[last].shape in SPANS else None
+
     @cached_property
     def starts(self) -> Floats:
         """The update from which each segment applies; not whole if a boundary falls between two."""

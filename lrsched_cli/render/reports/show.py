@@ -1,5 +1,6 @@
 """The report of `show`."""
 
+import math
 from typing import Any
 
 from lrsched_cli.analysis.findings import Preflight
@@ -12,6 +13,7 @@ from lrsched_cli.sources.spec.keys import BATCH_KEYS, SPEC_KEYS
 from lrsched_cli.spelling import option
 
 _MAX_CHANGES = 6
+_LENGTHS = ("warmup", "total", "decay_start", "decay_end", "every")
 
 
 def print_report(found: Preflight) -> None:
@@ -64,7 +66,25 @@ def _values(source: Source) -> dict[str, str]:
     for name, key in SPEC_KEYS.items():
         if source.plan and key.is_shown_if_set and source.origins[name].kind != "default":
             values[name] = _written(getattr(source.plan, name))
-    return values
+    return values | _decay_lengths(source)
+
+
+def _decay_lengths(source: Source) -> dict[str, str]:
+    """Where the decay really starts, drops and ends, as far as a spec states it or W and T do not tell."""
+    schedule, plan = source.schedule, source.plan
+    start, end = schedule.decay_start, schedule.decay_end
+    lengths = {}
+    if start not in (None, schedule.warmup) or (plan and plan.decay_start is not None):
+        lengths["decay_start"] = count(schedule.total if start is None else start)
+    if end not in (None, schedule.total) or (plan and plan.decay_end is not None):
+        lengths["decay_end"] = count(schedule.total if end is None else end)
+    if plan and plan.every and start is not None:
+        segment = next(segment for segment in schedule.segments if segment.phase == "decay")
+        updates = min(start, schedule.total - 1), (end or schedule.total) - 1
+        paces = [schedule.clock.pace(segment.unit, update) for update in updates]
+        first, last = (count(round(segment.length / pace, 2)) if pace else "never" for pace in paces)
+        lengths["every"] = first if first == last else f"{first} at first, {last} at last"
+    return lengths
 
 
 def _written(value: Any) -> str:
@@ -80,6 +100,10 @@ def _origin(source: Source, key: str, value: str) -> str:
         return "from dataset_size and the batch"
     if key == "indexed_by" and source.framework and not is_given:
         return f"{source.framework}'s loop"
+    if key in ("decay_start", "decay_end") and not is_given:
+        return "follows from the decay's settings"
+    if _was_moved(source, key, value):
+        return f"{source.origins[key]}, moved by the changes below"
     if value != "unknown":
         return str(source.origins.get(key, Origin("default")))
     stage = source.schedule.batches.first
@@ -87,10 +111,20 @@ def _origin(source: Source, key: str, value: str) -> str:
     return f"pass {option('workers' if follows_from_workers else key)}"
 
 
+def _was_moved(source: Source, key: str, value: str) -> bool:
+    """Whether a length of a spec is no longer what its key says."""
+    plan = source.plan
+    if plan is None or key not in _LENGTHS or not (plan.total_changes or plan.batches.varies):
+        return False
+    written = getattr(plan, key)
+    return bool(written) and value not in (count(written), count(math.ceil(written)))
+
+
 def _change_rows(schedule: Schedule) -> list[list[str]]:
     later = schedule.batches.stages[1:]
     rows = [[f"from update {count(stage.at)}", count(stage.examples), "examples/update"] for stage in later]
-    rows += [[f"from update {count(at)}", count(total), "is the total"] for at, total in schedule.clock.stretches]
+    for at, total in schedule.clock.stretches:
+        rows.append([f"from update {count(at)}", count(math.ceil(total)), "is the total"])
     if len(rows) > _MAX_CHANGES:
         return [*rows[:_MAX_CHANGES], ["", "", f"and {len(rows) - _MAX_CHANGES} more changes"]]
     return rows
@@ -115,6 +149,8 @@ def as_data(found: Preflight) -> dict[str, Any]:
     """The report as JSON gives it."""
     source, schedule = found.source, found.source.schedule
     return headline(schedule) | {
+        "decay_start": schedule.decay_start,
+        "decay_end": schedule.decay_end,
         "indexed_by": schedule.indexed_by,
         "updates_per_epoch": schedule.batches.updates_per_epoch,
         "first_lr": schedule.lr(0),
