@@ -7,8 +7,7 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
-from lrsched_cli.core.shapes import FACTORS
-from lrsched_cli.core.shapes import SPANS as SPANS
+from lrsched_cli.core.shapes import FACTORS, SPANS
 
 Floats: TypeAlias = np.ndarray[Any, np.dtype[np.float64]]
 Ints: TypeAlias = np.ndarray[Any, np.dtype[np.int64]]

@@ -6,7 +6,8 @@ from dataclasses import replace
 from typing import Literal
 
 from lrsched_cli.core.schedule import Schedule
-from lrsched_cli.core.segments import SPANS, Segment, in_force, rise
+from lrsched_cli.core.segments import Segment, in_force, rise
+from lrsched_cli.core.shapes import SPANS
 
 Keeps = Literal["start", "length", "share"]
 

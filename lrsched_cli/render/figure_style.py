@@ -16,9 +16,10 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import Formatter, FuncFormatter, MaxNLocator, NullFormatter
 
+from lrsched_cli.core.numbers import rate
 from lrsched_cli.errors import LrschedError
 from lrsched_cli.render.chart_data import Axis, Curve
-from lrsched_cli.render.numbers import rate, tick_labels
+from lrsched_cli.render.numbers import tick_labels
 from lrsched_cli.render.outputs import written
 from lrsched_cli.render.text import printable
 

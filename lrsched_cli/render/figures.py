@@ -10,12 +10,12 @@ from matplotlib.ticker import MaxNLocator
 from lrsched_cli.analysis.audit import Audit
 from lrsched_cli.analysis.compare import Comparison
 from lrsched_cli.analysis.simulate import Descent
+from lrsched_cli.core.numbers import count, rate
 from lrsched_cli.core.sampling import distinct, grid
 from lrsched_cli.core.segments import Floats, Ints
 from lrsched_cli.diagnosis.causes.batch_drift import BatchDrift
 from lrsched_cli.render.chart_data import Axis, Curve, both_axes, curve_of
 from lrsched_cli.render.figure_style import COLOURS, DASHES, GREY, draw, figure, legend_label, prepare
-from lrsched_cli.render.numbers import count, rate
 from lrsched_cli.render.schedule_figure import draw_schedule
 from lrsched_cli.sources.source import Source
 from lrsched_cli.spelling import option

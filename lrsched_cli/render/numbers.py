@@ -5,8 +5,6 @@ from itertools import pairwise
 
 from lrsched_cli.core.numbers import count, rate
 
-__all__ = ["count", "power_of_ten", "rate", "short", "tick_labels"]
-
 _CLOSE_TICKS = 1e-3  # ticks nearer than this share of their size need most of their digits
 _FLOAT_DECADES = 300  # float64 ends near 1e308
 

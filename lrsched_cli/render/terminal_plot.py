@@ -7,8 +7,9 @@ from collections.abc import Sequence
 import numpy as np
 import plotext
 
+from lrsched_cli.core.numbers import rate
 from lrsched_cli.render.chart_data import Axis, Curve, log_range
-from lrsched_cli.render.numbers import rate, tick_labels
+from lrsched_cli.render.numbers import tick_labels
 from lrsched_cli.render.terminal import Page
 from lrsched_cli.sources.source import Source
 

@@ -19,7 +19,7 @@ from lrsched_cli.analysis.step_conventions import (
     skips_at,
 )
 from lrsched_cli.core.rounding import significant_digits
-from lrsched_cli.core.segments import SPANS
+from lrsched_cli.core.shapes import SPANS
 from lrsched_cli.diagnosis.observations import slack
 from lrsched_cli.errors import LrschedError, NoVerdict
 from lrsched_cli.evidence.columns import listed

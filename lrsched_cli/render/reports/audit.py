@@ -1,8 +1,8 @@
 """The report of `audit`."""
 
 from lrsched_cli.api.audit import AuditResult
+from lrsched_cli.core.numbers import count, rate
 from lrsched_cli.diagnosis.causes.batch_drift import BatchDrift
-from lrsched_cli.render.numbers import count, rate
 from lrsched_cli.render.reports.verdict import print_attempts, print_verdict
 from lrsched_cli.render.terminal import Page
 

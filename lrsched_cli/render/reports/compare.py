@@ -4,7 +4,7 @@ from collections.abc import Callable
 from string import ascii_uppercase
 
 from lrsched_cli.analysis.compare import Comparison, Entry, Gap, View
-from lrsched_cli.render.numbers import count, rate
+from lrsched_cli.core.numbers import count, rate
 from lrsched_cli.render.terminal import Page
 
 _VALUES: dict[str, Callable[[Entry], str]] = {

@@ -3,7 +3,7 @@
 from typing import Any
 
 from lrsched_cli.api.fit import ALWAYS_REPORTED, FitResult
-from lrsched_cli.render.numbers import count, rate
+from lrsched_cli.core.numbers import count, rate
 from lrsched_cli.render.terminal import Page
 
 

@@ -4,8 +4,8 @@ import json
 from collections.abc import Iterator
 
 from lrsched_cli.analysis.rescale.change import Change
+from lrsched_cli.core.numbers import count, rate
 from lrsched_cli.core.schedule import Schedule
-from lrsched_cli.render.numbers import count, rate
 from lrsched_cli.render.terminal import Page
 
 _RULES = {"linear": "in proportion to the batch, SGD's", "sqrt": "by the square root of the batch, Adam's"}

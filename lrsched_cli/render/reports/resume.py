@@ -2,8 +2,8 @@
 
 from lrsched_cli.analysis.resume.result import Resume
 from lrsched_cli.api.check_resume import ResumeResult
+from lrsched_cli.core.numbers import count, rate
 from lrsched_cli.render.formulas import closed_form
-from lrsched_cli.render.numbers import count, rate
 from lrsched_cli.render.reports.verdict import print_attempts, print_verdict
 from lrsched_cli.render.terminal import Page
 

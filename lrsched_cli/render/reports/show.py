@@ -5,8 +5,8 @@ from typing import Any
 
 from lrsched_cli.analysis.findings import Preflight
 from lrsched_cli.core.difference import headline
+from lrsched_cli.core.numbers import count, rate
 from lrsched_cli.core.schedule import Schedule
-from lrsched_cli.render.numbers import count, rate
 from lrsched_cli.render.terminal import Page
 from lrsched_cli.sources.source import Origin, Source
 from lrsched_cli.sources.spec.keys import BATCH_KEYS, SPEC_KEYS

@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 
 from lrsched_cli.analysis.simulate import Descent
+from lrsched_cli.core.numbers import count, rate
 from lrsched_cli.core.sampling import grid
 from lrsched_cli.core.segments import Ints
-from lrsched_cli.render.numbers import count, power_of_ten, rate
+from lrsched_cli.render.numbers import power_of_ten
 from lrsched_cli.render.terminal import Page
 
 _ROWS = 21

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from lrsched_cli.render.numbers import rate
+from lrsched_cli.core.numbers import rate
 from lrsched_cli.render.terminal import Page
 
 if TYPE_CHECKING:  # a plain `check-resume --step` has no verdict, and need not load the engine
