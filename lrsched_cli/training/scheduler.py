@@ -1,5 +1,6 @@
 """Drive an optimizer with a schedule."""
 
+import math
 from collections.abc import Mapping
 from typing import Any, Protocol
 
@@ -7,6 +8,8 @@ from lrsched_cli.core.difference import differences
 from lrsched_cli.core.schedule import Schedule
 from lrsched_cli.errors import LrschedError
 from lrsched_cli.training.stored_state import from_state, to_state
+
+_FLOAT32_ROUNDING = 1e-6  # a rate that is held in a tensor has only this precision
 
 
 class Optimizer(Protocol):
@@ -17,8 +20,9 @@ class Optimizer(Protocol):
 
 
 class Scheduler:
-    """Sets each parameter group's rate to lr(t) times the group's ratio to the first.
+    """Sets each parameter group's rate to lr(t) times the group's ratio.
 
+    The ratio is to the group whose own rate is the schedule's peak, or else to the first.
     Building one sets lr(0). Call `step()` once after each optimizer update, not after each microbatch.
     """
 
@@ -30,8 +34,7 @@ class Scheduler:
         self.updates_done = 0
         # `initial_lr` outlives a warmup's zero and is saved with the optimizer, so the ratios survive a resume.
         bases = [group.setdefault("initial_lr", float(group["lr"])) for group in optimizer.param_groups]
-        reference = next((base for base in bases if base), None)
-        self._ratios = [float(base / reference) if reference else 1.0 for base in bases]
+        self._ratios = _ratios(bases, schedule.peak)
         self._apply()
 
     def step(self) -> None:
@@ -81,3 +84,10 @@ class Scheduler:
                 group["lr"].fill_(rate * ratio)
             else:
                 group["lr"] = rate * ratio
+
+
+def _ratios(bases: list[float], peak: float) -> list[float]:
+    """Each group's rate over that of the group that follows the schedule. With layer decay, that is not the first."""
+    at_peak = [base for base in bases if math.isclose(base, peak, rel_tol=_FLOAT32_ROUNDING)]
+    reference = next((base for base in (*at_peak, *bases) if base), None)
+    return [float(base / reference) if reference else 1.0 for base in bases]

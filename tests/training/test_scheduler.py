@@ -73,3 +73,10 @@ def test_check_resume_reads_the_state(lrsched):
     assert lrsched(command, write("a.json", json.dumps(extended))).json["ok"]
     write("state.json", json.dumps({"step": 3, "scheduler": stepped(9).state_dict()}))
     assert lrsched(command + " -K 3", "a.json").json["cause"] == "per_microbatch"
+
+
+def test_the_group_at_the_peak_follows_the_schedule():
+    layers = SimpleNamespace(param_groups=[{"lr": 0.025}, {"lr": 0.05}, {"lr": 0.1}])
+    scheduler = Scheduler(layers, load(peak=0.1, total=2, decay="linear"))
+    scheduler.step()
+    assert [group["lr"] for group in layers.param_groups] == pytest.approx([0.0125, 0.025, 0.05])
