@@ -24,7 +24,7 @@ def shared_landmarks(a: Schedule, b: Schedule, start: int = 0, stop: int | None 
 
 def first_difference(a: Schedule, b: Schedule, start: int = 0, stop: int | None = None) -> int | None:
     """The first update at which the rates differ, if there is one."""
-    if a == b:
+    if (a.segments, a.clock, a.total, a.holds_end) == (b.segments, b.clock, b.total, b.holds_end):
         return None
     return shared_range(a, b, start, stop).first(lambda t: apart(a.lr(t), b.lr(t), a.peak))
 

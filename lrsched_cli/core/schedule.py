@@ -136,7 +136,7 @@ class Schedule:
 
     @property
     def decay_start(self) -> int | None:
-        """The update at which the decay starts, if the curve has one: that of a first drop, or the last before a slope."""
+        """Where the decay starts, if there is one: the update of a first drop, or the last before a slope."""
         first = next((index for index, segment in enumerate(self.segments) if segment.phase == "decay"), None)
         if first is None:
             return None
