@@ -123,3 +123,13 @@ def test_a_scheduler_is_stepped_on_each_update_and_resumes():
     assert resumed.get_last_lr() == [0.5]
     with pytest.raises(LrschedError, match="another schedule"):
         Scheduler(optimizer, load(LINE, indexed_by="updates")).load_state_dict(state)
+
+
+def test_epochs_that_end_between_updates_are_not_rounded(lrsched):
+    # The last 3/4 of epoch 1 takes 2.25 updates at the new batch.
+    assert rates_of(load(LINE, batch_changes=[{"at": 5, "batch_size": 3}])) == held(
+        (1, 4), (0.75, 4), (0.5, 3), (0.25, 3)
+    )
+    lrsched("rescale --at 5 --to batch_size=3 -o new.yaml", spec(), "--to", "total=7 epochs")
+    assert rates_of(load("new.yaml")) == held((1, 4), (0.75, 4), *((eighths / 8, 3) for eighths in (5, 4, 3, 2, 1)))
+    assert lrsched("show --json new.yaml").json["decay_end"] == 23

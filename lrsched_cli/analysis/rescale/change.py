@@ -10,7 +10,7 @@ from typing import Any
 from lrsched_cli.analysis.compare import View, by_example
 from lrsched_cli.analysis.rescale.framework_keys import Edits, framework_edits, processes_per_worker
 from lrsched_cli.analysis.rescale.plan import SCALE_RULES, Rounded, replan
-from lrsched_cli.core.batches import Batches, Stage
+from lrsched_cli.core.batches import Batches, Exact, Stage
 from lrsched_cli.core.plan import Plan
 from lrsched_cli.core.schedule import Schedule
 from lrsched_cli.errors import LrschedError, MissingFacts
@@ -75,11 +75,11 @@ def change_plan(source: Source, targets: Mapping[str, Any], at: int | str = 0, r
         )
     plan = _plan(source, needs_batch=bool(batch))
 
-    def total(rebatched: Plan) -> int:
+    def total(rebatched: Plan) -> Exact:
         if lacking := length.lacks(rebatched.batches):
             raise _missing(f"{_target('total')} counts {length.unit}", lacking)
         updates: Fraction = length.updates(rebatched.batches, rebatched.final_total)
-        return math.ceil(updates)
+        return updates if length.unit == rebatched.unit == "epochs" else math.ceil(updates)
 
     new_epoch = _framework_epoch(source, batch) if plan.batches.stated_epoch else None
     replanned = replan(plan, batch=batch, total=total if length else None, at=at, rule=rule, new_epoch=new_epoch)

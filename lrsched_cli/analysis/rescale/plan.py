@@ -38,7 +38,7 @@ def replan(
     plan: Plan,
     *,
     batch: Mapping[str, int],
-    total: Callable[[Plan], int] | None,
+    total: Callable[[Plan], Exact] | None,
     at: int,
     rule: str | None,
     new_epoch: int | None = None,
@@ -223,7 +223,7 @@ def _scaled(plan: Plan, factor: float, at: int) -> Plan:
     return plan.with_stages(stages)
 
 
-def _relengthed(plan: Plan, total: int, at: int, rounder: _Rounder) -> Plan:
+def _relengthed(plan: Plan, total: Exact, at: int, rounder: _Rounder) -> Plan:
     if total <= at:
         target = spelled(command=f"--to total={total}", python=f"total={total}")
         raise LrschedError(f"{target}: the new total must be above {at}. Raise it, or lower {option_name('at')}.")

@@ -184,9 +184,15 @@ class _Spec:
             updates = length.updates(batches, total)
         except BadValue as error:
             self._refuse(key, str(error))
-        rounds = updates.denominator == 1 or self.values.get("round_lengths", True)
+        # On the epoch clock, a length in epochs is the curve's own measure, and rounding would move every rate.
+        is_on_clock = length.unit == "epochs" == self.values.get("indexed_by")
+        rounds = updates.denominator == 1 or (self.values.get("round_lengths", True) and not is_on_clock)
         if length.unit != "updates" and length is self.values[key]:
-            pace = f" at {batches.updates_per_epoch} updates each" if length.unit == "epochs" else ""
+            pace = (
+                f" at {batches.updates_per_epoch} updates each"
+                if length.unit == "epochs" and not batches.varies
+                else ""
+            )
             rounding = ", rounded up" if rounds and updates.denominator > 1 else ""
             self.derived[key] = f"{pace} = {float(updates):.12g} updates{rounding}"
         return math.ceil(updates) if rounds else updates

@@ -24,8 +24,6 @@ def spec_values(plan: Plan) -> dict[str, Any]:
         if updates is None:
             return None
         if plan.unit == "epochs" and updates and (epochs := under.consumed(updates, "epochs")).denominator == 1:
-            if updates.denominator > 1:
-                uneven.append(updates)
             return "1 epoch" if epochs == 1 else f"{epochs} epochs"
         if updates.denominator > 1:
             uneven.append(updates)
