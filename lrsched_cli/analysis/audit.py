@@ -180,7 +180,7 @@ class _Auditor:
         highest = max(log.groups, key=lambda series: series.rates.max())
         leads = list({series.name: series for series in (log.groups[0], nearest, highest)}.values())
         best = self._simplest(log, leads, conventions(log, self.habits))
-        if log.conventions or self.habits.logged or best.verdict.rank.is_suggested:
+        if log.conventions or self.habits.logged or not best.verdict.rank.is_strained:
             return best
         # The loop may log after scheduler.step(). That does not clear a run, but it may explain its fault.
         after_step = self._simplest(log, leads, conventions(log, self.habits._replace(logged="next")))
@@ -194,8 +194,10 @@ class _Auditor:
         # What another convention makes of the same rows gives the same numbers too.
         rivals = {cause.code: cause for cause in best.rivals}
         for other, verdict in zip(readings, verdicts, strict=True):
-            if other.series is readings[place].series and Rank.HEALTHY < verdict.rank < Rank.UNEXPLAINED:
-                rivals = rivals | {cause.code: cause for cause in (verdict.cause,) if cause.code not in rivals}
+            is_named = Rank.HEALTHY < verdict.rank < Rank.UNEXPLAINED and best.rank > Rank.SKIPS_IN_THE_LOG
+            if is_named and other.series is readings[place].series and not (best.rank.is_suggested and verdict.rank.is_strained):
+                for cause in (verdict.cause, *verdict.rivals):
+                    rivals.setdefault(cause.code, cause)
         rivals.pop(best.cause.code, None)
         return replace(readings[place], verdict=replace(best, rivals=tuple(rivals.values())))
 

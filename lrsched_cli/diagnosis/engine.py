@@ -13,11 +13,12 @@ from lrsched_cli.diagnosis.causes.plan_edits import PlanEdited
 from lrsched_cli.diagnosis.causes.resuming import Jumped, Restarted
 from lrsched_cli.diagnosis.causes.skips import SkippedUpdates
 from lrsched_cli.diagnosis.causes.stepping import NeverStepped, OffByOne, PerEpoch
-from lrsched_cli.diagnosis.causes.values import PeakMismatch
+from lrsched_cli.diagnosis.causes.values import PeakMismatch, WarmupMismatch
 from lrsched_cli.diagnosis.observations import Observations, slack
 from lrsched_cli.diagnosis.ranking import Rank
 from lrsched_cli.diagnosis.search import Search, Solving
 
+_FINE = 0.01  # of the peak: a coarser log may be flat only in print
 _GROSS_FACTORS = (0.8, 1.25)  # a rate this far off is a fault that nobody would let pass
 
 
@@ -56,19 +57,28 @@ def diagnose(schedule: Schedule, observed: Observations, solving: Solving = Solv
     best = found[0]
     rivals = {each.cause.code: each.cause for each in reversed(found) if _is_worth_naming(each, best, search)}
     ranked = tuple(rivals[code] for code in dict.fromkeys(each.cause.code for each in found) if code in rivals)
-    return Verdict(best.cause, ranked, search.onset, best.rank, tuple(_attempts(found[:-1], search)))
+    return Verdict(best.cause, ranked, search.onset, best.rank, tuple(_attempts([each for each in found if each.rank != Rank.UNEXPLAINED], search)))
 
 
 def _is_worth_naming(rival: Explanation, best: Explanation, search: Search) -> bool:
     if rival.cause.code in (best.cause.code, Unexplained.code) or best.rank < Rank.SKIPS_IN_THE_LOG:
         return False
     if isinstance(rival.cause, Jumped):
-        # A jump is the general form of every shift, and says nothing beside a named one.
-        return search.size > 1 and not isinstance(best.cause, OffByOne | Restarted | SkippedUpdates)
-    if isinstance(best.cause, NeverStepped) and not best.cause.at_update:
+        # A jump is the general form of every shift, and says nothing beside the same one by name.
+        is_plain = search.size == 1 or (best.rank.is_suggested and not best.cause.at_update)
+        return not is_plain and rival.cause.offset != _shift(best.cause)
+    is_surely_flat = search.tolerance.max() < _FINE * search.schedule.peak
+    if is_surely_flat and best.rank in (Rank.NEVER_STEPPED, Rank.FLAT):
         # With an absurd enough value, almost any cause gives a flat line.
         return isinstance(rival.cause, PerEpoch | Restarted)
-    return not (best.rank.is_suggested and rival.rank >= Rank.SOLVED_FROM_MID_RUN)
+    return not (best.rank.is_suggested and rival.rank >= Rank.SOLVED_FROM_MID_RUN and not best.cause.at_update)
+
+
+def _shift(cause: Cause) -> int | None:
+    """How far a cause moves the scheduler along its curve, if that is all it does."""
+    if isinstance(cause, Restarted) and cause.at_update and not cause.restarted_at:
+        return -cause.at_update
+    return -cause.skipped if isinstance(cause, SkippedUpdates) else None
 
 
 def _attempts(found: Sequence[Explanation], search: Search) -> Iterator[Attempt]:

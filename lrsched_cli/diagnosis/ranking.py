@@ -56,6 +56,7 @@ class Rank(IntEnum):
     STRAINED_FROM_MID_RUN = auto()
 
     UNEXPLAINED = auto()
+    UNTESTED = auto()  # it has a free number and only one coarse rate to meet, so it is mentioned and never named
 
     @property
     def is_suggested(self) -> bool:

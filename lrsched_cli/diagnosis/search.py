@@ -23,7 +23,7 @@ Positions = Callable[[Any, Any], Any]  # from candidate values and updates to po
 MAX_CANDIDATES = 1 << 20
 _SAMPLE = 400  # rows that a search looks at
 _ROUNDS = 30
-_WORK = 1 << 24  # predictions, after which a search thins out candidates that still tie
+_WORK = 1 << 22  # predictions, after which a search thins out candidates that still tie
 _TIED = 64
 _BLOCK = 1 << 18  # predictions at a time
 _ROUNDEST_AMONG = 1000
@@ -66,6 +66,7 @@ class Search:
         self.is_good = self.agrees(schedule.lr(self.updates))
         self.first_bad = self.size if self.is_good.all() else int(self.is_good.argmin())
         self.rejections: list[Rejection] = []
+        self._overlooked: list[Ints] = []  # rows on which a prediction failed
 
     @property
     def onset(self) -> int:
@@ -88,10 +89,25 @@ class Search:
         near = self.first_bad + np.geomspace(1, last - self.first_bad + 1, _SAMPLE // 4).astype(np.int64) - 1
         return distinct(np.concatenate([near, grid(self.first_bad, last, _SAMPLE)]))
 
+    def widen_sample(self) -> bool:
+        """Add the rows on which predictions have failed. False if the sample had them all."""
+        before = len(self.sample)
+        self.sample = distinct(np.concatenate([self.sample, *self._overlooked]))
+        self._overlooked.clear()
+        return len(self.sample) > before
+
     def may_solve(self, what: Solving) -> bool:
         """Whether a free number is allowed, and would be tested rather than fitted: a lone coarse rate fits any."""
-        is_precise = self.tolerance[self.first_bad] <= _PRECISE * self.schedule.peak
-        return what in self.solving and bool(is_precise or self.size - self.first_bad >= _ROWS_TO_TEST_A_NUMBER)
+        return what in self.solving and (self._is_precise or self.size >= _ROWS_TO_TEST_A_NUMBER)
+
+    @property
+    def can_place_an_onset(self) -> bool:
+        """Whether a fault that begins mid-run and has a free number would be tested by the rates after it."""
+        return self._is_precise or self.size - self.first_bad > 1
+
+    @property
+    def _is_precise(self) -> bool:
+        return bool(self.tolerance[self.first_bad] <= _PRECISE * self.schedule.peak)
 
     def check(self, cause: Cause, rank: Rank, predict: Callable[[Ints], Floats]) -> Iterator[Explanation]:
         """The explanation, if it predicts every rate from the start, or every one from the first bad one on."""
@@ -101,13 +117,15 @@ class Search:
             missed = np.flatnonzero(~agrees & (rows >= self.first_bad))
             if len(missed):
                 row = rows[missed[0]]
+                self._overlooked.append(rows[missed[grid(0, len(missed) - 1, _SAMPLE // 4)]])
                 ours, theirs = rate(float(predicted[missed[0]]), 7), rate(float(self.rates[row]), 7)
                 self.rejections.append(Rejection(cause, f"gives {ours} at update {self.updates[row]:,}, not {theirs}"))
                 return
         if agrees.all():
             yield Explanation(cause, rank)
-        else:
-            yield Explanation(replace(cause, at_update=cause.at_update or self.onset), rank.from_mid_run, rank)
+            return
+        later = rank.from_mid_run if rank.is_suggested or self.can_place_an_onset else Rank.UNTESTED
+        yield Explanation(replace(cause, at_update=cause.at_update or self.onset), later, rank)
 
     def check_positions(self, cause: Cause, rank: Rank, positions: Positions, value: int) -> Iterator[Explanation]:
         """`check` for a scheduler that has the right curve and is at the wrong place on it."""

@@ -30,8 +30,9 @@ def solve_length(search: Search, variant: Variant, shortest: int) -> Iterator[in
         is_higher, has_decayed = excess > tolerance, is_past_warmup & (excess < -tolerance)
         return bool(is_higher[:rising].any() or has_decayed.any())
 
-    # The highest rate may lie on either side of the peak.
-    for rising in (top, top + 1):
+    # The highest rate may lie on either side of the peak, and in a coarse log many rows look as high.
+    highest = int(rates.argmax())
+    for rising in dict.fromkeys((top, top + 1, highest + 1, len(rows))):
         if span := _feasible(search, variant, partial(is_too_short, rising), range(shortest, 4 * MAX_TOTAL), rows):
             yield from dict.fromkeys([int(roundest(*span, whole=True)), sum(span) // 2, *span])
             return
@@ -41,11 +42,13 @@ def _rows_before_any_climb(search: Search) -> tuple[Ints, int]:
     """Past its end a cosine may climb again, which a bisection must not see. Also the first highest row's place."""
     rows, span = search.sample, search.schedule.last_span
     rates, tolerance = search.rates[rows], search.tolerance[rows]
-    top = int((rates + 2 * tolerance >= rates.max()).argmax())
-    climbs = np.flatnonzero(np.diff(rates[top:]) > 2 * (tolerance[top:-1] + tolerance[top + 1 :]))
+    has_fallen = np.logical_or.accumulate(rates + 2 * tolerance < np.maximum.accumulate(rates))
+    fallen = np.where(has_fallen, rates, np.inf)
+    climbs = np.flatnonzero(has_fallen & (rates - 2 * tolerance > np.minimum.accumulate(fallen)))
+    count = len(rows)
     if len(climbs) and not (span and span.cycles):
-        rows = rows[: top + max(1, climbs[0])]
-    return rows, top
+        count = int(fallen[: climbs[0]].argmin())  # the lowest row may lie on either side of the end
+    return rows[:count], int((rates + 2 * tolerance >= rates[:count].max()).argmax())
 
 
 def solve_rate(search: Search, variant: Variant, most_peaks: int) -> Iterator[float]:

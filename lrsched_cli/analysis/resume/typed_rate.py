@@ -41,7 +41,7 @@ def _typed(given: str | float) -> _Typed:
     precision = 0.5 * 10.0**-decimals
     if is_padded(text):
         precision = 0.0 if "e" in text and not rate else precision
-    elif text == "0":
+    elif not rate:
         precision = 0.0
     elif "e" in text and decimals <= FEWEST_DECIMALS:  # such as 3e-4, as people type a round number
         precision = float(half_step(np.array(rate), max(digits, FEWEST_DIGITS)))

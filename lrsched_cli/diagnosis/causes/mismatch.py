@@ -14,6 +14,7 @@ from lrsched_cli.diagnosis.variants import past_the_end
 from lrsched_cli.formats.values import brief
 from lrsched_cli.spelling import spelled
 
+_MOST_ROUNDS = 4
 _BATCH_KEYS = ("batch_size", "accumulation", "workers")
 
 
@@ -93,9 +94,17 @@ class Mismatch(Cause):
 
     @classmethod
     def _fitting(cls, search: Search) -> Iterator[tuple[Explanation, Schedule]]:
-        for cause, rank, other in cls.variants(search):
-            for curve in past_the_end(other):
-                yield from ((found, other) for found in search.check(cause, rank, curve.lr))
+        # A value is solved on a sample of the rows. If it then fails on another, that row narrows it down.
+        for _ in range(_MOST_ROUNDS):
+            fitting = [
+                (found, other)
+                for cause, rank, other in cls.variants(search)
+                for curve in past_the_end(other)
+                for found in search.check(cause, rank, curve.lr)
+            ]
+            if fitting or not search.widen_sample():
+                yield from fitting
+                return
 
     @classmethod
     def _until_a_resume(cls, search: Search) -> Iterator[Explanation]:

@@ -96,7 +96,8 @@ class Jumped(Cause):
         lags = lags[(np.abs(lags) > 1) & (lags <= search.onset)]
         if lag := search.solve(lags[np.abs(lags).argsort()], behind):
             for found in search.check_positions(cls(at_update=search.onset, offset=-lag), Rank.JUMP, behind, lag):
-                yield Explanation(found.cause, Rank.JUMP)  # beginning mid-run is its nature, not one more assumption
+                # Beginning mid-run is its nature, not one more assumption.
+                yield found if found.rank == Rank.UNTESTED else Explanation(found.cause, Rank.JUMP)
 
     def symptom(self) -> str:
         return f"The scheduler's position leaps by {self.offset:+,d} updates."

@@ -84,7 +84,7 @@ class _TooOften(Cause):
         """A factor that the config gives, from the start or from some update on."""
         positions = partial(_hurried_from, factor=factor, lead=lead)
         yield from search.check_positions(cls(factor=factor), rank, positions, 0)
-        if search.size == 1 or not search.may_solve(Solving.POSITION):
+        if search.size == 1 or not (search.may_solve(Solving.POSITION) and search.can_place_an_onset):
             return
         if start := search.solve(candidates(1, search.onset)[::-1], positions):
             later = cls(factor=factor, at_update=start)
@@ -233,7 +233,8 @@ class NeverStepped(Cause):
             last_good = int(search.updates[search.first_bad - 1])
             if stop := search.solve(candidates(last_good, search.onset), np.minimum):
                 yield from search.check_positions(cls(at_update=stop), Rank.STOPPED, np.minimum, stop)
-        planned = search.schedule.lr(search.updates[search.sample])
+        # A flat line where only a warmup was planned is a missing warmup.
+        planned = search.schedule.lr(np.maximum(search.updates, search.schedule.warmup))
         if search.size >= _ROWS_OF_A_FLAT_LINE and not np.ptp(search.rates) and np.ptp(planned):
             yield Explanation(cls(), Rank.FLAT)
 
