@@ -195,7 +195,11 @@ class _Auditor:
         rivals = {cause.code: cause for cause in best.rivals}
         for other, verdict in zip(readings, verdicts, strict=True):
             is_named = Rank.HEALTHY < verdict.rank < Rank.UNEXPLAINED and best.rank > Rank.SKIPS_IN_THE_LOG
-            if is_named and other.series is readings[place].series and not (best.rank.is_suggested and verdict.rank.is_strained):
+            if (
+                is_named
+                and other.series is readings[place].series
+                and not (best.rank.is_suggested and verdict.rank.is_strained)
+            ):
                 for cause in (verdict.cause, *verdict.rivals):
                     rivals.setdefault(cause.code, cause)
         rivals.pop(best.cause.code, None)

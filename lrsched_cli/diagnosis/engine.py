@@ -12,8 +12,8 @@ from lrsched_cli.diagnosis.causes import SEARCHED
 from lrsched_cli.diagnosis.causes.plan_edits import PlanEdited
 from lrsched_cli.diagnosis.causes.resuming import Jumped, Restarted
 from lrsched_cli.diagnosis.causes.skips import SkippedUpdates
-from lrsched_cli.diagnosis.causes.stepping import NeverStepped, OffByOne, PerEpoch
-from lrsched_cli.diagnosis.causes.values import PeakMismatch, WarmupMismatch
+from lrsched_cli.diagnosis.causes.stepping import PerEpoch
+from lrsched_cli.diagnosis.causes.values import PeakMismatch
 from lrsched_cli.diagnosis.observations import Observations, slack
 from lrsched_cli.diagnosis.ranking import Rank
 from lrsched_cli.diagnosis.search import Search, Solving
@@ -57,7 +57,13 @@ def diagnose(schedule: Schedule, observed: Observations, solving: Solving = Solv
     best = found[0]
     rivals = {each.cause.code: each.cause for each in reversed(found) if _is_worth_naming(each, best, search)}
     ranked = tuple(rivals[code] for code in dict.fromkeys(each.cause.code for each in found) if code in rivals)
-    return Verdict(best.cause, ranked, search.onset, best.rank, tuple(_attempts([each for each in found if each.rank != Rank.UNEXPLAINED], search)))
+    return Verdict(
+        best.cause,
+        ranked,
+        search.onset,
+        best.rank,
+        tuple(_attempts([each for each in found if each.rank != Rank.UNEXPLAINED], search)),
+    )
 
 
 def _is_worth_naming(rival: Explanation, best: Explanation, search: Search) -> bool:
