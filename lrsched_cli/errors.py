@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable
 
+from lrsched_cli.spelling import spelled
+
 
 class LrschedError(ValueError):
     """Input that lrsched cannot use. The message says what was found and how to fix it."""
@@ -11,9 +13,13 @@ class Unsupported(LrschedError):
     """A framework, schedule type or option whose rates lrsched does not model."""
 
     def __init__(self, source: str, found: str, otherwise: str = "") -> None:
+        how = spelled(
+            command="`lrsched init --peak RATE --warmup W --total T` writes one",
+            python="load(peak=RATE, warmup=W, total=T) makes one",
+        )
         super().__init__(
             f"{source}: {found}, which lrsched does not model. State the schedule as a spec instead: "
-            f"`lrsched init --peak RATE --warmup W --total T` writes one. {otherwise}".strip()
+            f"{how}. {otherwise}".strip()
         )
 
 

@@ -65,6 +65,7 @@ class MappingDocument(Document):
     """A YAML, JSON or TOML file, or a mapping given in Python."""
 
     syntax: str | None = None  # None if it comes from no file
+    text: str = ""
 
 
 @dataclass(frozen=True)
@@ -117,6 +118,7 @@ class PythonFile(Document):
     """Python source, whose settings are the names that it sets at the top level."""
 
     text: str = ""
+    is_script: bool = False  # whether it has code that could hold further settings
 
 
 @dataclass(frozen=True)

@@ -7,10 +7,11 @@ from enum import Enum
 from pathlib import Path
 from typing import Any
 
-from lrsched_cli.errors import LrschedError
+from lrsched_cli.errors import LrschedError, Unsupported
 from lrsched_cli.formats.files import MAX_CONFIG_BYTES, as_text, read_bytes
 from lrsched_cli.formats.mappings import SYNTAX_BY_SUFFIX, parse_mapping
 from lrsched_cli.formats.values import Unresolved, brief
+from lrsched_cli.sources import launchers
 from lrsched_cli.sources.documents import (
     Document,
     LaunchScript,
@@ -32,7 +33,7 @@ _SUFFIXES = {
 # For a file whose name does not tell, the first pattern that some line matches.
 _CONTENTS = {
     "json": r"\A\s*\{",
-    "shell": r"\A#!.*sh|^[ \t]*(export|torchrun|deepspeed|accelerate|python3?|srun) [^=]|\\$",
+    "shell": rf"\A#!.*sh|^[ \t]*(export|{launchers.COMMAND_PATTERN}|python3?|srun) [^=]|\\$",
     "yaml": r"^[\w-]+:(\s|$)",
     "toml": r"^\[\w+\]|^(peak|total) *=",
     "python": r"^\w+ *= ",
@@ -62,8 +63,11 @@ def read_file(path: Path) -> Document:
         names = _python_names(text, name)
         star_import = names.pop("*", None)
         hidden = star_import.text if star_import else ""
-        return PythonFile(name, names, paths, hidden=hidden, text=text)
-    return MappingDocument(name, normalised(name, parse_mapping(text, syntax, name)), paths, syntax=syntax)
+        return PythonFile(name, names, paths, hidden=hidden, text=text, is_script=_is_script(text))
+    settings = normalised(name, parse_mapping(text, syntax, name))
+    if "cells" in settings and "nbformat" in settings:
+        raise Unsupported(name, "found a notebook")
+    return MappingDocument(name, settings, paths, syntax=syntax, text=text)
 
 
 def from_call(text: str) -> PastedCall:
@@ -112,6 +116,26 @@ def _python_names(text: str, name: str, known: Mapping[str, Any] | None = None) 
     lowered = {key.lower(): value for key, value in names.items()}
     # Where `LEARNING_RATE` and `learning_rate` are both set, the second is the setting.
     return lowered | {key: value for key, value in names.items() if key.islower()}
+
+
+def _is_script(text: str) -> bool:
+    """Whether valid Python could hold settings elsewhere than in its top-level names."""
+    import ast
+    import textwrap
+    import warnings
+
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        module = ast.parse(textwrap.dedent(text).strip())
+    for node in ast.walk(module):
+        match node:
+            case ast.FunctionDef() | ast.ClassDef() | ast.For() | ast.While() | ast.With() | ast.keyword():
+                return True
+            case ast.Attribute(ctx=ast.Store()) | ast.Subscript(ctx=ast.Store()):
+                return True
+            case ast.Expr(ast.Call(function)) if ast.unparse(function) != "print":
+                return True
+    return False
 
 
 def _as_data(root: Any, attributes: Callable[[Any], Mapping[Any, Any]], plain: Callable[[Any], Any]) -> Any:

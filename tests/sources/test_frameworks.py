@@ -72,7 +72,7 @@ def test_findings(lrsched, config, flags, codes):
         (TRAINER | {"deepspeed": {"scheduler": DECAY}}, ["total_num_steps", "mismatch"]),
         (TRAINER | {"learning_rate": "${oc.env:LR}"}, ["--peak"]),
         ({"num_train_epochs": 2}, ["--workers", "--dataset-size"]),
-        ({"num_train_epochs": 2, "num_generations": 8}, ["--peak", "--total"]),
+        ({"num_train_epochs": 2, "reward_funcs": ["format"]}, ["--peak", "--total"]),
         (AXOLOTL | {"sample_packing": True}, ["--total"]),
         (AXOLOTL | {"lr_scheduler": "rex", "max_steps": 9, "warmup_steps": 2}, ["rex"]),
         ({"scheduler": {"type": "OneCycle", "params": {}}}, ["OneCycle"]),

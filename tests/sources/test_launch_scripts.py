@@ -108,6 +108,7 @@ def test_workers(launcher, workers):
     ],
 )
 def test_a_script_over_its_config(command):
+    write("x.yaml", "num_processes: 2")
     write("recipes/a.yaml", "learning_rate: 1\nmax_steps: 100")
     assert load(write("scripts/a.sh", command)).lr(5) == 0.5
 

@@ -78,8 +78,7 @@ def test_missing_facts_are_named_as_keywords(source, keys):
 def test_python_errors_name_no_flags(arguments):
     with pytest.raises(LrschedError) as raised:
         load(**arguments)
-    # The advice to run `lrsched init` is a command, and has that command's flags.
-    assert "--" not in str(raised.value).replace("--peak RATE --warmup W --total T", "")
+    assert "--" not in str(raised.value)
 
 
 def changes(old, new, **facts):

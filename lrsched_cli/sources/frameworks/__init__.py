@@ -15,6 +15,7 @@ _MODULES = {
     "torchtitan": "torchtitan",
     "axolotl": "huggingface.axolotl",
     "llamafactory": "huggingface.llamafactory",
+    "trl": "huggingface.trl",
     "transformers": "huggingface.trainer",
     "deepspeed": "deepspeed",
     "timm": "timm",
@@ -46,6 +47,17 @@ def registered_name(typed: str) -> str:
 def claimants(document: Document) -> list[str]:
     """The frameworks that recognise a document, less any that another of them wraps."""
     not_modelled.refuse_if_recognised(document)
+    return _outermost_claimants(document)
+
+
+def answering_to(name: str, document: Document) -> str:
+    """The framework that reads a document for which the user names `name`."""
+    wrappers = [each for each in NAMES if framework(each).answers_to_wrapped and name in framework(each).wraps]
+    claims = _outermost_claimants(document) if wrappers else []
+    return next((each for each in wrappers if each in claims), name)
+
+
+def _outermost_claimants(document: Document) -> list[str]:
     names = [name for name in NAMES if framework(name).recognises(document)]
     wrapped = {inner for name in names for inner in framework(name).wraps}
     return [name for name in names if name not in wrapped]

@@ -9,6 +9,21 @@ from lrsched_cli.sources.documents import Document
 from lrsched_cli.sources.frameworks.key_reader import KeyReader
 
 
+class OwnLauncher(NamedTuple):
+    """How a program that starts a launcher itself hands settings on to it."""
+
+    # The flags and config keys that it passes on, each with the launcher's name for it.
+    keys: Mapping[str, str]
+    # The word after which all flags are the launcher's.
+    separator: str | None = None
+    # The launcher's config files that come with it, by the names that it takes for them.
+    bundled_configs: Mapping[str, Mapping[str, Any]] = {}
+
+    def flags_in(self, settings: Mapping[str, Any]) -> dict[str, Any]:
+        """Those of the program's settings that reach the launcher."""
+        return {name: settings[key] for key, name in self.keys.items() if key in settings}
+
+
 class Launch(NamedTuple):
     """How a framework shows in a launch script.
 
@@ -23,6 +38,10 @@ class Launch(NamedTuple):
     only_evaluates: Callable[[Document], bool] = lambda document: False
     # One-letter flags, with their keys.
     short_flags: Mapping[str, str] = {}
+    # A pattern for its flags that need no value, so that an unknown word after one may be more flags.
+    switches: str = ""
+    # Set if its executables start a launcher themselves.
+    own_launcher: OwnLauncher | None = None
     # Its own launch scripts, whose first argument is the number of processes.
     starters: tuple[str, ...] = ()
     # The settings of a launcher that reach it, under its own keys.
@@ -53,6 +72,7 @@ class Framework(NamedTuple):
     """A framework, as a translation of its keys into segments. Only the first three fields are required."""
 
     # One release for each behaviour that is modelled. The last is the default.
+    # A wrapper may list the releases of the first framework that it wraps too.
     versions: tuple[str, ...]
     # Whether a document has keys, a command or a call that belong to this framework.
     recognises: Callable[[Document], bool]
@@ -62,6 +82,8 @@ class Framework(NamedTuple):
     aliases: tuple[str, ...] = ()
     # Frameworks whose keys it shares by design. Where both recognise a document, this one reads it.
     wraps: tuple[str, ...] = ()
+    # Whether it still reads its own files when the user names a framework that it wraps, as its users do.
+    answers_to_wrapped: bool = False
     # The release that a document's keys point to.
     dated: Callable[[Document], str | None] = lambda document: None
     # Whether its loop computes the rate from the step, so that a resume has no scheduler to restore.

@@ -8,7 +8,7 @@ With peak P, start S, W = max(2, warmup_num_steps) and H = total_num_steps, the 
     WarmupDecayLR    S + (P - S) (H - t + 1) / (H - W); lr(0) = S, and S again from H + 1 on
     WarmupCosineLR   F + (P - F) (1 + cos(pi (t - W) / (H - W))) / 2; lr(0) = 0, and F = P x cos_min_ratio from H on
 
-Source: DeepSpeed 0.20.4, `deepspeed/runtime/lr_schedules.py`. In 0.16.9, the cosine climbs again past H.
+Source: DeepSpeed 0.20.4, `deepspeed/runtime/lr_schedules.py`. The constants below date its changes.
 """
 
 from dataclasses import replace
@@ -30,6 +30,11 @@ from lrsched_cli.spelling import option
 PARAMS = "scheduler.params."
 SIZE, ACCUMULATION, GLOBAL = "train_micro_batch_size_per_gpu", "gradient_accumulation_steps", "train_batch_size"
 _MIN_WARMUP = 2
+_RATE = "optimizer.params.lr"
+# The first release with each behaviour.
+_SETS_FIRST_RATE = (0, 15, 3)  # before, update 0 keeps the optimizer's own rate
+_INHERITS_PEAK = (0, 17, 2)  # before, WarmupLR peaks at 0.001 by default
+_HOLDS_FLOOR = (0, 19, 3)  # before, the cosine climbs again past H
 _COMMON = ("warmup_num_steps", "warmup_type", "last_batch_iteration")
 _TYPES = {
     "warmuplr": (*_COMMON, "warmup_min_lr", "warmup_max_lr"),
@@ -113,7 +118,11 @@ def warmup_schedule(reader: KeyReader, batches: Batches, total: int | None, weig
         ramp = rise(warmup, first, peak, "log")
     else:
         ramp = rise(warmup + 1, first, peak, origin=1)
-    segments = [hold(0, 0.0 if kind == "warmupcosinelr" else first, "warmup"), replace(ramp, start=1)]
+    if reader.version >= _SETS_FIRST_RATE:
+        start = 0.0 if kind == "warmupcosinelr" else first
+    else:
+        start = peak if kind == "warmupcosinelr" else reader.read(_RATE, values.positive)
+    segments = [hold(0, start, "warmup"), replace(ramp, start=1)]
     segments += _after_warmup(reader, kind, warmup=warmup, horizon=horizon or 0, peak=peak, floor=floor)
     decay = {"warmuplr": "constant", "warmupdecaylr": "linear", "warmupcosinelr": "cosine"}[kind]
     facts = {"peak": peak, "floor": floor, "decay": decay, "warmup_end": warmup, "weight_decay": weight_decay}
@@ -130,8 +139,8 @@ def _horizon(reader: KeyReader, total: int | None) -> int:
 
 
 def _peak(reader: KeyReader, kind: str) -> float:
-    key, optimizer = PARAMS + "warmup_max_lr", "optimizer.params.lr"
-    is_old = reader.version < (0, 17)
+    key, optimizer = PARAMS + "warmup_max_lr", _RATE
+    is_old = reader.version < _INHERITS_PEAK
     if kind == "warmupcosinelr" or (kind == "warmuplr" and not is_old and not reader.document.has(key)):
         return reader.read(optimizer, values.positive, role="peak")
     peak = reader.read(key, values.positive, 0.001, "peak")
@@ -153,7 +162,7 @@ def _after_warmup(
         return [fall(warmup + 1, horizon + 1, peak, floor, "linear"), hold(max(horizon, warmup) + 1, floor)]
     end = max(horizon, warmup + 1)
     wave = replace(fall(warmup, end, peak, floor, "cosine"), start=warmup + 1)
-    return [wave] if reader.version < (0, 17) else [wave, hold(end, floor)]
+    return [wave] if reader.version < _HOLDS_FLOOR else [wave, hold(end, floor)]
 
 
 def restate(document: Document, plan: Plan) -> dict[str, Any]:

@@ -53,6 +53,9 @@ class Notes:
     settings: dict[str, Any] = field(default_factory=dict)
     unwritten: set[str] = field(default_factory=set)
     calls: list[str] = field(default_factory=list)  # the constructors met, the outermost first
+    consulted: set[str] = field(default_factory=set)  # the keys and sections that the framework has, set or not
+    stated: dict[str, str] = field(default_factory=dict)  # those that the user set, each with its role
+    foreign: list[str] = field(default_factory=list)  # schedule keys that are set, and that the framework lacks
 
 
 @dataclass(frozen=True)
@@ -61,6 +64,7 @@ class KeyReader:
 
     document: Document
     overrides: Overrides
+    framework: str  # its name in the registry
     version: tuple[int, ...]
     flags: Mapping[str, Any]  # parsed, by role
     notes: Notes
@@ -68,10 +72,10 @@ class KeyReader:
     supplied: Collection[str] = ()  # keys of the document that a program filled in, and the user did not write
 
     @classmethod
-    def start(cls, document: Document, overrides: Overrides, version: str) -> "KeyReader":
+    def start(cls, document: Document, overrides: Overrides, framework: str, version: str) -> "KeyReader":
         """A reader with nothing noted yet."""
         flags = {key: checked(KEYS[key], value, option_name(key)) for key, value in overrides.flags.items()}
-        return cls(document, overrides, _numbers(version), flags, Notes(list(document.paths)))
+        return cls(document, overrides, framework, version_numbers(version), flags, Notes(list(document.paths)))
 
     def within(
         self, document: Document, *, section: str = "", supplied: Collection[str] = (), keep_flags: bool = True
@@ -83,7 +87,7 @@ class KeyReader:
 
     def as_release(self, version: str) -> "KeyReader":
         """Read on as another release, such as that of the framework under a wrapper."""
-        return replace(self, version=_numbers(version))
+        return replace(self, version=version_numbers(version))
 
     @property
     def origins(self) -> dict[str, Origin]:
@@ -107,6 +111,7 @@ class KeyReader:
 
     def optional(self, key: str, parse: Callable[[object], T], default: T | None = None, role: str = "") -> T | None:
         """A value from a flag, the file or the default; None if it is unset or cannot be resolved."""
+        self._consult(key, role)
         if role in self.flags:
             flagged: T = self.flag(role)
             return flagged
@@ -119,6 +124,11 @@ class KeyReader:
         if written is None or key in self.supplied:
             self.notes.unwritten.add(self.section + key)
         return value
+
+    def _consult(self, key: str, role: str = "") -> None:
+        self.notes.consulted.add(self.section + key)
+        if self.document.has(key) and key not in self.supplied:
+            self.notes.stated[self.section + key] = role
 
     def read(self, key: str, parse: Callable[[object], T], default: T | None = None, role: str = "") -> T:
         """A value that the schedule depends on. If it is missing, a stand-in lets the other gaps be found too."""
@@ -154,6 +164,7 @@ class KeyReader:
 
     def updates(self, key: str, role: str, batches: Batches, total: int | None, default: int | None = None) -> int:
         """A length that the framework counts in updates, or its flag."""
+        self._consult(key, role)
         flagged = self.length(role, batches, total)
         return self.read(key, values.count, default, role) if flagged is None else flagged
 
@@ -230,19 +241,23 @@ class KeyReader:
 
     def ignored(self, key: str, by: str, fix: str) -> None:
         """Report a key that is set to something and has no effect."""
+        self.notes.consulted.add(self.section + key)
         value = self.document.get(key)
         if value and str(value) not in ("0", "0.0", "0."):
             self.report("ignored_key", f"{by} ignores {key} = {brief(value)}. {fix}")
 
     def expect_only(self, known: Sequence[str], framework: str) -> None:
         """Refuse schedule keys that the framework does not have: the file is for a look-alike, or a fork."""
+        for key in known:
+            self._consult(key)
         for key, value in self.document.values.items():
             if key in known or value in (None, False, 0) or not _SHAPES_RATES.search(key):
                 continue
             if self.overrides.framework is None:
                 found = f"resembles {framework} but sets {key} = {brief(value)}"
-                otherwise = f"If that key does nothing, pass {option('framework', framework)}."
+                otherwise = f"If that key does nothing, remove it, or pass {option('framework', framework)}."
                 raise Unsupported(self.document.name, found, otherwise)
+            self.notes.foreign.append(key)
             self.ignored(key, framework, "Remove it, or check that your script does not read it.")
 
     def schedule(self, segments: Sequence[Segment], total: int, batches: Batches, **facts: Any) -> Schedule:
@@ -255,7 +270,7 @@ class KeyReader:
         return Schedule(in_force(segments), total, clock=Clock(batches), **facts)
 
 
-def _numbers(version: str) -> tuple[int, ...]:
+def version_numbers(version: str) -> tuple[int, ...]:
     """A version in the form that compares with (4, 52)."""
     major_minor_patch = re.findall(r"\d+", version)[:3]
     return (*map(int, major_minor_patch), _LAST_OF_SERIES)

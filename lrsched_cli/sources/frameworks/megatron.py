@@ -25,7 +25,7 @@ from lrsched_cli.core.schedule import Schedule
 from lrsched_cli.core.segments import Segment, fall, hold, on_clock, rise
 from lrsched_cli.formats import values
 from lrsched_cli.sources.documents import Document
-from lrsched_cli.sources.frameworks.contract import Framework, Restating
+from lrsched_cli.sources.frameworks.contract import Framework, Launch, Restating
 from lrsched_cli.sources.frameworks.key_reader import STAND_IN, KeyReader
 from lrsched_cli.sources.source import Origin
 from lrsched_cli.sources.spec.keys import MAX_CHANGES
@@ -37,6 +37,7 @@ _KEYS = (
     *("override_opt_param_scheduler", "use_checkpoint_opt_param_scheduler", "override_lr_scheduler"),
     *("cuda_graph_warmup_steps", "overlap_p2p_communication_warmup_flush", "pipeline_schedule"),
 )
+_SWITCHES = r"swiglu|sequence_parallel|finetune|group_query_attention|(overlap|untie|recompute_activations)\w*"
 _STYLES = ("linear", "cosine", "constant", "inverse_square_root", "wsd")
 _ANNEALS = {"exponential": "halving", "minus_sqrt": "one_minus_sqrt", "linear": "linear", "cosine": "cosine"}
 _MODEL_PARALLEL = ("tensor_model_parallel_size", "pipeline_model_parallel_size", "context_parallel_size")
@@ -250,5 +251,6 @@ FRAMEWORK = Framework(
     read=read,
     aliases=("megatron_lm",),
     dated=dated,
+    launch=Launch(switches=_SWITCHES),
     restating=Restating(restate, batch_keys=("micro_batch_size", "global_batch_size"), as_flags=True),
 )

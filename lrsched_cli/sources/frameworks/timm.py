@@ -27,6 +27,8 @@ from lrsched_cli.sources.frameworks.key_reader import STAND_IN, KeyReader
 from lrsched_cli.spelling import option_name
 
 _MAX_CYCLES = 10_000
+# Before this release, the run ends with a prefixed warmup's worth of its decay still to go.
+_PREFIX_LENGTHENS_RUN = (1, 0, 12)
 _STARTER = "distributed_train.sh"
 # With repeated augmentation, the sampler cuts the dataset to a multiple of this.
 _REPEAT_BLOCK = 256
@@ -63,17 +65,18 @@ def read(reader: KeyReader) -> Schedule:
         warmup = flagged * tick / per_epoch
     # Without a prefix the decay counts from 0, and is under way when the warmup ends.
     prefix = warmup if reader.read("warmup_prefix", values.boolean, False) else 0
+    added = prefix if reader.version >= _PREFIX_LENGTHENS_RUN else 0
     peak = _peak(reader, batches.first)
     if kind == "cosine":
         floor = reader.floor("min_lr", peak, 0.0)
         cooldown = reader.read("cooldown_epochs", values.count, 0) * tick
-        room = None if total is None else total * tick / per_epoch - prefix - cooldown
+        room = None if total is None else total * tick / per_epoch - added - cooldown
         decay = _cycles(reader, epochs * tick, room, peak, floor)
         ticks = math.floor(decay[-1].start) + cooldown
     else:
         floor, decay, ticks = 0.0, _stairs(reader, kind, tick, peak), epochs * tick
     if total is None:
-        total = int((ticks + prefix) // tick) * per_epoch
+        total = int((ticks + added) // tick) * per_epoch
         reader.explain("total", f"{total // per_epoch} epochs in all x {per_epoch} updates")
     if flagged is None:
         reader.explain("warmup", f"{warmup // tick} epochs x {per_epoch} updates")

@@ -12,7 +12,9 @@ from lrsched_cli.formats.shell.words import is_known, is_wholly_unknown, readabl
 from lrsched_cli.formats.values import Unresolved, brief, key_name
 from lrsched_cli.sources.documents import Document, LaunchCommand, LaunchScript
 from lrsched_cli.sources.frameworks import all_frameworks, not_modelled
-from lrsched_cli.sources.launch.processes import LAUNCHER, launcher_settings, processes
+from lrsched_cli.sources.frameworks.contract import OwnLauncher
+from lrsched_cli.sources.launch.processes import launcher_settings, processes
+from lrsched_cli.sources.launchers import ENGINE_PATTERN, is_launcher
 from lrsched_cli.sources.opening import read_file
 
 _MAX_COMMANDS = 1000
@@ -20,14 +22,20 @@ _LAUNCHES = [framework.launch for framework in all_frameworks()]
 _PROGRAMS = {*not_modelled.PROGRAMS, *(program for launch in _LAUNCHES for program in launch.programs)}
 _SHORT_FLAGS = {flag: key for launch in _LAUNCHES for flag, key in launch.short_flags.items()}
 _STARTERS = tuple(starter for launch in _LAUNCHES for starter in launch.starters)
+_OWN_LAUNCHERS = {name: launch.own_launcher for launch in _LAUNCHES for name in launch.programs if launch.own_launcher}
+_SWITCH = re.compile("|".join(launch.switches for launch in _LAUNCHES if launch.switches))
+# How a variable or a file that holds several flags tends to be named.
+_HOLDS_FLAGS = re.compile(r"(?<![a-z])(args|arguments|flags|opts|options|h?params)(?![a-z])", re.IGNORECASE)
 _PYTHON = re.compile(r".+\.py|python[\d.]*")
 _HOUSEKEEPING = ("cp", "mv", "rm", "cat", "ls", "ln", "sed", "git", "pip", "chmod", "mkdir", "tee")
 _CONFIG_SUFFIXES = (*SYNTAX_BY_SUFFIX, ".py")
 _CONFIG_FLAG = re.compile(r"(job\.|train(ing)?_|yaml_)?(config|cfg|args)(_file|_path)?")
-_MAY_HOLD_SCHEDULE = re.compile(r"\$\(|`|lr|sched|warm|train|optim|hyper|hparam|deepspeed|ds_", re.IGNORECASE)
-_SCHEDULE_FLAG = re.compile(r"--\S*(lr|learning|warm|max.steps|epochs|train.(iters|samples|batch)|accum|deepspeed)")
+_MAY_HOLD_SCHEDULE = re.compile(rf"\$\(|`|lr|sched|warm|train|optim|hyper|hparam|{ENGINE_PATTERN}", re.IGNORECASE)
+_SCHEDULE_FLAG = re.compile(
+    rf"--\S*(lr|learning|warm|max.steps|epochs|train.(iters|samples|batch)|accum|\b({ENGINE_PATTERN}))"
+)
 # Schedule flags that a launcher may take as well.
-_LAUNCHER_FLAG = re.compile("accum|deepspeed")
+_LAUNCHER_FLAG = re.compile(f"accum|{ENGINE_PATTERN}")
 
 
 class _Parts(NamedTuple):
@@ -62,7 +70,7 @@ def _may_train(words: list[str]) -> bool:
         return False
     if any(launch.is_other_job(words) for launch in _LAUNCHES):
         return False
-    return any(LAUNCHER.fullmatch(word) or _is_program(word) or word.startswith("--") for word in words)
+    return any(is_launcher(word) or _is_program(word) or word.startswith("--") for word in words)
 
 
 def _is_program(word: str) -> bool:
@@ -71,12 +79,12 @@ def _is_program(word: str) -> bool:
 
 
 def _document(script: LaunchScript, command: Command, *, is_one_of_many: bool) -> LaunchCommand:
-    before, after = _launcher_and_program(command.words)
+    own, start = _own_launcher(command.words)
+    before, after = _handed_on(command.words[start:], own) if own else _launcher_and_program(command.words)
     launcher_parts, parts = _split(before), _split(after)
-    launcher = launcher_settings(launcher_parts.flags, launcher_parts.loose, script.paths[0])
-    from_launcher = {key: value for launch in _LAUNCHES for key, value in launch.from_launcher(launcher).items()}
     files = _config_files(parts.program)
-    named = _named_config(parts.flags, files)
+    own_flags = {flag: value for flag, value in parts.flags.items() if not (own and flag in own.keys)}
+    named = _named_config(own_flags, files)
     path = find_beside(named, script.paths[0]) if isinstance(named, str) else None
     config = read_file(path) if path else None
     if named is not None and config is None:
@@ -84,6 +92,10 @@ def _document(script: LaunchScript, command: Command, *, is_one_of_many: bool) -
     else:
         hidden = _hidden_flags(command, parts.loose)
     base = config or Document(script.name)
+    handed_on = own.flags_in({**base.values, **parts.flags}) if own else {}
+    bundled = own.bundled_configs if own else {}
+    launcher = launcher_settings(handed_on | launcher_parts.flags, launcher_parts.loose, script.paths[0], bundled)
+    from_launcher = {key: value for launch in _LAUNCHES for key, value in launch.from_launcher(launcher).items()}
     return LaunchCommand(
         name=f"{script.name}, line {command.line}" if is_one_of_many else script.name,
         values={**base.values, **from_launcher, **parts.flags, **_assignments(parts.program, files)},
@@ -91,7 +103,7 @@ def _document(script: LaunchScript, command: Command, *, is_one_of_many: bool) -
         hidden=hidden or base.hidden,
         named_config=config,
         program=tuple(map(readable, parts.program)),
-        processes=processes(launcher, command, _STARTERS),
+        processes=processes(launcher, command, _STARTERS, is_own=own is not None),
         loose=tuple(parts.loose),
     )
 
@@ -105,9 +117,27 @@ def _hidden_flags(command: Command, loose: list[str]) -> str:
     return ""
 
 
+def _own_launcher(words: list[str]) -> tuple[OwnLauncher | None, int]:
+    """How the program starts a launcher itself, if it does, and the place of its name."""
+    for index, word in enumerate(words):
+        if is_launcher(word):
+            break
+        if own := _OWN_LAUNCHERS.get(word.rpartition("/")[2]):
+            return own, index
+    return None, 0
+
+
+def _handed_on(words: list[str], own: OwnLauncher) -> tuple[list[str], list[str]]:
+    """The words that a program hands on to its launcher, and those that it keeps."""
+    if own.separator is None or own.separator not in words:
+        return [], words
+    index = words.index(own.separator)
+    return words[index + 1 :], words[:index]
+
+
 def _launcher_and_program(words: list[str]) -> tuple[list[str], list[str]]:
     """The words for a launcher, and those from the program's name on. If that name is unknown, both are all."""
-    start = next((i for i, word in enumerate(words) if LAUNCHER.fullmatch(word)), None)
+    start = next((i for i, word in enumerate(words) if is_launcher(word)), None)
     later = range(0 if start is None else start + 1, len(words))
     end = next((i for i in later if _is_program(words[i]) or words[i] in ("-m", "--module")), None)
     # Schedule flags before that name show that it is only some flag's value.
@@ -129,12 +159,21 @@ def _split(words: list[str]) -> _Parts:
         elif is_wholly_unknown(word) and ("--" in word or not takes_values or groups[-1][1]):
             loose.append(readable(word))
         elif takes_values and not word.endswith(".py") and not re.match(r"-[a-z]", word):
+            if is_wholly_unknown(word) and _may_be_flags(readable(word), after=groups[-1][0]):
+                loose.append(readable(word))
             groups[-1][1].append(word)
             takes_values = not word.endswith(_CONFIG_SUFFIXES)
         else:
             program.append(word)
             takes_values = False
     return _Parts({flag: _value(values) for flag, values in groups}, program, loose)
+
+
+def _may_be_flags(text: str, *, after: str) -> bool:
+    """Whether unknown text that follows a flag could be further flags, and not its value."""
+    if after in text.lower():
+        return False  # --do_train $DO_TRAIN
+    return bool(_SWITCH.fullmatch(after) or (_HOLDS_FLAGS.search(text) and not _HOLDS_FLAGS.search(after)))
 
 
 def _value(words: list[str]) -> Any:

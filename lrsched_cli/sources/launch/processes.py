@@ -8,24 +8,39 @@ from typing import Any
 from lrsched_cli.formats.files import find_beside
 from lrsched_cli.formats.shell.statements import Command
 from lrsched_cli.sources.documents import Document, LaunchCommand, Processes
+from lrsched_cli.sources.launchers import is_launcher, takes_visible_devices
 from lrsched_cli.sources.opening import read_file
 
-LAUNCHER = re.compile(r"(.*/)?(torchrun|deepspeed|accelerate|torch\.distributed\.(run|launch))")
+# With none of these, a program that starts a launcher itself goes by the devices that it sees.
+_COUNTING_KEYS = ("num_processes", "num_machines", "nproc_per_node", "nnodes", "config_file", "launcher")
 
 
-def launcher_settings(flags: Mapping[str, Any], loose: Sequence[str], script: Path) -> LaunchCommand:
-    """The launcher's flags, over the config file that it may be given."""
+def launcher_settings(
+    flags: Mapping[str, Any], loose: Sequence[str], script: Path, bundled: Mapping[str, Mapping[str, Any]]
+) -> LaunchCommand:
+    """The launcher's flags, over the config file that it may be given. `hidden` names that file if it is not found."""
     name = flags.get("config_file")
     path = find_beside(name, script) if isinstance(name, str) else None
-    config = read_file(path) if path else Document(str(script))
-    return LaunchCommand(config.name, {**config.values, **flags}, config.paths, loose=tuple(loose))
+    if path:
+        config = read_file(path)
+    elif name is None or str(name) in bundled:
+        config = Document(str(script), bundled.get(str(name), {}))
+    else:
+        config = Document(str(script), hidden=str(name))
+    return LaunchCommand(config.name, {**config.values, **flags}, config.paths, config.hidden, loose=tuple(loose))
 
 
-def processes(launcher: LaunchCommand, command: Command, starters: tuple[str, ...]) -> Processes | None:
-    """The processes that a command starts. `starters` are scripts that take that number as their first argument."""
+def processes(
+    launcher: LaunchCommand, command: Command, starters: tuple[str, ...], *, is_own: bool
+) -> Processes | None:
+    """The processes that a command starts.
+
+    `starters` are scripts that take that number as their first argument. `is_own` says that the program starts the
+    launcher itself.
+    """
     visible = _devices(command.environment.get("CUDA_VISIBLE_DEVICES"))
-    name = next((word for word in command.words if LAUNCHER.fullmatch(word)), None)
-    if name is None:
+    name = next((word for word in command.words if is_launcher(word)), "")
+    if not name and not (is_own and (launcher.has(*_COUNTING_KEYS) or launcher.loose)):
         count = _without_launcher(command, visible, starters)
         return Processes(count, "the script's devices") if count else None
     if count := _number(launcher.get("num_processes")):
@@ -36,7 +51,7 @@ def processes(launcher: LaunchCommand, command: Command, starters: tuple[str, ..
         count = _devices(launcher.get("include"))
         return Processes(count, "--include") if count else None
     per_node = _number(launcher.get("nproc_per_node") or launcher.get("num_gpus"))
-    if name.endswith("deepspeed") and not launcher.has("num_gpus"):
+    if takes_visible_devices(name) and not launcher.has("num_gpus"):
         per_node = visible
     nodes_by_default = None if launcher.has("hostfile") else 1
     nodes = _number(launcher.get("nnodes") or launcher.get("num_nodes") or nodes_by_default)

@@ -3,6 +3,9 @@
     T = max_steps, or else E = ceil(N x epochs / global batch), rounded once and not for each epoch
     W = warmup_steps, or floor(warmup_ratio x min(T, E)), or else 3% of that and at most 100; 1 becomes 2
 
+With `rl`, a share is of E whatever max_steps is; for GRPO, Trainer takes it of T, rounded up and with no cap.
+Before 0.10, Trainer counts the epochs, and before 0.9.1 the run also stops at E if max_steps is larger.
+
 The default is a cosine from the peak P at W to P x cosine_min_lr_ratio at T. With cosine_constant_lr_ratio r, it
 ends at floor(r T) and stays there. With lr_quadratic_warmup, the warmup is P (t / W)^2. lr(0) is 0.
 
@@ -19,10 +22,12 @@ from lrsched_cli.core.schedule import Schedule
 from lrsched_cli.core.segments import fall, hold
 from lrsched_cli.formats import values
 from lrsched_cli.sources.documents import Document, SavedArguments
-from lrsched_cli.sources.frameworks.contract import Framework, Launch, Restating
-from lrsched_cli.sources.frameworks.huggingface import trainer
+from lrsched_cli.sources.frameworks.contract import Framework, Launch, OwnLauncher, Restating
+from lrsched_cli.sources.frameworks.huggingface import releases, trainer
 from lrsched_cli.sources.frameworks.huggingface.curves import TYPES, Run
 from lrsched_cli.sources.frameworks.huggingface.deepspeed_section import deepspeed_schedule, named_config
+from lrsched_cli.sources.frameworks.huggingface.optimizers import check_optimizer
+from lrsched_cli.sources.frameworks.huggingface.yaml_numbers import SCHEDULER_RATES, report_text_numbers
 from lrsched_cli.sources.frameworks.key_reader import STAND_IN, KeyReader
 from lrsched_cli.sources.source import Origin
 
@@ -36,6 +41,21 @@ _NOT_MODELLED = ("jagged_restart_steps", "relora_steps", "alternate_lr_scheduler
 _MODEL_PARALLEL = ("tensor_parallel_size", "context_parallel_size", "sequence_parallel_degree")
 _DEFAULT_WARMUP_SHARE = 0.03
 _MAX_DEFAULT_WARMUP = 100
+# For these kinds of `rl`, Axolotl does not count the epochs' updates.
+_UNCOUNTED_RL = ("grpo", "ebft")
+# The first release with each behaviour.
+_RUNS_TO_MAX_STEPS = (0, 9, 1)
+_COUNTS_EPOCHS = (0, 10)
+_TRANSFORMERS: releases.Pins = {
+    (0,): "4.48",
+    (0, 7, 1): "4.51",
+    (0, 10): "4.57",
+    (0, 14): "5.0",
+    (0, 15): "5.3",
+    (0, 16): "5.5",
+    (0, 19): "5.16",
+}
+_LAUNCHER = OwnLauncher(keys={"num_processes": "num_processes", "launcher": "launcher"}, separator="--")
 
 
 def recognises(document: Document) -> bool:
@@ -53,15 +73,17 @@ def read(reader: KeyReader) -> Schedule:
     # Its training_args.bin holds Trainer's keys, with the lengths already worked out.
     is_saved = isinstance(reader.document, SavedArguments)
     type_key = "lr_scheduler_type" if is_saved else "lr_scheduler"
-    if is_saved:
-        reader = trainer.under_wrapper(reader)
-    else:
+    release = reader.version
+    reader = releases.under_wrapper(reader, _TRANSFORMERS, passes_ratio=False)
+    if not is_saved:
         reader.expect_only(_KEYS, "axolotl")
+        report_text_numbers(reader, SCHEDULER_RATES)
     deepspeed = named_config(reader)
-    run = trainer.read_run(reader, deepspeed) if is_saved else _run(reader)
+    run = trainer.read_run(reader, deepspeed) if is_saved else _run(reader, release)
     if replaced := deepspeed_schedule(reader, deepspeed, run, type_key):
         return replaced
     kind = reader.choice(type_key, TYPES, "cosine")
+    check_optimizer(reader, "optim" if is_saved else "optimizer", kind, warmup_steps=run.warmup)
     if kind == "cosine" and (own := _own_cosine(reader, run)):
         reader.origins["decay"] = reader.origins[type_key]
         return own
@@ -71,7 +93,7 @@ def read(reader: KeyReader) -> Schedule:
     return trainer.trainer_schedule(reader, kind, type_key, run, {})
 
 
-def _run(reader: KeyReader) -> Run:
+def _run(reader: KeyReader, release: tuple[int, ...]) -> Run:
     size = reader.optional("micro_batch_size", values.positive_count, 1, "batch_size")
     accumulation = reader.optional("gradient_accumulation_steps", values.positive_count, 1, "accumulation")
     stage = Stage(batch_size=size, accumulation=accumulation, workers=reader.workers(_MODEL_PARALLEL))
@@ -86,6 +108,15 @@ def _run(reader: KeyReader) -> Run:
     warmup = reader.length("warmup", batches, total)
     if warmup is None:
         warmup = _warmup(reader, batches, total, has_max_steps=max_steps > 0)
+    if not flagged and not reader.document.has("rl", "pretraining_dataset"):
+        if max_steps and release < _RUNS_TO_MAX_STEPS:
+            total = min(max_steps, _epochs_beside(reader, batches))
+        elif not max_steps and release < _COUNTS_EPOCHS:
+            batches = trainer.with_epoch(reader, batches)
+            epochs = reader.read("num_epochs", values.positive, 1.0, "total")
+            per_epoch = batches.stated_epoch or STAND_IN
+            reader.explain("total", f"ceil({epochs:g} epochs x {per_epoch} updates), as Trainer counts them")
+            total = math.ceil(epochs * per_epoch)
     peak = reader.read("learning_rate", values.positive, role="peak")
     weight_decay = reader.optional("weight_decay", values.non_negative, 0.0, "weight_decay")
     return Run(peak=peak, warmup=warmup, total=total, batches=batches, weight_decay=weight_decay)
@@ -94,10 +125,16 @@ def _run(reader: KeyReader) -> Run:
 def _warmup(reader: KeyReader, batches: Batches, total: int, *, has_max_steps: bool) -> int:
     if reader.document.has("warmup_steps"):
         warmup = reader.read("warmup_steps", values.count, role="warmup")
+    elif reader.document.get("rl") in _UNCOUNTED_RL:
+        share = reader.read("warmup_ratio", values.share, _DEFAULT_WARMUP_SHARE, "warmup")
+        if share < 1:
+            return trainer.share_in_updates(reader, share, total)
+        warmup = 1
+    elif reader.document.has("rl") and reader.document.get("max_steps"):
+        warmup = _share_of(reader, _epochs_beside(reader, batches))
     elif has_max_steps and not reader.document.has("pretraining_dataset"):
         # The share is of the epochs' updates if those are fewer, though the run goes on to max_steps.
-        warmup = _share_of(reader, min(total, _epoch_total(reader, batches)))
-        reader.origins["total"] = Origin("key", "max_steps")
+        warmup = _share_of(reader, min(total, _epochs_beside(reader, batches)))
     else:
         warmup = _share_of(reader, total)
     if warmup == 1:
@@ -106,12 +143,23 @@ def _warmup(reader: KeyReader, batches: Batches, total: int, *, has_max_steps: b
     return warmup
 
 
+def _epochs_beside(reader: KeyReader, batches: Batches) -> int:
+    """The epochs' updates, in a run whose length is stated in another way."""
+    stated = reader.origins["total"]
+    updates = _epoch_total(reader, batches)
+    reader.origins["total"] = stated
+    return updates
+
+
 def _epoch_total(reader: KeyReader, batches: Batches) -> int:
-    if reader.read("sample_packing", values.boolean, False) or reader.document.has("rl", "pretraining_dataset"):
-        reader.need("total", "with sample_packing, rl or a streamed dataset, only the trainer can count an epoch")
+    document = reader.document
+    is_packed = not document.has("rl") and reader.read("sample_packing", values.boolean, False)
+    if is_packed or document.get("rl") in _UNCOUNTED_RL or document.has("pretraining_dataset"):
+        reader.need("total", "with sample_packing, GRPO or a streamed dataset, only the trainer can count an epoch")
         return STAND_IN
     reader.need_batch(batches, "the run's length is in epochs", dataset=True)
-    epochs = reader.read("num_epochs", values.positive, 1.0, "total")
+    epochs = reader.read("num_epochs", values.positive, 1.0)
+    reader.origins["total"] = reader.origins.pop("num_epochs")
     size, batch = batches.dataset_size or STAND_IN, batches.first.examples or STAND_IN
     reader.explain("total", f"{size} examples x {epochs:g} epochs / {batch}, rounded up once")
     return math.ceil(size * epochs / batch)
@@ -158,7 +206,7 @@ FRAMEWORK = Framework(
     versions=("0.19",),
     recognises=recognises,
     read=read,
-    wraps=("transformers",),
-    launch=Launch(programs=("axolotl",), is_other_job=trainer.other_jobs_of("axolotl")),
+    wraps=("transformers", "trl"),
+    launch=Launch(programs=("axolotl",), is_other_job=trainer.other_jobs_of("axolotl"), own_launcher=_LAUNCHER),
     restating=Restating(restate, batch_keys=("micro_batch_size", "gradient_accumulation_steps")),
 )

@@ -13,6 +13,7 @@ C(x) = (1 + cos(pi x)) / 2 and c = num_cycles:
     cosine_with_min_lr          F + (P - F) C(2 c p); F at T, and then it climbs again
     cosine_warmup_with_min_lr   the same, one update ahead: lr(0) = P / W, lr(W - 1) = P, lr(T - 1) = F
     warmup_stable_decay         from F up to P, P for num_stable_steps, down over num_decay_steps, and then F
+                                (before 4.49, from 0)
 
 Source: transformers 5.27.1, `optimization.py`.
 """
@@ -159,8 +160,8 @@ def _constant(reader: KeyReader, run: Run) -> Schedule:
 
 def _inverse_sqrt(reader: KeyReader, run: Run) -> Schedule:
     timescale = run.warmup or _TIMESCALE_WITHOUT_WARMUP
-    if (4,) <= reader.version < (5, 1):
-        reader.ignored("timescale", "This release of transformers", "Upgrade to 5.6 or later, or remove it.")
+    if reader.version < (5, 4):
+        reader.ignored("timescale", "This release of transformers", "Upgrade to 5.4 or later, or remove it.")
     else:
         timescale = reader.read("timescale", values.positive_count, timescale)
     decay = Segment(run.warmup, "decay", "inverse_sqrt", first=run.peak, origin=run.warmup, length=timescale)
@@ -177,8 +178,9 @@ def _warmup_stable_decay(reader: KeyReader, run: Run) -> Schedule:
         decay = _wave(reader, start, length, run.peak, floor)
     else:
         decay = fall(start, start + length, run.peak, floor, shape)
+    first = floor if reader.version >= (4, 49) else 0.0
     segments = [
-        rise(run.warmup, floor, run.peak, _SHAPES[reader.choice("warmup_type", _SHAPES, "linear")]),
+        rise(run.warmup, first, run.peak, _SHAPES[reader.choice("warmup_type", _SHAPES, "linear")]),
         hold(run.warmup, run.peak, "stable"),
         replace(decay, start=max(start, run.warmup)),
         hold(max(start + length, run.warmup), floor),

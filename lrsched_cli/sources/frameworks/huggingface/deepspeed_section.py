@@ -13,13 +13,15 @@ from lrsched_cli.formats import values
 from lrsched_cli.formats.files import find_beside
 from lrsched_cli.formats.mappings import parse_mapping
 from lrsched_cli.sources.documents import Document, SavedArguments, normalised
-from lrsched_cli.sources.frameworks.deepspeed import ACCUMULATION, GLOBAL, PARAMS, SIZE, warmup_schedule
+from lrsched_cli.sources.frameworks.deepspeed import ACCUMULATION, FRAMEWORK, GLOBAL, PARAMS, SIZE, warmup_schedule
 from lrsched_cli.sources.frameworks.huggingface.curves import Run
 from lrsched_cli.sources.frameworks.key_reader import KeyReader
 from lrsched_cli.sources.opening import read_file
 
 _RATE = "optimizer.params.lr"
 _SECTION = "deepspeed."
+# The key under which a launcher's config file is named, if it was not found.
+UNREAD_LAUNCHER_CONFIG = "unread_launcher_config"
 
 
 def deepspeed_schedule(reader: KeyReader, config: Document | None, run: Run, type_key: str) -> Schedule | None:
@@ -32,7 +34,7 @@ def deepspeed_schedule(reader: KeyReader, config: Document | None, run: Run, typ
     trainers = dict(reader.origins)
     supplied = {_RATE: run.peak, **shared}
     filled = reader.within(config.with_values(supplied), section=_SECTION, supplied=supplied, keep_flags=False)
-    schedule = warmup_schedule(filled, run.batches, run.total, run.weight_decay)
+    schedule = warmup_schedule(filled.as_release(FRAMEWORK.versions[-1]), run.batches, run.total, run.weight_decay)
     for role in ("peak", "warmup"):
         origin = reader.origins[role]
         if role in trainers and origin.kind == "key" and origin.name in supplied:
@@ -79,6 +81,7 @@ def _shared_values(reader: KeyReader, config: Document, run: Run) -> dict[str, f
 def named_config(reader: KeyReader) -> Document | None:
     """The DeepSpeed config that the user passed, or else the one that the document holds or names."""
     document, chosen = reader.document, reader.overrides.deepspeed
+    reader.notes.consulted.add("deepspeed")
     if chosen is not None:
         return None if chosen.lower() == "none" else read_file(Path(chosen))
     named = document.get("hf_deepspeed_config.config") or document.get("deepspeed")
@@ -88,6 +91,9 @@ def named_config(reader: KeyReader) -> Document | None:
     if isinstance(named, dict):
         return Document(name, normalised(name, named))
     if not named:
+        if unread := document.values.get(UNREAD_LAUNCHER_CONFIG):
+            reason = f"Accelerate's file {unread} was not found, and may name a DeepSpeed config that sets the schedule"
+            reader.need("deepspeed", reason, meaning="that config's path, or none")
         return None
     path = find_beside(named, document.paths[0] if document.paths else None) if isinstance(named, str) else None
     if path is None:

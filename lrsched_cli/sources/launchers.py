@@ -1,0 +1,22 @@
+"""The programs that start a training's processes. Nothing else in the package names one."""
+
+import re
+
+_COMMANDS = ("torchrun", "deepspeed", "accelerate")
+_MODULES = ("torch.distributed.run", "torch.distributed.launch")
+
+# A pattern for the start of a shell line that runs one.
+COMMAND_PATTERN = "|".join(_COMMANDS)
+# A pattern for the names of flags and variables that may give a launcher's engine a scheduler of its own.
+ENGINE_PATTERN = "deepspeed|ds_"
+_WORD = re.compile(rf"(.*/)?({'|'.join(map(re.escape, _COMMANDS + _MODULES))})")
+
+
+def is_launcher(word: str) -> bool:
+    """Whether a word of a command names a launcher, from whatever folder."""
+    return bool(_WORD.fullmatch(word))
+
+
+def takes_visible_devices(word: str) -> bool:
+    """Whether that launcher starts a process on each visible device, unless it is told otherwise."""
+    return word.endswith("deepspeed")
