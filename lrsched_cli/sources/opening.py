@@ -40,6 +40,7 @@ _CONTENTS = {
 }
 _SCHEDULE_FUNCTION = re.compile(r"^(?!.*[Ww]eight).*(LR|[Ss]chedul|[Dd]ecay|Restarts)")  # weight decay is no schedule
 _MAX_LISTED = 6
+_SCHEDULE_NAME = re.compile(r"(?<![a-z])lr|learning|warm|sched|steps|iters|epochs", re.IGNORECASE)
 # Objects may refer to each other without end. These are far above what a run's arguments need.
 _MAX_OBJECT_DEPTH = 6
 _MAX_ATTRIBUTES = 100_000
@@ -119,7 +120,7 @@ def _python_names(text: str, name: str, known: Mapping[str, Any] | None = None) 
 
 
 def _is_script(text: str) -> bool:
-    """Whether valid Python could hold settings elsewhere than in its top-level names."""
+    """Whether valid Python could state a schedule elsewhere than in its top-level names."""
     import ast
     import textwrap
     import warnings
@@ -129,12 +130,18 @@ def _is_script(text: str) -> bool:
         module = ast.parse(textwrap.dedent(text).strip())
     for node in ast.walk(module):
         match node:
-            case ast.FunctionDef() | ast.ClassDef() | ast.For() | ast.While() | ast.With() | ast.keyword():
+            case ast.FunctionDef() | ast.ClassDef() | ast.For() | ast.While():
                 return True
-            case ast.Attribute(ctx=ast.Store()) | ast.Subscript(ctx=ast.Store()):
-                return True
-            case ast.Expr(ast.Call(function)) if ast.unparse(function) != "print":
-                return True
+            case ast.keyword(str(name)) | ast.Attribute(_, name, ast.Store()):
+                names = [name]
+            case ast.Subscript(_, ast.Constant(str(name)), ast.Store()):
+                names = [name]
+            case ast.Call(_, arguments):
+                names = [text for text in map(ast.unparse, arguments) if text.startswith("'--")]
+            case _:
+                names = []
+        if any(map(_SCHEDULE_NAME.search, names)):
+            return True
     return False
 
 

@@ -40,6 +40,18 @@ def test_a_foreign_key_is_a_finding_once_its_value_is_stated():
     assert (source.schedule.lr(5), [finding.code for finding in source.findings]) == (1e-3, ["ignored_key"])
 
 
+@pytest.mark.parametrize(
+    "code", ["args = Arguments(learning_rate=1)", "def main():\n    pass", "cfg.lr = 1", "add('--warmup-iters', 5)"]
+)
+def test_a_script_with_nanogpts_names_is_not_its_config(code):
+    with pytest.raises(LrschedError, match="Python script"):
+        load(write("a.py", f"n_embd = 384\n{code}"))
+
+
+def test_a_config_may_have_code_that_says_nothing_of_the_schedule():
+    assert load(write("a.py", "max_iters = 9\nos.makedirs('out', exist_ok=True)")).total == 10
+
+
 def test_plain_python_settings_are_read():
     assert load(write("a.py", "learning_rate = 1\nmax_steps = 10"), framework="transformers").lr(5) == 0.5
 

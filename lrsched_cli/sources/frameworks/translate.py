@@ -24,8 +24,8 @@ def read_framework(document: Document, overrides: Overrides) -> Source | None:
     name, pinned = _forced(overrides.framework) if overrides.framework else (frameworks.recognise(document), None)
     if name is None:
         return None
+    refuse_code(document, name)
     if overrides.framework:
-        refuse_code(document, name)
         name = frameworks.answering_to(name, document)
     framework = frameworks.framework(name)
     version = pinned or framework.dated(document) or framework.versions[-1]
