@@ -11,7 +11,7 @@ import pytest
 from helpers import CASES, SAMPLES, field, record, scalar_event, seeds, write
 
 from lrsched_cli import LrschedError, load
-from lrsched_cli.analysis.audit import audit
+from lrsched_cli.analysis.audit.log import audit
 from lrsched_cli.analysis.findings import preflight
 from lrsched_cli.analysis.fit.log import fit_log
 from lrsched_cli.analysis.resume.checkpoint import check_checkpoint

@@ -6,7 +6,8 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
-from lrsched_cli.analysis import audit as analysis
+from lrsched_cli.analysis.audit.log import audit as audit_log
+from lrsched_cli.analysis.audit.result import Audit
 from lrsched_cli.analysis.findings import preflight
 from lrsched_cli.analysis.step_conventions import step_base as base_of
 from lrsched_cli.api.carried import edit_between, intended_plan, readable_plan
@@ -27,7 +28,7 @@ class AuditResult(Result):
 
     _summary_keys = ("ok", "cause", "rows")
     plan_source: Source
-    details: analysis.Audit
+    details: Audit
 
     def __bool__(self) -> bool:
         return self.details.verdict.ok
@@ -78,7 +79,7 @@ def audit(
     if read.start_over and (path.is_file() or path.is_dir()):  # only the loss tells a new run from a restart
         read = read_log(path, options._replace(with_loss=True))
     source = intended_plan(plan, keys, read.plan, fallback, read.name)
-    return AuditResult(source, analysis.audit(source.schedule, read, habits, lambda: _stated_edits(read)))
+    return AuditResult(source, audit_log(source.schedule, read, habits, lambda: _stated_edits(read)))
 
 
 def _stated_edits(log: Log) -> list[StatedEdit]:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from lrsched_cli.analysis.resume.saved_groups import own_schedule
 from lrsched_cli.api.plans import PlanLike, is_named, source_of
 from lrsched_cli.diagnosis.observations import StatedEdit
 from lrsched_cli.errors import LrschedError, MissingFacts
@@ -11,7 +12,6 @@ from lrsched_cli.sources.documents import SavedArguments
 from lrsched_cli.sources.resolve import changed_keys, resolve_carried, source_of_schedule
 from lrsched_cli.sources.source import Overrides, Source
 from lrsched_cli.spelling import flag_name, spelled
-from lrsched_cli.training.stored_state import from_state
 
 
 def intended_plan(
@@ -55,8 +55,5 @@ def _source_of_carried(carried: CarriedPlan, options: Mapping[str, Any]) -> Sour
         raise LrschedError(
             f"{carried.name}: {given} cannot change the schedule that it carries. Pass the {config} too."
         )
-    try:
-        schedule = from_state(carried.own_state or {})[0]
-    except LrschedError as error:
-        raise LrschedError(f"{carried.name}: {error}") from None
+    schedule = own_schedule(carried.own_state or {}, carried.name)[0]
     return source_of_schedule(f"the schedule in {carried.name}", schedule)

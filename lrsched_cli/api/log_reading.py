@@ -1,9 +1,11 @@
 """The keyword arguments with which `audit` and `fit` read a log."""
 
 from lrsched_cli.analysis.step_conventions import LoopHabits
-from lrsched_cli.evidence.records import LogOptions
+from lrsched_cli.evidence.records import Logged, LogOptions
 from lrsched_cli.formats.values import checked, one_of, positive_count
 from lrsched_cli.spelling import option_name
+
+_LOGGED: dict[str, Logged] = {"applied": "applied", "next": "next"}
 
 
 def log_options(step_key: str | None, lr_key: str | None, log_every: int | None) -> LogOptions:
@@ -12,6 +14,6 @@ def log_options(step_key: str | None, lr_key: str | None, log_every: int | None)
 
 
 def loop_habits(logged: str | None, step_base: int | None) -> LoopHabits:
-    holds = None if logged is None else checked(one_of(("applied", "next")), logged, option_name("logged"))
-    base = None if step_base is None else int(checked(one_of("01"), step_base, option_name("step_base")))
-    return LoopHabits(holds, base)  # type: ignore[arg-type]
+    holds = None if logged is None else _LOGGED[checked(one_of(_LOGGED), logged, option_name("logged"))]
+    base = None if step_base is None else int(checked(one_of(("0", "1")), step_base, option_name("step_base")))
+    return LoopHabits(holds, base)

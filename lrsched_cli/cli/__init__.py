@@ -1,9 +1,24 @@
 """The `lrsched` command. Each subcommand is the function `command` of one module in `commands/`."""
 
 import gc
+import io
 import os
 import signal
 import sys
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from _typeshed import ReadableBuffer
+
+
+class _Messages(io.FileIO):
+    """Standard error. A message that cannot be written is dropped, so that it does not change the exit code."""
+
+    def write(self, data: "ReadableBuffer") -> int:
+        try:
+            return super().write(data)
+        except OSError:
+            return memoryview(data).nbytes
 
 
 def main() -> None:
@@ -17,6 +32,9 @@ def main() -> None:
         if getattr(sys, name) is None:  # closed before the start, as by `>&-`
             setattr(sys, name, open(os.devnull, "w"))  # noqa: PTH123, SIM115 (it lives as long as the process)
         getattr(sys, name).reconfigure(errors="replace")
+    if not sys.stderr.isatty():
+        messages = _Messages(os.dup(sys.stderr.fileno()), "w")
+        sys.stderr = io.TextIOWrapper(messages, sys.stderr.encoding, errors="replace", write_through=True)
     try:
         from lrsched_cli.cli.app import run
 

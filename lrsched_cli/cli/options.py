@@ -71,7 +71,7 @@ def with_schedule_flags(*, sources: bool = True) -> Callable[[Callable[..., None
             parameters.append(
                 inspect.Parameter(key, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
             )
-        command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        vars(command)["__signature__"] = inspect.Signature(parameters)  # which typer reads
         command.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
         return command
 

@@ -54,6 +54,5 @@ class Observations:
 
     def first(self, count: int) -> "Observations":
         """The first rows alone, without what the run stated later."""
-        rows = slice(count)
-        kept = {"updates": self.updates[rows], "rates": self.rates[rows], "tolerance": self.tolerance[rows]}
-        return replace(self, total=None, skipped=None, edits=(), **kept)  # type: ignore[arg-type]
+        updates, rates, tolerance = self.updates[:count], self.rates[:count], self.tolerance[:count]
+        return replace(self, updates=updates, rates=rates, tolerance=tolerance, total=None, skipped=None, edits=())

@@ -31,6 +31,7 @@ class Rank(IntEnum):
     SUGGESTED_FROM_MID_RUN = auto()
     STOPPED = auto()
     FLAT = auto()
+    DECAY = auto()  # one of a few shapes, so it is tested more than any number is
     PEAK = auto()
     ROUND_FLOOR = auto()  # under linear decay, a floor and a longer total tie; the rounder value is the likelier
     TOTAL = auto()

@@ -32,7 +32,9 @@ def scaled(schedule: Schedule, peak: float) -> Schedule:
 
 def _swapped(schedule: Schedule, old: float, new: float, phases: tuple[str, ...]) -> Schedule:
     def swap(segment: Segment) -> Segment:
-        return replace(segment, **{end: new for end in ("first", "last") if getattr(segment, end) == old})  # type: ignore[arg-type]
+        first = new if segment.first == old else segment.first
+        last = new if segment.last == old else segment.last
+        return replace(segment, first=first, last=last)
 
     return replace(schedule, segments=tuple(swap(s) if s.phase in phases else s for s in schedule.segments))
 
@@ -78,6 +80,24 @@ def with_total(schedule: Schedule, total: int, keeps: Keeps = "start") -> Schedu
     index = schedule.segments.index(span)
     later = [replace(each, start=max(each.start + growth, changed.start)) for each in schedule.segments[index + 1 :]]
     return replace(schedule, segments=in_force([*schedule.segments[:index], changed, *later]), total=total)
+
+
+def with_decay(schedule: Schedule, decay: str) -> Schedule:
+    """The same warmup, and then a constant rate or a span of this shape down to the floor at the total."""
+    unit, start = schedule.segments[0].unit, schedule.warmup_end
+    warmup = [segment for segment in schedule.segments if segment.phase == "warmup"]
+    if decay == "constant":
+        rest = [Segment(start, "stable", "constant", first=schedule.peak, unit=unit)]
+    else:
+        end = max(schedule.position(unit, schedule.total), start + _SHORTEST)
+        floor = schedule.floor if schedule.floor < schedule.peak else 0.0
+        rest = [
+            Segment(
+                start, "decay", decay, first=schedule.peak, last=floor, origin=start, length=end - start, unit=unit
+            ),
+            Segment(end, "floor", "constant", first=floor, unit=unit),
+        ]
+    return replace(schedule, segments=in_force([*warmup, *rest]), decay=decay)
 
 
 def past_the_end(schedule: Schedule) -> list[Schedule]:

@@ -143,6 +143,8 @@ class SavedFile:
 
     def _inside(self, section: _Section) -> Iterator[_Section]:
         for key, value in section.items.items():
+            if type(key) is int and abs(key) < _MAX_KEYS:  # optimizers may be kept by their number
+                key = str(key)
             if not isinstance(key, str) or _NOT_STATE.fullmatch(key):
                 continue
             path = f"{section.path}.{key}" if section.path else key

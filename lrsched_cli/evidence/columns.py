@@ -168,7 +168,7 @@ class _Chooser:
         self.may_be_cut |= bool(column.rows[kept[-1]] == self.table.cut_row)
         may_fix_decimals = self.producer.may_fix_decimals and not self.table.is_binary
         precision, is_float32 = precision_of(column, may_fix_decimals=may_fix_decimals)
-        count = turns(steps, column.values[kept]) if self.table.has_turns else 1
+        count = turns(steps, column.values[kept])
         chosen_turn = re.search(r"#\d+$", self.options.lr_key or "")
         for turn in range(count):
             suffix = f"#{turn + 1}" if count > 1 else ""

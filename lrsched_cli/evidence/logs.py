@@ -65,7 +65,7 @@ def _with_producer(table: Table) -> tuple[Table, Producer]:
 
 def _read_table(files: list[Path], name: str, vocabulary: Vocabulary, progress: Progress) -> tuple[Table, Producer]:
     with opened(files[0], None if is_event_name(files[0]) else MAX_LOG_BYTES) as file:
-        head = file.peek(_HEAD_BYTES)[:_HEAD_BYTES]  # type: ignore[attr-defined]
+        head = file.peek(_HEAD_BYTES)[:_HEAD_BYTES]
         if is_event_name(files[0]) or is_event_file(head):
             return _with_producer(read_events(files, name, vocabulary, progress))
         as_text(head, files[0])  # refuses what is not text

@@ -50,8 +50,9 @@ def same_name(a: str, b: str) -> bool:
 
 
 def words_of(name: str) -> str:
-    """Lower-case words joined by underscores."""
-    return "_".join(re.findall(r"[a-z0-9]+", name.lower()))
+    """Lower-case words joined by underscores. A capital after a small letter starts a word, as in lrG."""
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)
+    return "_".join(re.findall(r"[a-z0-9]+", spaced.lower()))
 
 
 def _last_part(name: str) -> str:

@@ -7,6 +7,7 @@ import numpy as np
 from lrsched_cli.evidence.records import Array
 
 MAX_STEP = 10**15
+_MOST_TURNS = 64
 _SHUFFLED_SHARE = 0.3  # of all moves of the step; resumes make far fewer go back
 
 
@@ -40,8 +41,10 @@ def setbacks(steps: Array) -> list[Setback]:
 
 
 def turns(steps: Array, rates: Array) -> int:
-    """How many optimizers print in turn, each a line for the same step with a rate of its own."""
+    """How many optimizers or groups write in turn, each a row for the same step with a rate of its own."""
     count = int((steps == steps[0]).cumprod().sum())
+    if count == 1 or count > _MOST_TURNS:
+        return 1
     whole = len(steps) // count * count
     is_regular = not np.ptp(steps[:whole].reshape(-1, count), axis=1).any()
     return count if is_regular and np.ptp(rates[:whole].reshape(-1, count), axis=1).any() else 1

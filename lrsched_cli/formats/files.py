@@ -5,8 +5,8 @@ import os
 import stat
 from collections.abc import Iterator
 from contextlib import contextmanager
+from io import BufferedReader
 from pathlib import Path
-from typing import BinaryIO
 
 from lrsched_cli.errors import LrschedError
 
@@ -19,7 +19,7 @@ def _too_large(path: Path, limit: int) -> LrschedError:
 
 
 @contextmanager
-def opened(path: Path, limit: int | None = None) -> Iterator[BinaryIO]:
+def opened(path: Path, limit: int | None = None) -> Iterator[BufferedReader]:
     """A file open for reading, which is neither empty nor larger than `limit` bytes."""
     try:
         status = path.stat()

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from matplotlib.ticker import MaxNLocator
 
-from lrsched_cli.analysis.audit import Audit
+from lrsched_cli.analysis.audit.result import Audit
 from lrsched_cli.analysis.compare import Comparison
 from lrsched_cli.analysis.simulate import Descent
 from lrsched_cli.core.numbers import count, rate

@@ -74,3 +74,12 @@ def test_a_table_loads_nothing_heavy():
     report = subprocess.run([sys.executable, "-X", "importtime", *COMMAND[1:], "table"], capture_output=True, text=True)
     assert "numpy" in report.stderr
     assert not any(name in report.stderr for name in ("matplotlib", "plotext", "tree_sitter", "frameworks"))
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status"), [(["show", "--json", *LONG], 0), (["audit", "missing.csv"], 2), (["audit", "--what"], 2)]
+)
+def test_a_stderr_that_cannot_be_written_leaves_the_exit_code(arguments, status):
+    with Path(os.devnull).open() as read_only:
+        assert subprocess.run([*COMMAND, *arguments], stdout=subprocess.PIPE, stderr=read_only).returncode == status
+        assert subprocess.run([*COMMAND, *arguments], stdout=read_only, stderr=read_only).returncode == 2

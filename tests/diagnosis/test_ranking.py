@@ -18,6 +18,8 @@ def plan(**keys):
 COSINE, LINE, BATCHED = plan(), plan(decay="linear"), plan(accumulation=4, workers=4)
 ALL, WARMUP, SPARSE = np.arange(1000), np.arange(12), np.arange(0, 1000, 100)
 RAMP = plan(warmup=500, decay="constant")
+FALL = plan(decay="linear", warmup=0)
+BY_EPOCH = plan(batch_size=1, dataset_size=100, workers=10, indexed_by="epochs")
 
 # The winner's rank, the loser's code, the plan, the updates, their rates, and what else the evidence states.
 TIES = {
@@ -27,6 +29,28 @@ TIES = {
     ),
     "an off-by-one over one skip": (Rank.OFF_BY_ONE, "skipped_updates", COSINE, ALL[1:], COSINE.lr(ALL[:-1]), {}),
     "a fresh scheduler over one that never stepped": (Rank.FRESH_SCHEDULER, "never_stepped", COSINE, [500], [0.0], {}),
+    "an off-by-one over a fresh scheduler": (Rank.OFF_BY_ONE, "restarted", COSINE, [1], [0.0], {}),
+    "a fresh scheduler over microbatches that ran out": (
+        Rank.FRESH_SCHEDULER,
+        "per_microbatch",
+        BATCHED,
+        [500],
+        [0.0],
+        {},
+    ),
+    "workers over updates for epochs": (Rank.PER_WORKER, "per_update", BY_EPOCH, WARMUP, BY_EPOCH.lr(10 * WARMUP), {}),
+    "updates for epochs that ran out over never stepped": (
+        *(Rank.PER_UPDATE, "never_stepped", plan(batch_size=1, dataset_size=10, workers=1, indexed_by="epochs")),
+        *(SPARSE, 0.0 * SPARSE, {}),
+    ),
+    "a stated peak over a stated total": (
+        *(Rank.STATED_PEAK, "total_mismatch", FALL, [500], [7.5e-4]),
+        {"peak": 1.5e-3, "total": 2000},
+    ),
+    "a restart over a stretch by the batch": (Rank.RESTART, "stretched", plan(workers=2), [40], [4e-4], {}),
+    "a shape over a peak": (Rank.DECAY, "peak_mismatch", LINE, [525], [1e-3], {"solving": Solving.VALUE}),
+    "a total over a warmup": (Rank.TOTAL, "warmup_mismatch", FALL, [100], [8e-4], {"solving": Solving.VALUE}),
+    "a jump over a peak that changes": (Rank.JUMP, "peak_mismatch", RAMP, [0, 100, 200], [0, 2e-4, 5e-4], {}),
     "microbatches over workers": (Rank.PER_MICROBATCH, "per_worker", BATCHED, [100], [COSINE.lr(400)], {}),
     "workers over microbatches without their lead": (
         *(Rank.PER_WORKER, "per_microbatch", BATCHED, ALL, COSINE.lr(4 * ALL)),
@@ -120,6 +144,12 @@ def test_the_lead_of_microbatches_outranks_workers_where_a_log_is_too_coarse_to_
     observed = Observations(updates, schedule.lr(7 * updates + 6), np.full(len(updates), 3e-7), "applied")
     verdict = diagnose(schedule, observed)
     assert (verdict.cause.code, verdict.rivals[0].code) == ("per_microbatch", "per_worker")
+
+
+def test_a_flat_line_outranks_a_constant_plan():
+    observed = Observations(SPARSE[1:], np.full(9, 1e-3), np.full(9, 1e-13))
+    verdict = diagnose(COSINE, observed)
+    assert [attempt.cause for attempt in verdict.attempts[:2]] == ["never_stepped", "decay_mismatch"]
 
 
 def test_beginning_mid_run_is_one_more_assumption():

@@ -2,7 +2,6 @@
 
 from lrsched_cli.diagnosis.cause import Cause, Healthy, Unexplained
 from lrsched_cli.diagnosis.causes.batch_drift import BatchDrift
-from lrsched_cli.diagnosis.causes.plan_edits import DecayMismatch
 from lrsched_cli.diagnosis.causes.resuming import Jumped, NoSchedulerState, Restarted
 from lrsched_cli.diagnosis.causes.skips import SkippedUpdates
 from lrsched_cli.diagnosis.causes.stepping import (
@@ -13,12 +12,19 @@ from lrsched_cli.diagnosis.causes.stepping import (
     PerUpdate,
     PerWorker,
 )
-from lrsched_cli.diagnosis.causes.values import FloorMismatch, PeakMismatch, Stretched, TotalMismatch, WarmupMismatch
+from lrsched_cli.diagnosis.causes.values import (
+    DecayMismatch,
+    FloorMismatch,
+    PeakMismatch,
+    Stretched,
+    TotalMismatch,
+    WarmupMismatch,
+)
 
 # Those that the engine looks for in rates.
 SEARCHED: tuple[type[Cause], ...] = (
     *(OffByOne, PerMicrobatch, PerWorker, PerUpdate, PerEpoch, NeverStepped),
     *(Restarted, Jumped, SkippedUpdates),
-    *(PeakMismatch, WarmupMismatch, TotalMismatch, FloorMismatch, Stretched),
+    *(PeakMismatch, WarmupMismatch, TotalMismatch, FloorMismatch, DecayMismatch, Stretched),
 )
-CAUSES = (Healthy, *SEARCHED, DecayMismatch, BatchDrift, NoSchedulerState, Unexplained)
+CAUSES = (Healthy, *SEARCHED, BatchDrift, NoSchedulerState, Unexplained)

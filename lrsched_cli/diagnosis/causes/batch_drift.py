@@ -17,6 +17,8 @@ _RISES_FOR_EACH_FALL = 10  # in a running count, which falls only at a resume
 _LEAST_CHANGE = 0.01
 _MOST_ROUNDING = 0.05  # of an interval's count; coarser intervals are merged
 _MOST_WOBBLE = 0.5
+_EXACT_DECIMALS = 9
+_CHANGES_AT_A_RESUME = 2  # of the pace: a leap, and then the new pace
 _NEAR_THE_CHANGE = 3  # intervals
 _ABRUPT_SHARE = 0.7  # of a change in the pace, that must come within those intervals
 
@@ -96,6 +98,9 @@ def _paces(batches: Batches, consumed: Consumption) -> tuple[Ints, Floats, float
 
 def _rounding_error(track: Track, steps: Ints, counts: Floats) -> float:
     """As a share of the count from one tick to the next."""
+    moves = np.diff(track.values).round(_EXACT_DECIMALS)
+    if moves.min() > 0 and np.count_nonzero(np.diff(moves)) <= _CHANGES_AT_A_RESUME:
+        return 0.0  # rounding would make the count move unevenly throughout
     written = [digits_of(text.removesuffix(".0")) for text in written_forms(counts)]
     digits, decimals = (max(column) for column in zip(*written, strict=True))
     float32_step = 2e-7 * counts.max()

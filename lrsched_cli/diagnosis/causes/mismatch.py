@@ -56,11 +56,15 @@ class Edit:
             return "Resume with the plan that the run started with."
         words = [*(self.old_arguments or ["OLD_CONFIG"]), "--at", str(self.at)]
         words += [word for key, value in targets.items() for word in ("--to", f"{key}={value}")]
+        words += ["-o", "replanned.yaml"]
         keywords = ", ".join(f"{key}={value}" for key, value in targets.items())
         how = spelled(
             command=f"lrsched rescale {shlex.join(words)}", python=f"lrsched_cli.rescale(old, at={self.at}, {keywords})"
         )
-        return f"Resume with the old plan, or get one that goes on without a jump from `{how}`."
+        return (
+            f"Resume with the old plan, or get one that goes on without a jump from `{how}`. "
+            "A torch scheduler's saved state loads into LambdaLR(optimizer, lambda t: plan.lr(t) / plan.peak)."
+        )
 
 
 def _shown(value: Any) -> str:

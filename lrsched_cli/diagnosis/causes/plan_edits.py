@@ -1,24 +1,22 @@
 """A plan that the run's own files show to have been edited at a resume. It is the mismatch of what changed."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from lrsched_cli.core.difference import first_difference
 from lrsched_cli.core.schedule import Schedule
 from lrsched_cli.diagnosis.cause import Cause, Explanation
 from lrsched_cli.diagnosis.causes.mismatch import Edit, Mismatch
-from lrsched_cli.diagnosis.causes.values import FloorMismatch, PeakMismatch, TotalMismatch, WarmupMismatch
+from lrsched_cli.diagnosis.causes.values import (
+    DecayMismatch,
+    FloorMismatch,
+    PeakMismatch,
+    TotalMismatch,
+    WarmupMismatch,
+)
 from lrsched_cli.diagnosis.observations import StatedEdit
 from lrsched_cli.diagnosis.ranking import Rank
 from lrsched_cli.diagnosis.search import Search
-
-
-@dataclass(frozen=True, kw_only=True)
-class DecayMismatch(Mismatch):
-    """Any other change of the curve. Only two configs can show it."""
-
-    code = "decay_mismatch"
-    decay: str
 
 
 class PlanEdited(Cause):

@@ -43,7 +43,7 @@ class Restarted(Cause):
         return "The schedule started over from update 0."
 
     def fix(self) -> str:
-        return "Save the scheduler's state with the checkpoint, and load it after the optimizer's."
+        return "Save the scheduler's state too. To resume, build the optimizer and the scheduler first, then load both."
 
 
 def _restarts(search: Search) -> list[int]:

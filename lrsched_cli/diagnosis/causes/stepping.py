@@ -182,7 +182,7 @@ class PerUpdate(Cause):
         return f"The scheduler counts epochs but steps after every update, {self.updates_per_epoch:,} times too often."
 
     def fix(self) -> str:
-        return "Step it once at the end of each epoch, or count its lengths in updates."
+        return "Step it once at the end of each epoch."
 
 
 @dataclass(frozen=True, kw_only=True)

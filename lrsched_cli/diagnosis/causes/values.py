@@ -1,4 +1,4 @@
-"""The scheduler is at the right place on a curve with another total, warmup, peak or floor."""
+"""The scheduler is at the right place on a curve with another total, warmup, peak, floor or shape."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -20,6 +20,8 @@ from lrsched_cli.diagnosis.solvers import solve_length, solve_rate
 
 Variants = Iterator[tuple[Mismatch, Rank, Schedule]]
 
+_COMMON_DECAYS = ("linear", "cosine", "constant")
+_CLEARLY_APART = 100  # tolerances; nearer than that, a very long decay looks constant
 _MOST_PEAKS = 10**4
 _WARMUP_ROUNDINGS = 3  # the share behind W is known only to within one update, so a new W may be a little shorter
 
@@ -172,7 +174,10 @@ class PeakMismatch(Mismatch):
         return f"The peak is {self.peak:.6g}, {self.factor:.6g} times the intended one."
 
     def remedy(self) -> str:
-        return "Check the optimizer's rate, and any code that scales it by the batch or the workers."
+        return (
+            "Check the optimizer's rate, and any code that scales it by the batch or the workers. "
+            "A resume loads the saved rate, whatever the config now says."
+        )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -238,3 +243,27 @@ class FloorMismatch(Mismatch):
 
     def remedy(self) -> str:
         return "Give the scheduler the intended floor; in Trainer, that takes cosine_with_min_lr."
+
+
+@dataclass(frozen=True, kw_only=True)
+class DecayMismatch(Mismatch):
+    """Rates show a change to one of the common shapes. Two configs show any other change of the curve."""
+
+    code = "decay_mismatch"
+    decay: str
+
+    @classmethod
+    def variants(cls, search: Search) -> Variants:
+        schedule, rows = search.schedule, search.sample
+        apart = np.abs(schedule.lr(search.updates[rows]) - search.rates[rows])
+        if not search.may_solve(Solving.VALUE) or (apart <= _CLEARLY_APART * search.tolerance[rows]).all():
+            return
+        for decay in _COMMON_DECAYS:
+            if decay != schedule.decay:
+                yield cls(decay=decay), Rank.DECAY, variants.with_decay(schedule, decay)
+
+    def symptom(self) -> str:
+        return f"After the warmup, the curve is {self.decay}."
+
+    def remedy(self) -> str:
+        return "Build the scheduler with the intended shape; in Trainer, that is lr_scheduler_type."

@@ -26,7 +26,7 @@ _LONGEST_POINTER = 4096
 
 
 def line_reader(vocabulary: Vocabulary) -> PatternReader:
-    return PatternReader(vocabulary, "DeepSpeed console log", _LINE, sign="skipped=", has_turns=True)
+    return PatternReader(vocabulary, "DeepSpeed console log", _LINE, sign="skipped=")
 
 
 def describe(log: Log, table: Table) -> Log:

@@ -60,6 +60,8 @@ def describe(log: Log, table: Table) -> Log:
     folder = log.paths[0].parent
     if plan := _saved_plan(folder, total):
         return replace(log, plan=plan, earlier_plans=lambda: list(_earlier_plans(folder)))
+    if own := _own_plan_beside_events(folder):
+        return replace(log, plan=own)
     dumps = [parse_json(text, log.name) for tag, text in table.texts if tag == _ARGUMENTS_TAG]
     plans = [CarriedPlan(log.name, arguments, total) for arguments in dumps if isinstance(arguments, dict)]
     return replace(log, plan=plans[-1], earlier_plans=lambda: plans[:-1]) if plans else log
@@ -79,6 +81,13 @@ def _saved_plan(folder: Path, total: int | None, step: int | None = None) -> Car
     if saved:
         return replace(saved, saved_at=step)
     return CarriedPlan(str(arguments.parent), arguments, total, saved_at=step) if arguments else None
+
+
+def _own_plan_beside_events(folder: Path) -> CarriedPlan | None:
+    """Events go to runs/NAME in the output folder. Their arguments do not show that lrsched's Scheduler was used."""
+    runs = folder.resolve().parent
+    plan = _saved_plan(runs.parent, None) if runs.name == "runs" else None
+    return plan if plan and plan.own_state else None
 
 
 def _earlier_plans(folder: Path) -> Iterator[CarriedPlan]:

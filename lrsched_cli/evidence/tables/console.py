@@ -30,10 +30,8 @@ class PatternReader:
     take a number only once something follows it, because a running job may have written half of it.
     """
 
-    def __init__(
-        self, vocabulary: Vocabulary, kind: str, pattern: re.Pattern[str], *, sign: str = "", has_turns: bool = False
-    ) -> None:
-        self._kind, self._pattern, self._sign, self._has_turns = kind, pattern, sign, has_turns
+    def __init__(self, vocabulary: Vocabulary, kind: str, pattern: re.Pattern[str], *, sign: str = "") -> None:
+        self._kind, self._pattern, self._sign = kind, pattern, sign
         self._with_loss = vocabulary.options.with_loss
         self._titles = plain_titles(list(pattern.groupindex))
         self._columns = Columns()
@@ -43,7 +41,7 @@ class PatternReader:
         sign, search = self._sign, self._pattern.search
         matches = [match for line in lines if sign in line and (match := search(line))]
         rows = range(self._count, self._count + len(matches))
-        for title, cells in zip(self._titles, zip(*(match.groups() for match in matches), strict=True), strict=False):
+        for title, cells in zip(self._titles, zip(*map(self.cells, matches), strict=True), strict=False):
             self._columns.add(title, rows, cells)
         if self._with_loss:
             losses = [_LOSS.search(match.string) for match in matches]
@@ -51,8 +49,12 @@ class PatternReader:
         self._count += len(matches)
         return self._count > 0
 
+    def cells(self, match: re.Match[str]) -> Sequence[str | None]:
+        """One for each named group."""
+        return match.groups()
+
     def table(self, name: str) -> Table:
-        return Table(self._kind, self._columns.finished(), self._titles, has_turns=self._has_turns)
+        return Table(self._kind, self._columns.finished(), self._titles)
 
 
 def read_console(lines: Iterable[str], readers: Sequence[LineReader]) -> int | None:

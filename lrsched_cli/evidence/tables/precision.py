@@ -115,7 +115,7 @@ def by_stretch(series: Series) -> Series | None:
         return None
     digits = _shortest_digits(values)
     decimals = np.where(values == 0, 0, digits - 1 - _decade(values))
-    own = _bound(values, _most_in_stretch(digits), np.maximum(_most_in_stretch(decimals), FEWEST_DECIMALS))
+    own = _bound(values, _most_in_stretch(digits), _most_in_stretch(decimals))
     bound = (own + FLOAT32_STEP * np.abs(values))[np.cumsum(is_new) - 1]
     if not (bound > 2 * series.precision).any():
         return None
@@ -126,7 +126,7 @@ def _shortest_digits(values: Array) -> Array:
     digits = np.full(len(values), _ALL_DIGITS)
     with np.errstate(all="ignore"):
         mantissas = np.nan_to_num(values / 10.0 ** _decade(values))
-    for count in range(_ROUNDED_DIGITS, 1, -1):
+    for count in range(_ROUNDED_DIGITS, 0, -1):
         digits[np.abs(mantissas.round(count - 1) - mantissas) < 1e-13] = count
     return digits
 

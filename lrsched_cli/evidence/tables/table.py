@@ -30,7 +30,6 @@ class Table:
     header: Mapping[str, Any] = field(default_factory=dict)  # what a JSON file holds beside its rows
     texts: Sequence[tuple[str, bytes]] = ()  # an event file's text summaries, by tag
     cut_row: int | None = None  # a last row that may end in the middle of a number
-    has_turns: bool = False  # several optimizers may each print a line for the same step
     unplaced: str | None = None  # if the steps are only assumed: why, and what would settle them
 
     @property

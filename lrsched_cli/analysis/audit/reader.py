@@ -1,0 +1,162 @@
+"""Find the group and the convention under which a log's rates make the most sense."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from lrsched_cli.analysis.audit.result import Reading
+from lrsched_cli.analysis.step_conventions import (
+    LoopHabits,
+    conventions,
+    epoch_conventions,
+    epoch_obstacle,
+    other_readings,
+    rows_of,
+    skips_at,
+)
+from lrsched_cli.core.schedule import Schedule
+from lrsched_cli.core.segments import Ints
+from lrsched_cli.diagnosis.causes.skips import SkippedUpdates
+from lrsched_cli.diagnosis.engine import Verdict, diagnose
+from lrsched_cli.diagnosis.observations import Observations, StatedEdit, slack
+from lrsched_cli.diagnosis.ranking import Rank
+from lrsched_cli.errors import LrschedError, MissingFacts, NoVerdict
+from lrsched_cli.evidence.records import Convention, Log, Series
+from lrsched_cli.spelling import option
+
+_LONGEST_EPOCH = 10**6
+_SAME_ONSET = 4  # updates
+
+
+@dataclass(frozen=True)
+class Reader:
+    schedule: Schedule
+    habits: LoopHabits
+    edits: Callable[[], Sequence[StatedEdit]]
+
+    def lead(self, log: Log) -> Reading:
+        """The group that follows the plan itself, or else the one whose fault is simplest."""
+        return self._by_epoch(log) if log.unit == "epochs" else self._by_update(_in_updates(self.schedule, log))
+
+    def _by_update(self, log: Log) -> Reading:
+        best = self.healthy(log, self.habits) or self._faulty(log)
+        if best.verdict.ok:
+            return best
+        for other in other_readings(log):
+            # A coarser reading fits more by chance, so it may overturn only a strained verdict, or a last row.
+            is_shorter = len(other.groups[0].steps) < len(log.groups[0].steps)
+            if is_shorter or best.verdict.rank.is_strained:
+                reading = self.healthy(other, self.habits) or self._faulty(other)
+                if reading.verdict.rank < best.verdict.rank:
+                    best = reading
+        return best
+
+    def _by_epoch(self, log: Log) -> Reading:
+        """Where the rate moves within an epoch, the epoch's row may be a mean, so it can only confirm the plan."""
+        length = self.schedule.batches.updates_per_epoch
+        if not length:
+            raise MissingFacts(
+                f"{epoch_obstacle(log)} With {option('dataset_size')}, audit can place the rows.", ["dataset_size"]
+            )
+        first = min(int(log.groups[0].steps[0]), 1) if self.habits.step_base is None else self.habits.step_base
+        groups = tuple(each._replace(steps=(each.steps - first) * length) for each in log.groups)
+        placed = replace(log, groups=groups, counters={})
+        allowed = epoch_conventions(length, self.habits.logged)
+        if healthy := self._first_healthy(placed, allowed):
+            return healthy
+        if any(segment.unit != "epochs" for segment in self.schedule.segments):
+            raise NoVerdict(epoch_obstacle(log))
+        return self._simplest(placed, self._likely_leads(placed), allowed)
+
+    def reading(self, log: Log, series: Series, convention: Convention) -> Reading:
+        rows = rows_of(series, convention)
+        if not len(rows.steps):
+            raise LrschedError(f"{log.name}: holds no rate of any update yet. Try again when the run has logged one.")
+        observed = Observations(
+            updates=rows.steps,
+            rates=rows.rates,
+            tolerance=rows.precision + slack(self.schedule.peak, float32=series.float32 or self.schedule.float32),
+            holds=convention.holds,
+            total=log.total,
+            updates_per_epoch=_epoch_lengths(log),
+            skipped=skips_at(log, rows.steps - convention.offset),
+        )
+        return Reading(log, series, convention, observed)
+
+    def healthy(self, log: Log, habits: LoopHabits) -> Reading | None:
+        return self._first_healthy(log, conventions(log, habits))
+
+    def _first_healthy(self, log: Log, allowed: Sequence[Convention]) -> Reading | None:
+        sharpest_first = sorted(log.groups, key=lambda series: (-len(series.steps), series.precision.max()))
+        readings = (self.reading(log, series, convention) for series in sharpest_first for convention in allowed)
+        return next((reading for reading in readings if reading.observed.follows(self.schedule)), None)
+
+    def _likely_leads(self, log: Log) -> list[Series]:
+        nearest = min(log.groups, key=lambda series: abs(series.rates.max() - self.schedule.peak))
+        highest = max(log.groups, key=lambda series: series.rates.max())
+        return list({series.name: series for series in (log.groups[0], nearest, highest)}.values())
+
+    def _faulty(self, log: Log) -> Reading:
+        leads = self._likely_leads(log)
+        best = self._simplest(log, leads, conventions(log, self.habits))
+        if log.conventions or self.habits.logged or not best.verdict.rank.is_strained:
+            return best
+        # The loop may log after scheduler.step(). That does not clear a run, but it may explain its fault.
+        after_step = self._simplest(log, leads, conventions(log, self.habits._replace(logged="next")))
+        return after_step if Rank.HEALTHY < after_step.verdict.rank < best.verdict.rank else best
+
+    def _simplest(self, log: Log, groups: Sequence[Series], allowed: Sequence[Convention]) -> Reading:
+        readings = [self._diagnosed(log, series, convention) for series in groups for convention in allowed]
+        best = min(readings, key=lambda reading: assumptions(reading.verdict))
+        same_rows = [reading.verdict for reading in readings if reading.series is best.series]
+        return replace(best, verdict=_with_rivals(best.verdict, same_rows))
+
+    def _diagnosed(self, log: Log, series: Series, convention: Convention) -> Reading:
+        reading = self.reading(log, series, convention)
+        return replace(reading, verdict=diagnose(self.schedule, replace(reading.observed, edits=self.edits())))
+
+
+def _with_rivals(best: Verdict, others: Sequence[Verdict]) -> Verdict:
+    """What another convention makes of the same rows gives the same numbers too."""
+    if best.rank <= Rank.SKIPS_IN_THE_LOG:  # the run's own files have settled it
+        return best
+    rivals = {cause.code: cause for cause in best.rivals}
+    for other in others:
+        is_named = Rank.HEALTHY < other.rank < Rank.UNEXPLAINED
+        is_far_behind = best.rank.is_suggested and other.rank.is_strained
+        if is_named and not is_far_behind:
+            for cause in (other.cause, *other.rivals):
+                rivals.setdefault(cause.code, cause)
+    rivals.pop(best.cause.code, None)
+    return replace(best, rivals=tuple(rivals.values()))
+
+
+def assumptions(verdict: Verdict) -> tuple[Rank, int, int]:
+    """The simpler fault wins, then the one with fewer skips, then the one that begins later."""
+    skips = verdict.cause.skipped if isinstance(verdict.cause, SkippedUpdates) else 0
+    return verdict.rank, skips, -(verdict.first_bad_update or 0) // _SAME_ONSET
+
+
+def _epoch_lengths(log: Log) -> Ints | None:
+    """The updates per epoch that the log's last epoch number allows."""
+    epochs = log.counters.get("epochs")
+    if epochs is None or epochs.values[-1] < 1:
+        return None
+    step, epoch = int(epochs.steps[-1]), float(epochs.values[-1])
+    return np.arange(max(2, int(step / (epoch + 1))), min(int(step / max(epoch - 1, 0.5)), _LONGEST_EPOCH) + 2)
+
+
+def _in_updates(schedule: Schedule, log: Log) -> Log:
+    """A log that is indexed by examples, indexed by updates."""
+    if log.unit != "examples":
+        return log
+    keys = ("batch_size", "accumulation", "workers")
+    batch_options = f"{option(keys[0])}, {option(keys[1])} and {option(keys[2])}"
+    if schedule.batches.first.global_batch is None:
+        raise MissingFacts(f"{log.name}: its rates are indexed by samples. Pass {batch_options}.", keys)
+    updates = [schedule.batches.updates_at(series.steps.astype(np.float64)) for series in log.groups]
+    if any((each % 1).any() for each in updates):
+        raise LrschedError(f"{log.name}: its sample counts are not whole batches. Check {batch_options}.")
+    groups = (series._replace(steps=each.astype(np.int64)) for series, each in zip(log.groups, updates, strict=True))
+    return replace(log, groups=tuple(groups), counters={})

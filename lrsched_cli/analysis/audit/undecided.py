@@ -1,0 +1,76 @@
+"""Logs that get no verdict: their rates are too coarse to confirm a plan, or their rows cannot be placed."""
+
+from lrsched_cli.analysis.audit.result import Reading
+from lrsched_cli.core.schedule import Schedule
+from lrsched_cli.diagnosis.causes.resuming import Jumped
+from lrsched_cli.diagnosis.causes.stepping import PerEpoch
+from lrsched_cli.diagnosis.causes.values import Stretched
+from lrsched_cli.diagnosis.engine import gross_faults_that_fit
+from lrsched_cli.diagnosis.observations import Observations
+from lrsched_cli.errors import NoVerdict
+from lrsched_cli.spelling import option
+
+_PAST_THE_TOTAL = 1.1  # a log that runs this far is in another unit
+
+
+def refuse_if_undecided(schedule: Schedule, lead: Reading) -> None:
+    obstacle = _too_coarse(schedule, lead.observed) if lead.verdict.ok else _unplaced(schedule, lead)
+    if obstacle:
+        raise NoVerdict(f"{lead.log.name}: {obstacle}")
+
+
+def _too_coarse(schedule: Schedule, observed: Observations) -> str | None:
+    faults = gross_faults_that_fit(schedule, observed)
+    if not faults:
+        return None
+    if not observed.rates.any():
+        return (
+            "every rate is 0. Either the scheduler never steps, or the rates were rounded to 0. "
+            "If the loop rounds them, log more digits."
+        )
+    return f"the rates have so few digits that they fit {' and '.join(faults)} as well as the plan. Log more digits."
+
+
+def _unplaced(schedule: Schedule, lead: Reading) -> str | None:
+    log = lead.log
+    if log.unplaced:
+        return f"the rates do not fit the plan from its first step, but {log.unplaced}."
+    if log.conventions or log.unit != "updates":
+        return None
+    if _may_count_within_epochs(schedule, lead):
+        return (
+            f"{log.step_key} seems to count within each epoch or launch, so the rows cannot be placed. "
+            f"Pass {option('step_key')} with a count of updates over the whole run."
+        )
+    if unit := _other_unit(schedule, lead):
+        return (
+            f"{log.step_key} runs past the total, to {lead.observed.updates[-1]:,}, and seems to count {unit}. "
+            f"Pass {option('step_key')} with a count of updates."
+        )
+    return None
+
+
+def _may_count_within_epochs(schedule: Schedule, lead: Reading) -> bool:
+    """The step starts over though the run goes on, or it is too small for the epoch beside it."""
+    log, verdict = lead.log, lead.verdict
+    if log.start_over:
+        rates_carry_on = any(isinstance(cause, Jumped) for cause in (verdict.cause, *verdict.rivals))
+        return rates_carry_on or log.start_over.loss_carries_on is not False
+    epochs = log.counters.get("epochs")
+    if epochs is None or (epochs.values % 1).any():
+        return False
+    surely_done = epochs.values[0] - 1  # the epochs may count from 1
+    length = schedule.batches.updates_per_epoch
+    is_in_first_epoch = length is not None and epochs.steps[-1] <= length
+    return bool(surely_done > epochs.steps[0] or (surely_done > 0 and is_in_first_epoch))
+
+
+def _other_unit(schedule: Schedule, lead: Reading) -> str | None:
+    """A curve that is slower by just the batch's factor, in a log that outlasts the run, has a step in another unit."""
+    cause, stage = lead.verdict.cause, schedule.batches.first
+    if lead.observed.updates[-1] <= _PAST_THE_TOTAL * schedule.total or not isinstance(cause, Stretched | PerEpoch):
+        return None
+    slowness = cause.factor if isinstance(cause, Stretched) else cause.updates_per_epoch
+    if slowness == stage.accumulation:
+        return "microbatches"
+    return "examples" if slowness == stage.examples else None

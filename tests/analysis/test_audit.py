@@ -1,0 +1,110 @@
+"""Layouts and habits of hand-written logs that must neither hide a fault nor look like one."""
+
+import math
+
+import pytest
+from helpers import write
+
+from lrsched_cli import audit
+from lrsched_cli.errors import NoVerdict
+
+PLAN = {"peak": 1e-3, "warmup": 50, "total": 1000}
+BY_EPOCH = {"peak": 0.1, "total": "30 epochs", "indexed_by": "epochs", "dataset_size": 100, "batch_size": 1}
+STEPS = range(0, 1000, 5)
+
+
+def cosine(t):
+    return 1e-3 * t / 50 if t < 50 else 5e-4 * (1 + math.cos(math.pi * (t - 50) / 950))
+
+
+def in_epoch(epoch):
+    return 0.05 * (1 + math.cos(math.pi * epoch / 30))
+
+
+def table(header, rows):
+    return write("log.csv", header + "\n" + "".join(",".join(map(str, row)) + "\n" for row in rows))
+
+
+LAYOUTS = {
+    "camel case": lambda a, b: table("step,lrG,lrD", [(t, a(t), b(t)) for t in STEPS]),
+    "a row each": lambda a, b: table("step,lr", [(t, rate(t)) for t in STEPS for rate in (a, b)]),
+    "one line": lambda a, b: write("log", "".join(f"step {t} G lr: {a(t):.4e} D lr: {b(t):.4e}\n" for t in STEPS)),
+}
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize(
+    ("other", "cause"),
+    [
+        (lambda t: cosine(t) / 10, "ok"),
+        (lambda t: 1e-3, "never_stepped"),
+        (lambda t: 0.3 * cosine(t + 1), "off_by_one"),
+    ],
+)
+def test_either_of_two_rates_gets_a_verdict(layout, other, cause):
+    assert audit(LAYOUTS[layout](cosine, other), PLAN).cause == cause
+    assert audit(LAYOUTS[layout](other, cosine), PLAN).cause == cause
+
+
+def test_a_setting_on_the_line_is_no_group():
+    lines = (f"step {t} lr {cosine(t):.4e} max lr 1e-3 min_lr 0 lr_scale 1.0\n" for t in STEPS)
+    assert [group["cause"] for group in audit(write("log", "".join(lines)), PLAN).groups] == ["ok"]
+
+
+@pytest.mark.parametrize("short", [".4f", ".5f", ".6f", ".1g"])
+def test_a_format_that_changes_to_single_digits(short):
+    def log(rate):
+        return table("step,lr", [(t, format(rate(t), short if t > 400 else ".6e")) for t in STEPS])
+
+    assert audit(log(cosine), PLAN).ok
+    assert audit(log(lambda t: cosine(t % 600)), PLAN).cause == "restarted"
+
+
+@pytest.mark.parametrize(
+    ("decay", "rate"), [("linear", lambda t: 1e-3 * (1000 - t) / 950), ("constant", lambda t: 1e-3)]
+)
+def test_another_shape(decay, rate):
+    def log(start):
+        return table("step,lr", [(t, cosine(t) if t < start else rate(t)) for t in STEPS])
+
+    for plan in (PLAN, PLAN | {"decay": decay}):
+        result = audit(log(400), plan)
+        assert (result.cause, result.facts["at_update"]) == ("decay_mismatch", 400)
+        assert result.facts["changed_keys"] == {"decay": ["cosine", decay]}
+    result = audit(log(50), PLAN)
+    # A rate that stays at the peak is also a scheduler that stops there.
+    assert [result.cause, *result.also_fits].index("decay_mismatch") == (1 if decay == "constant" else 0)
+
+
+@pytest.mark.parametrize(
+    ("rate", "cause"),
+    [
+        (in_epoch, "ok"),
+        (lambda epoch: in_epoch(epoch + 1), "ok"),
+        (lambda epoch: 0.1, "never_stepped"),
+        (lambda epoch: in_epoch(epoch % 17), "restarted"),
+        (lambda epoch: in_epoch(epoch) / 2, "peak_mismatch"),
+    ],
+)
+def test_a_row_an_epoch_under_a_plan_that_moves_once_an_epoch(rate, cause):
+    assert audit(table("epoch,lr", [(epoch + 1, rate(epoch)) for epoch in range(30)]), BY_EPOCH).cause == cause
+
+
+def test_a_row_an_epoch_that_is_said_to_hold_the_applied_rate():
+    log = table("epoch,lr", [(epoch, in_epoch(epoch + 1)) for epoch in range(30)])
+    assert audit(log, BY_EPOCH, logged="applied").cause == "off_by_one"
+
+
+@pytest.mark.parametrize("epochs", [[15], [0, 1]])
+def test_a_step_that_counts_within_epochs(epochs):
+    log = table("epoch,iter,lr", [(epoch, t, in_epoch(epoch)) for epoch in epochs for t in range(20, 100, 20)])
+    with pytest.raises(NoVerdict, match="within each epoch"):
+        audit(log, BY_EPOCH)
+
+
+def test_round_epochs_show_a_changed_batch_and_rounded_ones_show_none():
+    def log(epoch):
+        return table("step,lr,epoch", [(t, cosine(t), round(epoch(t), 1)) for t in range(0, 60, 2)])
+
+    assert audit(log(lambda t: t / 20 if t <= 20 else t / 10), PLAN).cause == "batch_drift"
+    assert all(audit(log(lambda t, length=length: t / length), PLAN).ok for length in range(5, 45))
