@@ -48,7 +48,7 @@ TIES = {
         {"peak": 1.5e-3, "total": 2000},
     ),
     "a restart over a stretch by the batch": (Rank.RESTART, "stretched", plan(workers=2), [40], [4e-4], {}),
-    "a shape over a peak": (Rank.DECAY, "peak_mismatch", LINE, [525], [1e-3], {"solving": Solving.VALUE}),
+    "a shape over a peak": (Rank.DECAY, "peak_mismatch", LINE, [240], [1e-3], {"solving": Solving.VALUE}),
     "a total over a warmup": (Rank.TOTAL, "warmup_mismatch", FALL, [100], [8e-4], {"solving": Solving.VALUE}),
     "a jump over a peak that changes": (Rank.JUMP, "peak_mismatch", RAMP, [0, 100, 200], [0, 2e-4, 5e-4], {}),
     "microbatches over workers": (Rank.PER_MICROBATCH, "per_worker", BATCHED, [100], [COSINE.lr(400)], {}),
