@@ -1,31 +1,41 @@
 """Bind a pasted call to a constructor's parameters. A call knows neither the batch nor the run's length."""
 
-import math
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from lrsched_cli.core.batches import Batches, Stage
-from lrsched_cli.core.schedule import Schedule
-from lrsched_cli.core.segments import Segment, fall, hold, in_force, on_clock
-from lrsched_cli.core.shapes import SPANS
+from lrsched_cli.core.segments import Segment, fall, hold, in_force
 from lrsched_cli.errors import LrschedError, Unsupported
 from lrsched_cli.formats import values
 from lrsched_cli.formats.python import Call
 from lrsched_cli.sources.documents import Document, PastedCall
 from lrsched_cli.sources.frameworks.key_reader import STAND_IN, KeyReader
-from lrsched_cli.sources.source import Origin
 from lrsched_cli.sources.spec.lengths import ONE_EPOCH
-from lrsched_cli.spelling import option, option_name, spelled
+from lrsched_cli.spelling import option, spelled
 
 _MAX_CALLS = 1000
 
 
 class Constructor(NamedTuple):
-    """A library's class or function, and the segments that its arguments give."""
+    """A library's class or function, and what makes a curve of its arguments."""
 
     parameters: str  # in positional order
-    build: Callable[..., Sequence[Segment]]
+    build: Callable[..., Any]
+
+
+@dataclass(frozen=True)
+class ScriptCall(PastedCall):
+    """A call that a script makes, whose optimizer is known apart from it."""
+
+    base_rate: float | None = None
+
+
+@dataclass(frozen=True)
+class _Arguments(Document):
+    """A call's arguments, by the names of their parameters."""
+
+    place: str = ""
 
 
 def pasted(document: Document) -> Call | None:
@@ -33,21 +43,20 @@ def pasted(document: Document) -> Call | None:
     return document.call if isinstance(document, PastedCall) else None
 
 
-def is_call_of(document: Document, constructors: Mapping[str, Constructor]) -> bool:
-    """Whether the document is a call of one of the constructors."""
-    call = pasted(document)
-    return call is not None and call.function in constructors
+def place(reader: KeyReader) -> str:
+    """Where the outermost call is written, for a message."""
+    return reader.document.place if isinstance(reader.document, _Arguments) else reader.document.name
 
 
-def build(reader: KeyReader, call: Any, constructors: Mapping[str, Constructor], *extra: Any) -> tuple[Segment, ...]:
-    """The segments of one call. Flags stand in for the arguments of the outermost call only."""
+def bind(reader: KeyReader, call: Any, constructors: Mapping[str, Constructor]) -> tuple[KeyReader, Constructor]:
+    """A reader of one call's arguments, and its constructor. Flags stand in for those of the outermost call only."""
     if not isinstance(call, Call) or call.function not in constructors:
         raise Unsupported(reader.document.name, f"found {values.brief(call)} as a schedule")
     reader.notes.calls.append(call.function)
     if len(reader.notes.calls) > _MAX_CALLS:
         raise LrschedError(f"{reader.document.name}: more than {_MAX_CALLS:,} nested schedules.")
-    parameters, constructor = constructors[call.function]
-    names, where = parameters.split(), f"{option_name('call')}: {call.function}"
+    constructor = constructors[call.function]
+    names, where = constructor.parameters.split(), f"{place(reader)}: {call.function}"
     positional = dict(zip(names, call.args, strict=False))
     wrong = [name for name in call.kwargs if name not in names or name in positional]
     if wrong or len(call.args) > len(names):
@@ -56,11 +65,18 @@ def build(reader: KeyReader, call: Any, constructors: Mapping[str, Constructor],
     # Calls are numbered as they are met, since two of them may have the same arguments.
     is_outermost = call is pasted(reader.document)
     section = "" if is_outermost else f"{call.function}#{len(reader.notes.calls) - 1}."
-    arguments = reader.within(Document(where, positional | call.kwargs), section=section, keep_flags=is_outermost)
+    document = _Arguments(where, positional | call.kwargs, place=place(reader))
+    arguments = reader.within(document, section=section, keep_flags=is_outermost)
     if arguments.read("last_epoch", values.integer, -1) != -1:
         check = spelled(command="check-resume --step N", python="check_resume(plan, step=N)")
         arguments.refuse("last_epoch", f"remove it, and ask for the resumed rate with {check}")
-    return in_force(constructor(arguments, *extra))
+    return arguments, constructor
+
+
+def build(reader: KeyReader, call: Any, constructors: Mapping[str, Constructor], *extra: Any) -> tuple[Segment, ...]:
+    """The segments of one call, in a library whose constructors give segments."""
+    arguments, constructor = bind(reader, call, constructors)
+    return in_force(constructor.build(arguments, *extra))
 
 
 def children(reader: KeyReader, key: str, boundary_key: str | None = None) -> tuple[list[Any], list[int]]:
@@ -108,43 +124,19 @@ def updates_per_step(reader: KeyReader) -> int:
     return (call_batches(reader).updates_per_epoch or STAND_IN) if counts_epochs(reader) else 1
 
 
-def call_schedule(
-    reader: KeyReader, segments: Sequence[Segment], *, steps: int | None = None, float32: bool = False
-) -> Schedule:
-    """Finish a schedule. Its length is the user's, or the `steps` that the call states, or where its decay ends."""
-    batches = call_batches(reader)
-    total = reader.length("total", batches) or (steps or _end_of_decay(reader, segments)) * updates_per_step(reader)
-    if counts_epochs(reader):
-        segments = on_clock(segments, reader.flag("indexed_by"))
-    rates = [_highest(segment) for segment in segments if segment.phase != "floor"]
-    if not 0 < max(rates, default=0) < math.inf:
-        raise LrschedError(f"{reader.document.name}: the rates are all 0, or overflow. Check the arguments.")
-    falling = next((segment for segment in segments if segment.phase == "decay"), None)
-    names = {"staircase": "step", "constant": "step"}
-    after = next((segment for segment in segments if segment.phase != "warmup"), segments[-1])
-    described = {
-        "peak": max(rates),
-        "floor": segments[-1].first if segments[-1].shape == "constant" else segments[-1].last,
-        "decay": names.get(falling.shape, falling.shape) if falling else "constant",
-        "warmup_end": after.start,
-        "weight_decay": reader.flag("weight_decay"),
-    }
-    for role in ("peak", "floor", "warmup", "decay"):
-        reader.origins.setdefault(role, Origin("rule", reader.notes.calls[0]))
-    return reader.schedule(segments, total, batches, float32=float32, **described)
+def optimizer_rate(reader: KeyReader) -> float:
+    """The rate that the optimizer was made with, which a scheduler scales."""
+    document = reader.document
+    rate = document.base_rate if isinstance(document, ScriptCall) else _pasted_rate(pasted(document))
+    optimizer = reader.within(Document(document.name, {"the optimizer's lr": rate}))
+    return optimizer.read("the optimizer's lr", values.positive, role="peak")
 
 
-def _end_of_decay(reader: KeyReader, segments: Sequence[Segment]) -> int:
-    last = next((segment for segment in reversed(segments) if segment.phase != "floor"), segments[-1])
-    factors = (last, *last.times)
-    ends = [part.end for part in factors if part.shape in SPANS and part.phase == "decay" and not part.cycles]
-    if not ends:
-        reader.need("total", "the schedule has no end of its own")
-    reason = f"where the decay ends, as the call gives no run length; {option('total')} sets one"
-    reader.origins["total"] = Origin("rule", reason)
-    return math.ceil(max(ends, default=STAND_IN))
-
-
-def _highest(segment: Segment) -> float:
-    rises = segment.phase == "warmup" and segment.shape in SPANS
-    return segment.last if rises else segment.first
+def _pasted_rate(call: Any) -> Any:
+    """The `lr` of an optimizer that was pasted along with its scheduler."""
+    while isinstance(call, Call) and "lr" not in call.kwargs:
+        if call.function in ("SGD", "Adam", "AdamW", "RMSprop"):
+            return next(iter(call.args[1:]), None)
+        call = call.kwargs.get("optimizer", call.kwargs.get("schedulers", next(iter(call.args), None)))
+        call = call[0] if type(call) is list and call else call
+    return call.kwargs["lr"] if isinstance(call, Call) else None

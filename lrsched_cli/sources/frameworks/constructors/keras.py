@@ -8,10 +8,10 @@ P is the initial rate and W = 0. Then, with F = P x alpha and D = decay_steps, w
 Source: Keras 3.16.0, `keras/src/optimizers/schedules/learning_rate_schedule.py`.
 """
 
-from lrsched_cli.core.schedule import Schedule
 from lrsched_cli.core.segments import Segment, fall, hold, rise
 from lrsched_cli.formats import values
-from lrsched_cli.sources.frameworks.constructors.binding import Constructor, build, call_schedule, is_call_of, pasted
+from lrsched_cli.sources.frameworks.constructors.binding import Constructor, build, pasted
+from lrsched_cli.sources.frameworks.constructors.library import Curve, Library
 from lrsched_cli.sources.frameworks.contract import Framework
 from lrsched_cli.sources.frameworks.key_reader import KeyReader
 
@@ -34,10 +34,10 @@ _CLASSES = {
     "CosineDecay": Constructor("initial_learning_rate decay_steps alpha name warmup_target warmup_steps", _cosine_decay)
 }
 
-
-def read(reader: KeyReader) -> Schedule:
-    """The schedule of a pasted call."""
-    return call_schedule(reader, build(reader, pasted(reader.document), _CLASSES), float32=True)
-
-
-FRAMEWORK = Framework(versions=("3.16",), recognises=lambda document: is_call_of(document, _CLASSES), read=read)
+LIBRARY = Library(
+    ("keras", "tensorflow", "tf", "tf_keras"),
+    _CLASSES,
+    lambda reader: Curve(build(reader, pasted(reader.document), _CLASSES)),
+    float32=True,
+)
+FRAMEWORK = Framework(versions=("3.16",), recognises=LIBRARY.recognises, read=LIBRARY.read)

@@ -15,18 +15,16 @@ Source: optax 0.2.9, `optax/schedules/_schedule.py` and `_join.py`.
 
 from dataclasses import replace
 
-from lrsched_cli.core.schedule import Schedule
 from lrsched_cli.core.segments import Segment, drops, fall, hold, joined
 from lrsched_cli.formats import values
 from lrsched_cli.sources.frameworks.constructors.binding import (
     Constructor,
     build,
-    call_schedule,
     children,
-    is_call_of,
     line,
     pasted,
 )
+from lrsched_cli.sources.frameworks.constructors.library import Curve, Library
 from lrsched_cli.sources.frameworks.contract import Framework
 from lrsched_cli.sources.frameworks.key_reader import KeyReader
 from lrsched_cli.sources.source import Origin
@@ -130,10 +128,7 @@ _FUNCTIONS: dict[str, Constructor] = {
     "join_schedules": Constructor("schedules boundaries", _join),
 }
 
-
-def read(reader: KeyReader) -> Schedule:
-    """The schedule of a pasted call."""
-    return call_schedule(reader, build(reader, pasted(reader.document), _FUNCTIONS), float32=True)
-
-
-FRAMEWORK = Framework(versions=("0.2",), recognises=lambda document: is_call_of(document, _FUNCTIONS), read=read)
+LIBRARY = Library(
+    ("optax",), _FUNCTIONS, lambda reader: Curve(build(reader, pasted(reader.document), _FUNCTIONS)), float32=True
+)
+FRAMEWORK = Framework(versions=("0.2",), recognises=LIBRARY.recognises, read=LIBRARY.read)

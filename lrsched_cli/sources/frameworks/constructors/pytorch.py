@@ -27,23 +27,22 @@ from lrsched_cli.core.segments import Segment, drops, fall, hold, joined, rise
 from lrsched_cli.errors import LrschedError, Unsupported
 from lrsched_cli.formats import values
 from lrsched_cli.formats.python import Call
-from lrsched_cli.sources.documents import Document
 from lrsched_cli.sources.frameworks.constructors.binding import (
     Constructor,
     build,
     call_batches,
-    call_schedule,
     children,
     counts_epochs,
-    is_call_of,
     line,
+    optimizer_rate,
     pasted,
+    place,
     updates_per_step,
 )
+from lrsched_cli.sources.frameworks.constructors.library import Curve, Library, Limit
 from lrsched_cli.sources.frameworks.contract import Framework
 from lrsched_cli.sources.frameworks.key_reader import KeyReader
 from lrsched_cli.sources.source import Origin
-from lrsched_cli.spelling import option_name
 
 # These derive each rate from the one before by a factor, so chaining multiplies them. The others overwrite it.
 _FACTORS = ("StepLR", "MultiStepLR", "ExponentialLR", "LinearLR", "ConstantLR", "PolynomialLR", "CosineAnnealingLR")
@@ -144,12 +143,10 @@ def _sequential(reader: KeyReader, peak: float) -> tuple[Segment, ...]:
     for position, call in enumerate(calls):
         name = getattr(call, "function", "")
         if name == "OneCycleLR":
-            raise Unsupported(
-                option_name("call"), "found OneCycleLR in SequentialLR, where it resets the others' base rate"
-            )
+            raise Unsupported(place(reader), "found OneCycleLR in SequentialLR, where it resets the others' base rate")
         if position and name in _CONTAINERS:
             raise LrschedError(
-                f"{option_name('call')}: PyTorch fails at the milestone where a nested {name} takes over. Flatten it."
+                f"{place(reader)}: PyTorch fails at the milestone where a nested {name} takes over. Flatten it."
             )
     # A nested scheduler is started by an ordinary step, on which these three wrongly apply a factor.
     before = len(reader.notes.calls)
@@ -158,7 +155,7 @@ def _sequential(reader: KeyReader, peak: float) -> tuple[Segment, ...]:
     started = nested[: 1 + nested.count("SequentialLR")] if "ChainedScheduler" not in nested else nested
     if wrong := {"ExponentialLR", "PolynomialLR", "CosineAnnealingLR"}.intersection(started[1:]):
         raise Unsupported(
-            option_name("call"), f"found {min(wrong)} at the start of a nested {nested[0]}, which PyTorch misstarts"
+            place(reader), f"found {min(wrong)} at the start of a nested {nested[0]}, which PyTorch misstarts"
         )
     return joined([first, *(_build(reader, call, peak) for call in calls[1:])], milestones)
 
@@ -168,7 +165,7 @@ def _chained(reader: KeyReader, peak: float) -> list[Segment]:
     curves = [_build(reader, call, 1.0) for call in calls]
     for call, curve in zip(calls, curves, strict=True):
         if call.function not in (*_FACTORS, "ChainedScheduler") or (curve[-1].shape == "cosine" and curve[-1].last):
-            raise Unsupported(option_name("call"), f"found {call.function} in ChainedScheduler, not as a pure factor")
+            raise Unsupported(place(reader), f"found {call.function} in ChainedScheduler, not as a pure factor")
     starts = [[segment.start for segment in curve] for curve in curves]
     product = []
     for start in sorted({start for each in starts for start in each}):
@@ -204,37 +201,30 @@ def _build(reader: KeyReader, call: Any, peak: float) -> tuple[Segment, ...]:
     return build(reader, call, _CLASSES, peak)
 
 
-def _optimizer_rate(call: Any) -> Any:
-    """The `lr` of an optimizer that was pasted along with its scheduler."""
-    while isinstance(call, Call) and "lr" not in call.kwargs:
-        if call.function in ("SGD", "Adam", "AdamW", "RMSprop"):
-            return next(iter(call.args[1:]), None)
-        call = call.kwargs.get("optimizer", call.kwargs.get("schedulers", next(iter(call.args), None)))
-        call = call[0] if type(call) is list and call else call
-    return call.kwargs["lr"] if isinstance(call, Call) else None
-
-
-def read(reader: KeyReader) -> Schedule:
-    """The schedule of a pasted scheduler, at the rate of its optimizer."""
+def _curve(reader: KeyReader) -> Curve:
     call = pasted(reader.document)
     if getattr(call, "function", "") == "OneCycleLR":
         segments = _build(reader, call, 1.0)
         steps = round(segments[-1].end) + 1
         reader.origins["total"] = Origin("key", "total_steps")
-        schedule = call_schedule(reader, segments, steps=steps)
-        if schedule.total > steps * updates_per_step(reader):
-            raise LrschedError(
-                f"{option_name('total')} is {schedule.total}: OneCycleLR fails past its {steps} steps. Raise those."
-            )
-        return schedule
-    optimizer = reader.within(Document(option_name("call"), {"the optimizer's lr": _optimizer_rate(call)}))
-    peak = optimizer.read("the optimizer's lr", values.positive, role="peak")
-    schedule = call_schedule(reader, _build(reader, call, peak))
-    steps = ceil_div(schedule.total, updates_per_step(reader))
+        error = LrschedError(f"{place(reader)}: OneCycleLR fails past its {steps} steps. Raise those to the run's.")
+        return Curve(segments, steps, Limit(steps, error))
+    segments = _build(reader, call, optimizer_rate(reader))
     # Past its end, a chained cosine adds to the rate instead of scaling it.
-    ends = [part.end for s in schedule.segments if s.times for part in (s, *s.times) if part.shape == "cosine"]
-    if steps > min(ends, default=math.inf) + 1 and not reader.notes.missing:
-        raise Unsupported(option_name("call"), "found a chained CosineAnnealingLR that runs past T_max")
+    ends = [part.end for s in segments if s.times for part in (s, *s.times) if part.shape == "cosine"]
+    if not ends:
+        return Curve(segments)
+    error = Unsupported(place(reader), "found a chained CosineAnnealingLR that runs past T_max")
+    return Curve(segments, limit=Limit(math.floor(min(ends)) + 1, error))
+
+
+LIBRARY = Library(("torch",), _CLASSES, _curve)
+
+
+def read(reader: KeyReader) -> Schedule:
+    """The schedule of a pasted scheduler, at the rate of its optimizer."""
+    schedule = LIBRARY.read(reader)
+    steps = ceil_div(schedule.total, updates_per_step(reader))
     first_cycle = next((s for s in schedule.segments if s.shape == "cosine"), None)
     if "CosineAnnealingWarmRestarts" in reader.notes.calls and first_cycle and first_cycle.end >= steps:
         restart = schedule.first_update(first_cycle.unit, first_cycle.end)
@@ -243,6 +233,4 @@ def read(reader: KeyReader) -> Schedule:
     return schedule
 
 
-FRAMEWORK = Framework(
-    versions=("2.13",), recognises=lambda document: is_call_of(document, _CLASSES), read=read, aliases=("torch",)
-)
+FRAMEWORK = Framework(versions=("2.13",), recognises=LIBRARY.recognises, read=read, aliases=("torch",))
