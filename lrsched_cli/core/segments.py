@@ -1,4 +1,4 @@
-"""Closed-form pieces of a curve. Every rate that lrsched reports is computed here."""
+"""The pieces of a curve. Every rate that lrsched reports is computed here."""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -8,6 +8,7 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 
 from lrsched_cli.core.shapes import FACTORS, SPANS
+from lrsched_cli.core.table import Table
 
 Floats: TypeAlias = np.ndarray[Any, np.dtype[np.float64]]
 Ints: TypeAlias = np.ndarray[Any, np.dtype[np.int64]]
@@ -21,7 +22,8 @@ class Segment:
 
     With p = (position - origin) / length, a shape in `SPANS` runs from `first` at p = 0 to `last` at p = 1
     and is not held there: a cosine climbs again and a line goes on. A shape in `FACTORS` multiplies `first`
-    without end, and `last` is its lower clip. The shape "constant" gives `first`.
+    without end, and `last` is its lower clip. The shape "constant" gives `first`. The shape "table" gives
+    `first` times the row of `table` that is as far from its top as the position is from `origin`.
 
     >>> line = Segment(10, "decay", "linear", first=1.0, last=0.5, origin=10, length=4)
     >>> line.rates(np.array([10.0, 12, 14, 16])).tolist()
@@ -41,6 +43,7 @@ class Segment:
     cycles: float | None = None  # hard restarts: this many cycles in each `length`
     unit: Unit = "updates"
     times: tuple["Segment", ...] = ()  # further factors, for chained schedulers
+    table: Table | None = None
 
     @property
     def end(self) -> float:
@@ -63,6 +66,8 @@ class Segment:
                 elapsed = np.maximum(position - self.origin, 0)
                 factor = FACTORS[self.shape].multiple(elapsed, self.length, self.parameter)
                 rates = np.maximum(self.first * factor, self.last)
+        elif self.table:
+            rates = self.first * self.table.at(position - self.origin)
         else:
             rates = np.full(position.shape, self.first, dtype=np.float64)
         for other in self.times:
@@ -103,6 +108,11 @@ class Segment:
 def hold(start: float, rate: float, phase: str = "floor") -> Segment:
     """A constant rate from `start` on."""
     return Segment(start, phase, "constant", first=rate)
+
+
+def tabulated(start: float, rates: Floats, phase: str) -> Segment:
+    """One given rate for each tick from `start` on. The last of them holds."""
+    return Segment(start, phase, "table", first=1.0, origin=start, length=len(rates), table=Table(rates))
 
 
 def rise(end: float, first: float, peak: float, shape: str = "linear", *, origin: float = 0) -> Segment:

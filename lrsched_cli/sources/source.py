@@ -86,6 +86,7 @@ class Source:
     settings: Mapping[str, Any] = field(default_factory=dict)
     unwritten: frozenset[str] = frozenset()  # those settings whose values the user did not write
     needs_no_scheduler_state: bool = False  # its loop computes the rate from the step, and saves no scheduler
+    in_epochs: bool = False  # the dataset's size is unknown, so each "update" of the schedule is a whole epoch
 
     @property
     def name(self) -> str:
