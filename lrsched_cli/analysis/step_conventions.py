@@ -70,16 +70,29 @@ def skips_at(log: Log, steps: Ints) -> Ints | None:
 
 def other_readings(log: Log) -> Iterator[Log]:
     """What to try when nothing explains a log as it stands: a last row cut short, or a format that changed."""
-    readings = [log]
-    if log.last_may_be_cut and all(len(series.steps) > 1 for series in log.groups):
-        note = "The last line has no end and its rate does not fit, so it was left out as half written."
-        groups = tuple(series.part(slice(-1)) for series in log.groups)
-        readings.append(replace(log, groups=groups, last_may_be_cut=False, notes=(*log.notes, note)))
-        yield readings[-1]
-    for reading in readings:
-        coarser = [by_stretch(series) for series in reading.groups]
-        if any(coarser):
-            yield replace(reading, groups=tuple(new or old for new, old in zip(coarser, reading.groups, strict=True)))
+    shorter = without_a_cut_row(log)
+    if shorter:
+        yield shorter
+    for each in (log, shorter):
+        if each and (coarser := with_a_changing_format(each)):
+            yield coarser
+
+
+def without_a_cut_row(log: Log) -> Log | None:
+    """The log without its last row, if a running job may have written only half of that."""
+    if not log.last_may_be_cut or any(len(series.steps) < 2 for series in log.groups):
+        return None
+    note = "The last line has no end and its rate does not fit, so it was left out as half written."
+    groups = tuple(series.part(slice(-1)) for series in log.groups)
+    return replace(log, groups=groups, last_may_be_cut=False, notes=(*log.notes, note))
+
+
+def with_a_changing_format(log: Log) -> Log | None:
+    """The log with each stretch of short numbers at its own rounding, if that is any coarser."""
+    coarser = [by_stretch(series) for series in log.groups]
+    if not any(coarser):
+        return None
+    return replace(log, groups=tuple(new or old for new, old in zip(coarser, log.groups, strict=True)))
 
 
 def epoch_obstacle(log: Log) -> str:

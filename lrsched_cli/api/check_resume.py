@@ -8,6 +8,7 @@ from lrsched_cli.analysis.resume.result import Resume
 from lrsched_cli.api.counts import update_number
 from lrsched_cli.api.plans import PathLike, PlanLike, is_named, source_of
 from lrsched_cli.api.results import Result
+from lrsched_cli.api.verdicts import attempts_data, verdict_data
 from lrsched_cli.core.batches import Batches
 from lrsched_cli.errors import LrschedError, MissingFacts
 from lrsched_cli.formats.values import brief
@@ -42,8 +43,6 @@ class ResumeResult(Result):
         return [ended, *self.details.notes]
 
     def _data(self) -> dict[str, Any]:
-        from lrsched_cli.api.verdicts import attempts_data, verdict_data
-
         resume, schedule, done = self.details, self.plan_source.schedule, self.details.updates_done
         scheduler = resume.optimizer.scheduler if resume.optimizer else None
         return verdict_data(resume.verdict, resume.groups) | {

@@ -1,10 +1,13 @@
 """The part of a result that `audit` and `check_resume` share."""
 
-from collections.abc import Sequence
-from typing import Any
+from __future__ import annotations
 
-from lrsched_cli.analysis.groups import GroupVerdict
-from lrsched_cli.diagnosis.engine import Verdict
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:  # a plain step has no verdict, and need not load the engine
+    from lrsched_cli.analysis.groups import GroupVerdict
+    from lrsched_cli.diagnosis.engine import Verdict
 
 
 def verdict_data(verdict: Verdict | None, groups: Sequence[GroupVerdict]) -> dict[str, Any]:

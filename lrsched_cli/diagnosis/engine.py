@@ -104,11 +104,11 @@ def _attempts(found: Sequence[Explanation], search: Search) -> Iterator[Attempt]
 
 def not_ruled_out(schedule: Schedule, observed: Observations) -> list[str]:
     """Faults of ordinary size that healthy evidence would fit as well."""
-    return [
-        cause.code
-        for cause in SEARCHED
-        if any(observed.agrees(rates).all() for rates in cause.look_alikes(schedule, observed.updates))
-    ]
+
+    def fits(cause: type[Cause], rows: slice) -> bool:
+        return any(observed.agrees(rates, rows).all() for rates in cause.look_alikes(schedule, observed.updates[rows]))
+
+    return [cause.code for cause in SEARCHED if all(fits(cause, rows) for rows in observed.sample_then_all())]
 
 
 def gross_faults_that_fit(schedule: Schedule, observed: Observations) -> list[str]:

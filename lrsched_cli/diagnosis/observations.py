@@ -9,6 +9,8 @@ import numpy as np
 from lrsched_cli.core.schedule import Schedule
 from lrsched_cli.core.segments import Floats, Ints, Mask
 
+_SAMPLE = 2000  # rows
+
 
 def slack(peak: float, *, float32: bool = False) -> float:
     """Tolerance beyond the evidence's precision. PyTorch's LinearLR cannot start at 0, and float32 math drifts."""
@@ -50,7 +52,12 @@ class Observations:
         return np.abs(predicted - self.rates[rows]) <= self.tolerance[rows]
 
     def follows(self, schedule: Schedule) -> bool:
-        return bool(self.agrees(schedule.lr(self.updates)).all())
+        return all(bool(self.agrees(schedule.lr(self.updates[rows]), rows).all()) for rows in self.sample_then_all())
+
+    def sample_then_all(self) -> list[slice]:
+        """Rows to test in turn, since a few of a long log are enough to refute most predictions."""
+        stride = len(self.updates) // _SAMPLE
+        return [slice(None, None, stride), slice(None)] if stride > 1 else [slice(None)]
 
     def first(self, count: int) -> "Observations":
         """The first rows alone, without what the run stated later."""

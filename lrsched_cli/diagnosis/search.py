@@ -26,6 +26,7 @@ _ROUNDS = 30
 _WORK = 1 << 22  # predictions, after which a search thins out candidates that still tie
 _TIED = 64
 _BLOCK = 1 << 18  # predictions at a time
+_FIRST_BLOCK = 1 << 10  # fewer take no less time
 _ROUNDEST_AMONG = 1000
 _ROWS_TO_TEST_A_NUMBER = 3
 _PRECISE = 1e-7  # of the peak: one such rate tests a number by itself
@@ -37,7 +38,8 @@ class Solving(Flag):
     NOTHING = 0
     POSITION = auto()  # where on the curve the scheduler is
     VALUE = auto()  # a peak, a floor or a length
-    ANYTHING = POSITION | VALUE
+    SKIPS = auto()  # a lag that grows
+    ANYTHING = POSITION | VALUE | SKIPS
 
 
 class Rejection(NamedTuple):
@@ -138,7 +140,7 @@ class Search:
 
     def longest_lasting(self, values: Ints, positions: Positions, rows: Ints, curve: Schedule) -> tuple[Ints, int]:
         """The values that predict the longest run of `rows`, and the length of that run."""
-        done, width, work = 0, 1, 0
+        done, width, work = 0, max(1, _FIRST_BLOCK // max(1, len(values))), 0
         while done < len(rows) and len(values):
             if work > _WORK and len(values) > _TIED:
                 values = values[grid(0, len(values) - 1, _TIED)]  # so many tie that any will do

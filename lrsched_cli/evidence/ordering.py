@@ -28,6 +28,8 @@ def is_shuffled(steps: Array) -> bool:
 
 def standing_rows(steps: Array) -> Array:
     """The rows that count, in step order. A resume writes its steps again, and supersedes what came from there on."""
+    if (np.diff(steps) > 0).all():
+        return np.arange(len(steps))
     if is_shuffled(steps):
         order = steps.argsort(kind="stable")
         return order.compress(np.diff(steps[order], append=MAX_STEP) > 0)
@@ -42,7 +44,7 @@ def setbacks(steps: Array) -> list[Setback]:
 
 def turns(steps: Array, rates: Array) -> int:
     """How many optimizers or groups write in turn, each a row for the same step with a rate of its own."""
-    count = int((steps == steps[0]).cumprod().sum())
+    count = int((steps[: _MOST_TURNS + 1] == steps[0]).cumprod().sum())
     if count == 1 or count > _MOST_TURNS:
         return 1
     whole = len(steps) // count * count
@@ -61,6 +63,8 @@ def positions(wanted: Array, among: Array) -> tuple[Array, Array]:
     """Which of `wanted` occur in `among`, and where."""
     if not len(among):
         return among, among
+    if np.array_equal(wanted, among) and (np.diff(among) > 0).all():  # as in any table without gaps
+        return np.arange(len(among)), np.arange(len(among))
     order = among.argsort(kind="stable")
     places = order[np.minimum(among[order].searchsorted(wanted), len(among) - 1)]
     found = np.flatnonzero(among[places] == wanted)

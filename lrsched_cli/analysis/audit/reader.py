@@ -11,9 +11,10 @@ from lrsched_cli.analysis.step_conventions import (
     conventions,
     epoch_conventions,
     epoch_obstacle,
-    other_readings,
     rows_of,
     skips_at,
+    with_a_changing_format,
+    without_a_cut_row,
 )
 from lrsched_cli.core.schedule import Schedule
 from lrsched_cli.core.segments import Ints
@@ -21,6 +22,7 @@ from lrsched_cli.diagnosis.causes.skips import SkippedUpdates
 from lrsched_cli.diagnosis.engine import Verdict, diagnose
 from lrsched_cli.diagnosis.observations import Observations, StatedEdit, slack
 from lrsched_cli.diagnosis.ranking import Rank
+from lrsched_cli.diagnosis.search import Solving
 from lrsched_cli.errors import LrschedError, MissingFacts, NoVerdict
 from lrsched_cli.evidence.records import Convention, Log, Series
 from lrsched_cli.spelling import option
@@ -40,17 +42,21 @@ class Reader:
         return self._by_epoch(log) if log.unit == "epochs" else self._by_update(_in_updates(self.schedule, log))
 
     def _by_update(self, log: Log) -> Reading:
-        best = self.healthy(log, self.habits) or self._faulty(log)
-        if best.verdict.ok:
-            return best
-        for other in other_readings(log):
-            # A coarser reading fits more by chance, so it may overturn only a strained verdict, or a last row.
-            is_shorter = len(other.groups[0].steps) < len(log.groups[0].steps)
-            if is_shorter or best.verdict.rank.is_strained:
-                reading = self.healthy(other, self.habits) or self._faulty(other)
-                if reading.verdict.rank < best.verdict.rank:
-                    best = reading
+        best = self._as_it_stands(log)
+        shorter = None if best.verdict.ok else without_a_cut_row(log)
+        best = self._simpler(best, shorter)
+        for each in (log, shorter):
+            # A coarser reading fits more by chance, so it may overturn only a strained verdict.
+            if each and best.verdict.rank.is_strained:
+                best = self._simpler(best, with_a_changing_format(each))
         return best
+
+    def _as_it_stands(self, log: Log) -> Reading:
+        return self.healthy(log, self.habits) or self._faulty(log)
+
+    def _simpler(self, best: Reading, other: Log | None) -> Reading:
+        reading = self._as_it_stands(other) if other else best
+        return reading if reading.verdict.rank < best.verdict.rank else best
 
     def _by_epoch(self, log: Log) -> Reading:
         """Where the rate moves within an epoch, the epoch's row may be a mean, so it can only confirm the plan."""
@@ -103,18 +109,25 @@ class Reader:
         if log.conventions or self.habits.logged or not best.verdict.rank.is_strained:
             return best
         # The loop may log after scheduler.step(). That does not clear a run, but it may explain its fault.
-        after_step = self._simplest(log, leads, conventions(log, self.habits._replace(logged="next")))
+        # Skips take long to solve for, and need not be found twice.
+        solving = (
+            Solving.POSITION | Solving.VALUE if isinstance(best.verdict.cause, SkippedUpdates) else Solving.ANYTHING
+        )
+        after_step = self._simplest(log, leads, conventions(log, self.habits._replace(logged="next")), solving)
         return after_step if Rank.HEALTHY < after_step.verdict.rank < best.verdict.rank else best
 
-    def _simplest(self, log: Log, groups: Sequence[Series], allowed: Sequence[Convention]) -> Reading:
-        readings = [self._diagnosed(log, series, convention) for series in groups for convention in allowed]
+    def _simplest(
+        self, log: Log, groups: Sequence[Series], allowed: Sequence[Convention], solving: Solving = Solving.ANYTHING
+    ) -> Reading:
+        readings = [self._diagnosed(log, series, convention, solving) for series in groups for convention in allowed]
         best = min(readings, key=lambda reading: assumptions(reading.verdict))
         same_rows = [reading.verdict for reading in readings if reading.series is best.series]
         return replace(best, verdict=_with_rivals(best.verdict, same_rows))
 
-    def _diagnosed(self, log: Log, series: Series, convention: Convention) -> Reading:
+    def _diagnosed(self, log: Log, series: Series, convention: Convention, solving: Solving) -> Reading:
         reading = self.reading(log, series, convention)
-        return replace(reading, verdict=diagnose(self.schedule, replace(reading.observed, edits=self.edits())))
+        observed = replace(reading.observed, edits=self.edits())
+        return replace(reading, verdict=diagnose(self.schedule, observed, solving))
 
 
 def _with_rivals(best: Verdict, others: Sequence[Verdict]) -> Verdict:

@@ -43,7 +43,7 @@ def counter_verdict(
         updates_per_epoch=np.array([epoch_length]) if counts_epochs else None,
         skipped=None if skipped is None else np.array([skipped]),
     )
-    verdict = diagnose(line, observed, Solving.POSITION)
+    verdict = diagnose(line, observed, Solving.POSITION | Solving.SKIPS)
     # One counter only brackets the length of an epoch.
     causes = [PerEpoch() if isinstance(cause, PerEpoch) else cause for cause in (verdict.cause, *verdict.rivals)]
     if isinstance(verdict.cause, Restarted | PerEpoch) and (counter == 0 or counts_epochs):

@@ -11,7 +11,7 @@ from lrsched_cli.diagnosis.ranking import Rank
 from lrsched_cli.diagnosis.search import Search, Solving
 
 _MAX_BURSTS = 20_000
-_LONGEST_BURST = 4096
+_SHORT_BURST, _LONGEST_BURST = 16, 4096
 _LISTED = 100
 
 
@@ -34,7 +34,7 @@ class SkippedUpdates(Cause):
 
     @classmethod
     def explain(cls, search: Search) -> Iterator[Explanation]:
-        if not search.may_solve(Solving.POSITION):
+        if not search.may_solve(Solving.SKIPS):
             return
         counted = search.observed.skipped
         lags = _least_lags(search) if counted is None else counted
@@ -66,15 +66,24 @@ def _least_lags(search: Search) -> Ints | None:
     lags, rows = np.zeros(search.size, dtype=np.int64), np.arange(search.size)
     row, lag = search.first_bad, 0
     for _ in range(_MAX_BURSTS):
-        update = int(search.updates[row])
-        longer = np.arange(lag + 1, min(update, most_skips(update), lag + _LONGEST_BURST) + 1)
-        kept, lasted = search.longest_lasting(longer, behind, rows[row : row + 1], search.schedule)
-        if not lasted:
+        longer = _next_lag(search, row, lag)
+        if longer is None:
             return None
-        lag = lags[row] = int(kept[0])
-        row += search.longest_lasting(kept[:1], behind, rows[row:], search.schedule)[1]
+        lag = lags[row] = longer
+        row += search.longest_lasting(np.array([lag]), behind, rows[row:], search.schedule)[1]
         if row == search.size:
             # A scheduler that waits never moves back, so a lag must have built up over the updates before.
             positions = search.updates - np.maximum.accumulate(lags)
             return search.updates - np.minimum.accumulate(positions[::-1])[::-1]
+    return None
+
+
+def _next_lag(search: Search, row: int, lag: int) -> int | None:
+    """The least lag beyond this one that gives a row's rate. Most bursts are short, so those are tried first."""
+    update = int(search.updates[row])
+    for burst in (_SHORT_BURST, _LONGEST_BURST):
+        longer = np.arange(lag + 1, min(update, most_skips(update), lag + burst) + 1)
+        fits = search.agrees(search.schedule.lr(update - longer), slice(row, row + 1))
+        if fits.any():
+            return int(longer[fits.argmax()])
     return None

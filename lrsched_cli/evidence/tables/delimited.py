@@ -61,22 +61,36 @@ def read_delimited(lines: Iterable[str], header: Header, name: str, vocabulary: 
     wanted = {index: title for index, title in enumerate(titles) if vocabulary.wants(title)}
     columns, number, cut_row = Columns(), header.line + 2, None
     while batch := list(islice(rest, BATCH)):
-        try:
-            rows = _split(batch, delimiter)
-        except csv.Error as error:
-            raise LrschedError(f"{name}: not valid CSV after line {number}: {error}.") from None
-        if rows and not batch[-1].endswith("\n"):
-            # A running job may have written only part of its last line.
-            cut_row = number + len(rows) - 1 if len(rows[-1]) - 1 in wanted else None
-            rows = rows[:-1] if len(rows[-1]) < len(titles) else rows
-        if set(map(len, rows)) != {len(titles)} or header_cells in rows:
-            rows = [_mended(row, header_cells, f"{name}: line {line}") for line, row in enumerate(rows, number)]
+        cells = _plain_columns(batch, delimiter, header_cells)
+        if cells is None:
+            try:
+                rows = _split(batch, delimiter)
+            except csv.Error as error:
+                raise LrschedError(f"{name}: not valid CSV after line {number}: {error}.") from None
+            if rows and not batch[-1].endswith("\n"):
+                # A running job may have written only part of its last line.
+                cut_row = number + len(rows) - 1 if len(rows[-1]) - 1 in wanted else None
+                rows = rows[:-1] if len(rows[-1]) < len(titles) else rows
+            if set(map(len, rows)) != {len(titles)} or header_cells in rows:
+                rows = [_mended(row, header_cells, f"{name}: line {line}") for line, row in enumerate(rows, number)]
+            cells = [list(map(itemgetter(index), rows)) for index in range(len(titles))]
+        count = len(cells[0])
         for index, title in wanted.items():
             dots_group = delimiter == ";" and vocabulary.is_count(title)
-            cells = list(map(itemgetter(index), rows))
-            columns.add(title, range(number, number + len(rows)), cells, dots_group=dots_group)
-        number += len(rows)
+            columns.add(title, range(number, number + count), cells[index], dots_group=dots_group)
+        number += count
     return Table("TSV" if delimiter == "\t" else "CSV", columns.finished(), titles, cut_row=cut_row)
+
+
+def _plain_columns(lines: list[str], delimiter: str, header_cells: list[str]) -> list[list[str]] | None:
+    """The columns of whole, even lines without quotes or spaces, as programs write them. One split is far quicker."""
+    text, width = "".join(lines), len(header_cells)
+    if delimiter == " " or '"' in text or " " in text:
+        return None
+    # Each line's end becomes a cell of its own, which shows whether all lines are equally long.
+    cells = text.replace("\n", f"{delimiter}\n{delimiter}").split(delimiter)[:-1]
+    *columns, ends = (cells[index :: width + 1] for index in range(width + 1))
+    return columns if ends == ["\n"] * len(lines) and header_cells[0] not in columns[0] else None
 
 
 def _split(lines: list[str], delimiter: str) -> list[list[str]]:

@@ -111,7 +111,7 @@ def by_stretch(series: Series) -> Series | None:
     """
     is_new = np.diff(series.rates, prepend=np.inf) != 0
     values = series.rates[is_new]
-    if len(values) <= _STRETCH:
+    if len(values) <= _STRETCH or not _has_rounded_stretch(values):
         return None
     digits = _shortest_digits(values)
     decimals = np.where(values == 0, 0, digits - 1 - _decade(values))
@@ -122,12 +122,27 @@ def by_stretch(series: Series) -> Series | None:
     return series._replace(precision=np.maximum(series.precision, bound))
 
 
-def _shortest_digits(values: Array) -> Array:
-    digits = np.full(len(values), _ALL_DIGITS)
+def _has_rounded_stretch(values: Array) -> bool:
+    """Whether several values in a row have been rounded for print or to float32."""
+    is_rounded = _fit_in(_mantissas(values), _FLOAT32_DIGITS) | (values.astype(np.float32) == values)
+    return bool((np.convolve(is_rounded, np.ones(_STRETCH)) == _STRETCH).any())
+
+
+def _mantissas(values: Array) -> Array:
     with np.errstate(all="ignore"):
-        mantissas = np.nan_to_num(values / 10.0 ** _decade(values))
+        mantissas: Array = np.nan_to_num(values / 10.0 ** _decade(values))
+    return mantissas
+
+
+def _fit_in(mantissas: Array, digits: int) -> Array:
+    fits: Array = np.abs(mantissas.round(digits - 1) - mantissas) < 1e-13
+    return fits
+
+
+def _shortest_digits(values: Array) -> Array:
+    digits, mantissas = np.full(len(values), _ALL_DIGITS), _mantissas(values)
     for count in range(_ROUNDED_DIGITS, 0, -1):
-        digits[np.abs(mantissas.round(count - 1) - mantissas) < 1e-13] = count
+        digits[_fit_in(mantissas, count)] = count
     return digits
 
 
