@@ -32,7 +32,8 @@ def main() -> None:
         if getattr(sys, name) is None:  # closed before the start, as by `>&-`
             setattr(sys, name, open(os.devnull, "w"))  # noqa: PTH123, SIM115 (it lives as long as the process)
         getattr(sys, name).reconfigure(errors="replace")
-    if not sys.stderr.isatty():
+    is_replaced = sys.stderr is not sys.__stderr__  # by a caller that captures it
+    if not is_replaced and not sys.stderr.isatty():
         messages = _Messages(os.dup(sys.stderr.fileno()), "w")
         sys.stderr = io.TextIOWrapper(messages, sys.stderr.encoding, errors="replace", write_through=True)
     try:

@@ -6,7 +6,7 @@ import pytest
 from helpers import write
 
 from lrsched_cli import audit
-from lrsched_cli.errors import NoVerdict
+from lrsched_cli.errors import LrschedError, NoVerdict
 
 PLAN = {"peak": 1e-3, "warmup": 50, "total": 1000}
 BY_EPOCH = {"peak": 0.1, "total": "30 epochs", "indexed_by": "epochs", "dataset_size": 100, "batch_size": 1}
@@ -44,6 +44,12 @@ LAYOUTS = {
 def test_either_of_two_rates_gets_a_verdict(layout, other, cause):
     assert audit(LAYOUTS[layout](cosine, other), PLAN).cause == cause
     assert audit(LAYOUTS[layout](other, cosine), PLAN).cause == cause
+
+
+def test_a_history_on_one_line_is_not_taken_for_groups():
+    history = [{"step": t, "lr": cosine(t)} for t in STEPS]
+    with pytest.raises(LrschedError, match="no learning rates"):
+        audit(write("log", f"history: {history}\n"), PLAN)
 
 
 def test_a_setting_on_the_line_is_no_group():

@@ -40,6 +40,11 @@ def test_a_closed_pipe_ends_quietly(command):
         assert process.stderr.read() == b""
 
 
+def test_a_caller_may_capture_stderr():
+    script = "import io, sys; sys.stderr = io.TextIOWrapper(io.BytesIO()); from lrsched_cli.cli import main; main()"
+    assert subprocess.run([sys.executable, "-c", script, "audit", "missing.csv"]).returncode == 2
+
+
 def test_ctrl_c_leaves_the_old_file():
     Path("a.csv").write_text("old")
     with subprocess.Popen([*COMMAND, "export", *LONG, "-o", "a.csv"], stderr=subprocess.PIPE) as process:

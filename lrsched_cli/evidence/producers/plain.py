@@ -24,6 +24,8 @@ class _LoopReader(PatternReader):
         line = match.string.lower()
         if line.count("lr") + line.count("learning") < 2 or match["lr"].startswith("["):
             return match.groups()
+        if any(other["step"] != match["step"] for other in _LINE.finditer(match.string)):
+            return None, None  # a whole history on one line is no row
         rates = [number for name, number in _NAMED_NUMBER.findall(match.string) if is_rate(name)]
         return (match["step"], f"[{', '.join(rates)}]") if len(rates) > 1 else match.groups()
 
