@@ -143,7 +143,7 @@ def _gaps_at_own_updates(own: Schedule, other: Schedule, limit: int) -> list[Gap
         theirs = other.batches.progress(np.add.outer(breaks_of(other, 0, other.total), [-1, 0]).ravel())
         return np.concatenate([breaks_of(own, start, stop), np.ceil(own.batches.updates_at(theirs)).astype(np.int64)])
 
-    updates = Range(0, math.ceil(own.batches.updates_for(limit)) - 1, breaks)
+    updates = Range(0, math.ceil(own.batches.updates_for(limit)) - 1, breaks, own.has_table or other.has_table)
     first = updates.first(lambda t: apart(*rates(t), own.peak))
     if first is None:
         return []

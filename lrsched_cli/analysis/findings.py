@@ -7,7 +7,6 @@ import numpy as np
 
 from lrsched_cli.core.sampling import first_where, highest, landmarks
 from lrsched_cli.core.schedule import Schedule
-from lrsched_cli.core.shapes import SPANS
 from lrsched_cli.core.sums import Totals, totals
 from lrsched_cli.sources.source import Finding, Source
 
@@ -29,30 +28,39 @@ class Preflight:
 def preflight(source: Source) -> Preflight:
     """The source's own findings, and those that its rates show."""
     schedule, top = source.schedule, highest(source.schedule)
-    findings = (*source.findings, *_unkept_promises(schedule, top), *_past_the_curve(schedule))
+    findings = (
+        *source.findings,
+        *_unkept_promises(schedule, top, source.tick),
+        *_past_the_curve(schedule, source.tick),
+    )
     return Preflight(source, top, totals(schedule), findings)
 
 
-def _unkept_promises(schedule: Schedule, top: int) -> Iterator[Finding]:
+def _unkept_promises(schedule: Schedule, top: int, tick: str) -> Iterator[Finding]:
     total, warmup, horizon, last = schedule.total, schedule.warmup, schedule.horizon, schedule.lr(schedule.total - 1)
     if warmup >= total:
-        message = f"The warmup of {warmup:,} updates fills the run of {total:,}, which ends at {last:.4g}. Shorten it."
+        message = f"The warmup of {warmup:,} {tick}s fills the run of {total:,}, which ends at {last:.4g}. Shorten it."
         yield Finding("warmup_covers_run", message)
     share = schedule.lr(top) / schedule.peak / schedule.batches.stage_at(top).rate_scale
     if share > 1 + _ROUNDING:
         message = (
-            f"The rate climbs past the peak, to {schedule.lr(top):.4g} at update {top:,}. Lower the floor or gamma."
+            f"The rate climbs past the peak, to {schedule.lr(top):.4g} at {tick} {top:,}. Lower the floor or gamma."
         )
         yield Finding("above_peak", message)
     if share < 1 - _SHORT_OF_PEAK and not _passes_peak_between_updates(schedule):
         fix = "Shorten the warmup." if warmup >= total else "Start the decay at W (in timm, set warmup_prefix)."
-        message = f"The highest rate is {schedule.lr(top):.6g}, {share:.2%} of the peak, at update {top:,}. {fix}"
+        message = f"The highest rate is {schedule.lr(top):.6g}, {share:.2%} of the peak, at {tick} {top:,}. {fix}"
         yield Finding("peak_not_reached", message)
     if warmup >= total:
         return
-    if horizon is not None and horizon > _first_tick_after(schedule) and schedule.floor < schedule.peak:
+    if (
+        horizon is not None
+        and horizon > _first_tick_after(schedule)
+        and schedule.floor < schedule.peak
+        and last != schedule.floor
+    ):
         message = (
-            f"The decay ends at update {horizon:,}, but the run stops at {total:,}, with a rate of {last:.4g} "
+            f"The decay ends at {tick} {horizon:,}, but the run stops at {total:,}, with a rate of {last:.4g} "
             f"rather than {schedule.floor:.4g}. {_MATCH}"
         )
         yield Finding("decay_unfinished", message)
@@ -63,7 +71,7 @@ def _unkept_promises(schedule: Schedule, top: int) -> Iterator[Finding]:
         yield Finding("decay_unfinished", f"{message} Write the total with its unit, such as '90 epochs'.")
     elif schedule.decay == "step" and last == schedule.lr(top) and last > schedule.floor:
         yield Finding(
-            "decay_unfinished", f"No drop falls within the run's {total:,} updates. Move the first one earlier."
+            "decay_unfinished", f"No drop falls within the run's {total:,} {tick}s. Move the first one earlier."
         )
 
 
@@ -92,22 +100,22 @@ def _passes_peak_between_updates(schedule: Schedule) -> bool:
     return bool(is_between and np.isclose(rates[0], schedule.peak, rtol=_ROUNDING, atol=0))
 
 
-def _past_the_curve(schedule: Schedule) -> Iterator[Finding]:
+def _past_the_curve(schedule: Schedule, tick: str) -> Iterator[Finding]:
     last, horizon = schedule.total - 1, schedule.horizon
     updates = landmarks(schedule, 0, last)
     fix = _MATCH
-    if horizon is not None and horizon < last and schedule.segment_at(last).shape in SPANS:
+    if horizon is not None and horizon < last and schedule.segment_at(last) is schedule.last_span:
         rates = schedule.lr(landmarks(schedule, horizon, last))
         if rates.max() > rates[0]:
-            message = f"The decay ends at update {horizon:,}, then the rate climbs again, to {rates.max():.4g}. {fix}"
+            message = f"The decay ends at {tick} {horizon:,}, then the rate climbs again, to {rates.max():.4g}. {fix}"
             yield Finding("rises_after_end", message)
     if (first := first_where(lambda t: schedule.lr(t) < 0, updates)) is not None:
         yield Finding(
-            "negative_rate", f"From update {first:,} the rate is below zero, and training undoes itself. {fix}"
+            "negative_rate", f"From {tick} {first:,} the rate is below zero, and training undoes itself. {fix}"
         )
     alive = updates[schedule.lr(updates) != 0]
     after = landmarks(schedule, int(alive[-1]) if len(alive) else 0, last)
     # One last update at zero is how several frameworks end.
     if (first := first_where(lambda t: schedule.lr(t) == 0, after)) is not None and first < last:
-        message = f"The last {last - first + 1:,} updates, from {first:,}, have a rate of 0 and change nothing. {fix}"
+        message = f"The last {last - first + 1:,} {tick}s, from {first:,}, have a rate of 0 and change nothing. {fix}"
         yield Finding("dead_updates", message)

@@ -17,10 +17,10 @@ def default_file() -> Path | None:
     return next((path for path in DEFAULT_FILES if path.exists()), None)
 
 
-def choose(given: Given, config: Path | None, *, example: bool = False) -> Source:
+def choose(given: Given, config: Path | None, *, example: bool = False, accept_epochs: bool = False) -> Source:
     """The named schedule, or a default file. With `example`, the built-in one stands in for nothing at all."""
     if is_named(config, given.keywords):
-        return resolve(document_for(config, given.call), given.overrides)
+        return resolve(document_for(config, given.call), given.overrides, accept_epochs=accept_epochs)
     if (default := default_file()) or given.overrides.flags:
         return resolve(document_for(default, None), given.overrides)
     if example and not given.keywords:

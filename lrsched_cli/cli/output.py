@@ -11,6 +11,7 @@ from lrsched_cli.formats.mappings import SYNTAX_BY_SUFFIX
 from lrsched_cli.render.outputs import written
 from lrsched_cli.render.terminal import print_json, remark
 from lrsched_cli.sources.source import Source
+from lrsched_cli.spelling import option
 
 
 def finish(
@@ -29,6 +30,13 @@ def name_sources(*sources: Source) -> None:
     """CSV and JSON have no heading, and a default file is easily forgotten."""
     for source in sources:
         remark(f"From {source.title}")
+        note_epochs(source)
+
+
+def note_epochs(source: Source) -> None:
+    """Say how to turn an answer in epochs into one in updates."""
+    if source.in_epochs:
+        remark(f"This counts epochs. Pass {option('dataset_size')} to count updates.")
 
 
 def write_spec(

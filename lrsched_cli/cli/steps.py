@@ -4,12 +4,12 @@ from lrsched_cli.api.counts import LAST_UPDATE, within_limit
 from lrsched_cli.formats.values import BadValue, checked, integer
 
 
-def step_ranges(text: str, total: int) -> list[range]:
+def step_ranges(text: str, total: int, tick: str = "update") -> list[range]:
     """Half-open ranges. A negative number counts from T, and an open end includes row T."""
-    return checked(lambda _: [_range(part, total) for part in text.split(",")], text, "--steps")
+    return checked(lambda _: [_range(part, total, tick) for part in text.split(",")], text, "--steps")
 
 
-def _range(text: str, total: int) -> range:
+def _range(text: str, total: int, tick: str) -> range:
     try:
         numbers = [integer(part) if part.strip() else None for part in text.split(":")]
     except BadValue:
@@ -24,5 +24,5 @@ def _range(text: str, total: int) -> range:
         return range(first, first + 1)
     span = range(max(first or 0, 0), total + 1 if end is None else end, min(stride or 1, LAST_UPDATE))
     if not span or len(numbers) == 1:
-        raise BadValue(f"{text.strip()[:40]} selects no update; a range's end is excluded, and T is {total:,}")
+        raise BadValue(f"{text.strip()[:40]} selects no {tick}; a range's end is excluded, and T is {total:,}")
     return span

@@ -24,6 +24,7 @@ _WHOLE = 1e-3  # a solved position this near a whole number is tried as that num
 _POWERS = 0.02, 20.0  # the range in which an exponent is sought
 _HALVINGS = 60
 _LEAST_TURN = 1e-4  # so small a part of a wave is a parabola
+_ROUND_NUMBER = 2  # digits
 _LONG_NUMBER = 8  # digits; no number of more is rounder than another
 
 
@@ -53,10 +54,11 @@ class Window:
 
     def formula(self) -> Segment | None:
         """The simplest segment that gives these rates, as far as a few of them tell."""
+        is_whole_run = self.size == len(self.rates)  # of a few epochs, perhaps, and no more rates are to be had
         for least_rates, proposals in _SHAPES:
             # A solver that divides by zero or leaves a function's domain has met another shape.
             with suppress(ArithmeticError, ValueError), np.errstate(all="ignore"):
-                if self.size >= least_rates and (found := list(proposals(self))):
+                if (is_whole_run or self.size >= least_rates) and (found := list(proposals(self))):
                     return min(found, key=self._oddness)
         return None
 
@@ -145,6 +147,24 @@ def _between_ends(shape: str) -> Callable[[Window], Iterator[Segment]]:
     return proposals
 
 
+def _linear(window: Window) -> Iterator[Segment]:
+    """A line that stops at no round floor was heading for 0, if it gets there on a whole tick."""
+    lines = list(_between_ends("linear")(window))
+    yield from lines
+    if not lines or window.rises or any(_has_round_floor(line) for line in lines):
+        return
+    line = lines[0]
+    zero = _whole(line.origin + line.length * line.first / (line.first - line.last))
+    if isinstance(zero, int):
+        for origin in window.origins:
+            yield from window.span("linear", origin, zero)
+
+
+def _has_round_floor(line: Segment) -> bool:
+    digits = min(significant_digits(line.last), significant_digits(line.last / (line.first or 1)))
+    return line.last >= 0 and digits <= _ROUND_NUMBER
+
+
 def _cosine(window: Window) -> Iterator[Segment]:
     """Any part of a wave. Four evenly spaced rates give its frequency, middle and phase."""
     ticks = window.spaced(4)
@@ -224,13 +244,13 @@ def _whole(position: float) -> float:
 
 # The simplest first, each with the fewest rates that can tell it from chance.
 _SHAPES: list[tuple[int, Callable[[Window], Iterator[Segment]]]] = [
-    (2, _between_ends("linear")),
+    (2, _linear),
     (5, _cosine),
     (3, _exponential),
-    (3, _inverse_sqrt),
-    (3, _between_ends("cosine")),
-    (3, _between_ends("one_minus_sqrt")),
-    (4, _polynomial),
-    (3, _between_ends("halving")),
-    (3, _between_ends("log")),
+    (4, _inverse_sqrt),
+    (4, _between_ends("cosine")),
+    (4, _between_ends("one_minus_sqrt")),
+    (5, _polynomial),
+    (4, _between_ends("halving")),
+    (4, _between_ends("log")),
 ]

@@ -41,7 +41,7 @@ def schedule_from_rates(rates: Floats, batches: Batches) -> Schedule:
         segments=tuple(on_clock(segments, unit)),
         total=len(rates),
         peak=peak,
-        floor=_floor(segments, peak, float(ticks[-1])),
+        floor=_floor(segments, peak),
         decay=_decay_name(segments),
         warmup_end=_warmup_end(segments, len(ticks)),
         clock=Clock(batches, float(len(rates))),
@@ -82,12 +82,10 @@ def _with_phases(segments: Sequence[Segment], rates: Floats) -> list[Segment]:
 
 def _flat_phase(flat: Segment, earlier: list[Segment], following: Segment | None, rates: Floats) -> str:
     if following and all(segment.phase == "warmup" for segment in earlier):
-        climbs_on = following.phase == "warmup" or (following.shape == "constant" and following.first > flat.first)
-        is_lone = following.start == flat.start + 1
+        next_rate, rises_next = rates[int(following.start)], following.phase == "warmup"
         # A loop that sets the rate after each update leaves the first with the optimizer's own.
-        if climbs_on and (is_lone or rates[int(following.start)] >= flat.first):
-            return "warmup"
-        if is_lone and rates[int(following.start)] > flat.first:
+        is_left_over = following.start == 1
+        if next_rate > flat.first * (1 + RELATIVE_ERROR) or (rises_next and (next_rate >= flat.first or is_left_over)):
             return "warmup"
     if not earlier:
         return "stable"
@@ -128,7 +126,7 @@ def _with_level(segment: Segment, level: float) -> Segment:
     return replace(segment, first=first, last=last)
 
 
-def _floor(segments: list[Segment], peak: float, last_rate: float) -> float:
+def _floor(segments: list[Segment], peak: float) -> float:
     decays = [segment for segment in segments if segment.phase == "decay"]
     if not decays:
         return peak
@@ -136,7 +134,7 @@ def _floor(segments: list[Segment], peak: float, last_rate: float) -> float:
         return segments[-1].first
     if decays[-1].shape in (*SPANS, *FACTORS):
         return decays[-1].last
-    return last_rate if decays[-1].table else 0.0
+    return float(table.rates.min()) if (table := decays[-1].table) else 0.0
 
 
 def _decay_name(segments: list[Segment]) -> str:

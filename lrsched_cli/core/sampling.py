@@ -1,6 +1,6 @@
 """Look at a whole schedule at a cost that does not grow with its length."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from itertools import pairwise
 from typing import Any
 
@@ -37,7 +37,7 @@ def corners(schedule: Schedule) -> Ints:
 def jumps(schedule: Schedule, start: int, stop: int, limit: int) -> tuple[Ints, bool]:
     """The updates in a range at which a stair drops or a cycle or an epoch starts, and whether that is all.
 
-    A segment with more than `limit` gives an evenly spread choice.
+    A segment with more than `limit` gives an evenly spread choice. A table may jump anywhere, and gives none.
     """
     found: list[Any] = [np.empty(0)]
     complete = True
@@ -50,6 +50,7 @@ def jumps(schedule: Schedule, start: int, stop: int, limit: int) -> tuple[Ints, 
             complete = complete and last - first < limit
             found.append(schedule.batches.epoch_starts(grid(first, last, limit).astype(np.float64)))
             continue
+        complete = complete and not segment.table
         for part in (segment, *segment.times):
             if period := part.period:
                 first, last = (int((schedule.position(part.unit, t) - part.origin) // period) for t in (low, high))
@@ -65,10 +66,20 @@ def landmarks(schedule: Schedule, start: int = 0, stop: int | None = None, point
     if stop - start < points:
         return np.arange(start, stop + 1)
     edges = np.concatenate([corners(schedule), jumps(schedule, start, stop, points // 4)[0], [start, stop]])
+    edges = np.concatenate([edges, *_striking_updates(schedule, start, stop, points // 4)])
     firsts = [first for first, _ in schedule.phases[:_SPREAD_PHASES]]
     phases = [grid(first, last, _PHASE_POINTS) for first, last in pairwise(firsts)]
     updates = distinct(np.concatenate([edges - 1, edges, edges + 1, grid(start, stop, points), *phases]))
     return updates[(updates >= start) & (updates <= stop)]
+
+
+def _striking_updates(schedule: Schedule, start: int, stop: int, parts: int) -> Iterator[Floats]:
+    """The extremes and sharpest bends within each table."""
+    for segment in schedule.segments:
+        if segment.table:
+            first, last = (int(schedule.position(segment.unit, update) - segment.origin) for update in (start, stop))
+            rows = segment.table.striking_rows(first, last + 1, parts)
+            yield np.ceil(schedule.clock.updates_at(segment.unit, rows.astype(np.float64) + segment.origin))
 
 
 def first_where(holds: Callable[[Ints], Mask], updates: Ints) -> int | None:

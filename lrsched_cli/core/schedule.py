@@ -58,12 +58,12 @@ class Schedule:
         object.__setattr__(copy, "source", source)
         return copy
 
-    def summary(self) -> str:
+    def summary(self, length_unit: str = "") -> str:
         """The decay, the peak and floor, the warmup W, the total T and the batch, on one line."""
         parts = [self.decay, f"peak {rate(self.peak, 6)}"]
         if self.decay != "constant":
             parts.append(f"floor {rate(self.floor, 6)}")
-        parts += [f"W = {count(self.warmup)}", f"T = {count(self.total)}"]
+        parts += [f"W = {count(self.warmup)}{length_unit}", f"T = {count(self.total)}{length_unit}"]
         if self.batches.known:
             batch = f"batch {count(self.batches.first.examples)}"
             if self.batches.varies:
@@ -115,6 +115,11 @@ class Schedule:
     def indexed_by(self) -> Unit:
         """What the curve's clock counts."""
         return self.segments[-1].unit
+
+    @property
+    def has_table(self) -> bool:
+        """Whether some of its rates follow no formula."""
+        return any(segment.table for segment in self.segments)
 
     @cached_property
     def warmup(self) -> int:

@@ -1,7 +1,8 @@
 """Search a range of updates for the first that meets a condition, or for the one at which a measure is largest.
 
-A range of up to two million updates is visited in full. A longer one is cut at every corner and jump of the curves,
-and the pieces, which are smooth, are visited at both ends and searched in between.
+A range of up to two million updates is visited in full, and so is any that holds a table.
+A longer one is cut at every corner and jump of the curves, and the pieces, which are smooth, are visited at both ends
+and searched in between.
 """
 
 from collections.abc import Callable, Iterator
@@ -28,6 +29,7 @@ class Range(NamedTuple):
     stop: int
     # The updates between two others at which a piece begins. Only a long range asks for them.
     breaks: Callable[[int, int], Ints]
+    has_table: bool = False
 
     def first(self, holds: Callable[[Ints], Mask]) -> int | None:
         """The first update at which a condition holds."""
@@ -53,7 +55,7 @@ class Range(NamedTuple):
 
     def _visits(self) -> Ints:
         start, stop = self.start, self.stop
-        if stop - start < EVERY_UPDATE:
+        if stop - start < EVERY_UPDATE or self.has_table:
             return np.arange(start, stop + 1)
         edges = distinct(np.clip(np.append(self.breaks(start, stop), [start, stop + 1]), start, stop + 1))
         firsts, lasts = edges[:-1], edges[1:] - 1
@@ -77,7 +79,11 @@ def breaks_of(schedule: Schedule, start: int, stop: int) -> Ints:
 def shared_range(a: Schedule, b: Schedule, start: int = 0, stop: int | None = None) -> Range:
     """A range over two schedules, by default of the updates that both apply."""
     stop = min(a.total, b.total) - 1 if stop is None else stop
-    return Range(start, stop, lambda low, high: np.concatenate([breaks_of(a, low, high), breaks_of(b, low, high)]))
+
+    def breaks(low: int, high: int) -> Ints:
+        return np.concatenate([breaks_of(a, low, high), breaks_of(b, low, high)])
+
+    return Range(start, stop, breaks, a.has_table or b.has_table)
 
 
 def _overlapping_chunks(updates: Ints) -> Iterator[Ints]:

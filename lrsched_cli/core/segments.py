@@ -23,7 +23,7 @@ class Segment:
     With p = (position - origin) / length, a shape in `SPANS` runs from `first` at p = 0 to `last` at p = 1
     and is not held there: a cosine climbs again and a line goes on. A shape in `FACTORS` multiplies `first`
     without end, and `last` is its lower clip. The shape "constant" gives `first`. The shape "table" gives
-    `first` times the row of `table` that is as far from its top as the position is from `origin`.
+    `first` times the row of `table` that lies a share p of the way down it.
 
     >>> line = Segment(10, "decay", "linear", first=1.0, last=0.5, origin=10, length=4)
     >>> line.rates(np.array([10.0, 12, 14, 16])).tolist()
@@ -67,7 +67,7 @@ class Segment:
                 factor = FACTORS[self.shape].multiple(elapsed, self.length, self.parameter)
                 rates = np.maximum(self.first * factor, self.last)
         elif self.table:
-            rates = self.first * self.table.at(position - self.origin)
+            rates = self.first * self.table.at((position - self.origin) * (len(self.table) / self.length))
         else:
             rates = np.full(position.shape, self.first, dtype=np.float64)
         for other in self.times:

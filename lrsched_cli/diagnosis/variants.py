@@ -32,6 +32,8 @@ def scaled(schedule: Schedule, peak: float) -> Schedule:
 
 def _swapped(schedule: Schedule, old: float, new: float, phases: tuple[str, ...]) -> Schedule:
     def swap(segment: Segment) -> Segment:
+        if segment.table:  # it has no ends to move
+            return segment
         first = new if segment.first == old else segment.first
         last = new if segment.last == old else segment.last
         return replace(segment, first=first, last=last)
@@ -46,7 +48,7 @@ def with_warmup(schedule: Schedule, warmup: int) -> Schedule:
     tick, delta = max(1, schedule.position(unit, 1)), new - old
 
     def moved(segment: Segment) -> Segment:
-        if segment.phase == "warmup":
+        if segment.phase == "warmup" and segment.start <= old:
             return replace(segment, length=max(segment.length + delta, _SHORTEST))
         # Frameworks put their boundaries up to one update to either side of W.
         start = segment.start + delta if abs(segment.start - old) <= tick else segment.start
@@ -54,7 +56,7 @@ def with_warmup(schedule: Schedule, warmup: int) -> Schedule:
         if abs(segment.origin - old) > tick:
             return segment
         origin, length = segment.origin + delta, segment.length
-        if segment.shape in SPANS:
+        if segment.shape in SPANS or segment.table:
             length = max(length - delta, tick)
         elif segment.shape == "inverse_sqrt" and segment.origin == length:
             origin = length = max(new, tick)
@@ -113,4 +115,4 @@ def past_the_end(schedule: Schedule) -> list[Schedule]:
 
 def ways_to_move_the_peak(schedule: Schedule) -> list[Callable[[Schedule, float], Schedule]]:
     """The floor moves with it if it is a share, and stays if it is a rate."""
-    return [scaled, with_peak] if 0 < schedule.floor < schedule.peak else [scaled]
+    return [scaled, with_peak] if 0 < schedule.floor < schedule.peak and not schedule.has_table else [scaled]

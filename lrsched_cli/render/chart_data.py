@@ -1,12 +1,15 @@
 """What a picture of schedules holds, whether it is drawn to a file or in the terminal."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
+from lrsched_cli.core.batches import Batches
+from lrsched_cli.core.clock import Clock
 from lrsched_cli.core.sampling import landmarks
 from lrsched_cli.core.schedule import Schedule
-from lrsched_cli.core.segments import Floats, Ints
+from lrsched_cli.core.segments import Floats, Ints, on_clock
 from lrsched_cli.errors import LrschedError
 from lrsched_cli.spelling import option, option_name, spelled
 
@@ -30,10 +33,12 @@ class Axis(NamedTuple):
     def lacks(self) -> list[str]:
         """The options that this axis needs."""
         batches = self.schedule.batches
+        if self.unit == "epochs" and batches.stated_epoch:
+            return []
         needs = {
             "batch_size": self.unit != "updates" and not batches.known,
             "sequence_length": self.unit == "tokens" and not batches.sequence_length,
-            "dataset_size": self.unit == "epochs" and not (batches.dataset_size or batches.stated_epoch),
+            "dataset_size": self.unit == "epochs" and not batches.dataset_size,
             "workers": self.unit == "epochs" and batches.per_worker,
         }
         return [option(key) for key, is_needed in needs.items() if is_needed]
@@ -68,6 +73,12 @@ def both_axes(schedule: Schedule, unit: str = "examples") -> tuple[Axis, Axis]:
     """Updates, and a second axis. Examples are the default, so their panel may only say what it lacks."""
     second = Axis(schedule, unit) if unit == "examples" else usable_axis(schedule, unit)
     return Axis(schedule, "updates"), second
+
+
+def one_update_an_epoch(schedule: Schedule) -> Schedule:
+    """A schedule that has one rate for each epoch, on their clock, so that it is drawn as stairs against them."""
+    segments = tuple(on_clock(schedule.segments, "epochs"))
+    return replace(schedule, segments=segments, clock=Clock(Batches(stated_epoch=1)))
 
 
 class Curve(NamedTuple):

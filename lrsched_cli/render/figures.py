@@ -26,7 +26,7 @@ _LIMIT_IN_VIEW = 5  # a stability limit further above the rates than this factor
 
 def plot_schedule(path: Path, source: Source, axes: Sequence[Axis], curve: Curve, *, log_y: bool) -> None:
     """Write a schedule's figure, with a panel for each axis."""
-    with figure(path, source.paths, source.title, source.schedule.summary()) as panels:
+    with figure(path, source.paths, source.title, source.summary(), panels=len(axes)) as panels:
         for panel, axis in zip(panels, axes, strict=True):
             draw_schedule(panel, axis, curve, log_y=log_y)
 

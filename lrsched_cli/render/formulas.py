@@ -1,5 +1,7 @@
 """The closed form of one rate, with the numbers filled in."""
 
+import numpy as np
+
 from lrsched_cli.core.numbers import rate
 from lrsched_cli.core.schedule import Schedule
 from lrsched_cli.core.segments import Segment
@@ -18,6 +20,8 @@ def closed_form(schedule: Schedule, update: int) -> str:
     scale = schedule.batches.stage_at(update).rate_scale
     if scale != 1:
         formula = f"{rate(scale)} * ({formula})"
+    if segment.table:
+        return f"{formula}, from a table of rates, since the curve has no closed form here"
     if segment.shape == "constant":
         return f"{formula}, which is flat here"
     if position != update or segment.unit == "epochs":
@@ -39,8 +43,8 @@ def _minus(a: float, b: float) -> str:
 
 def _formula(segment: Segment, position: float) -> str:
     first, last, origin = segment.first, segment.last, segment.origin
-    if segment.shape == "constant":
-        return rate(first)
+    if segment.shape in ("constant", "table"):
+        return rate(float(segment.rates(np.array([position]))[0]))
     elapsed, length = _minus(max(position, origin), origin), _plain(segment.length)
     p = f"{elapsed} / {_minus(segment.end, origin) if segment.shape in SPANS else length}"
     if segment.cycles:

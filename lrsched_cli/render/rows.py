@@ -29,8 +29,10 @@ def around_boundaries(schedule: Schedule) -> list[range]:
     return [range(update, update + 1) for update in updates.tolist() if 0 <= update <= schedule.total]
 
 
-def header(schedule: Schedule) -> list[str]:
+def header(schedule: Schedule, *, in_epochs: bool = False) -> list[str]:
     """The names of the columns that this schedule has."""
+    if in_epochs:
+        return ["epoch", "lr", "examples", "phase"]
     batches = schedule.batches
     names = ["update", "lr", batches.label("examples"), "phase"]
     if batches.known and batches.sequence_length:
@@ -93,14 +95,14 @@ def write_csv(schedule: Schedule, ranges: Sequence[range], file: BinaryIO, advan
         advance(len(updates))
 
 
-def write_json(schedule: Schedule, ranges: Sequence[range], file: BinaryIO) -> None:
+def write_json(schedule: Schedule, ranges: Sequence[range], file: BinaryIO, *, in_epochs: bool = False) -> None:
     """One object, whose `rows` are keyed by the names in `header`."""
     import orjson
 
-    names = header(schedule)
+    names = header(schedule, in_epochs=in_epochs)
     file.write(b'{"rows":[')
     for number, updates in enumerate(_chunks(ranges)):
-        rows = [dict(zip(names, row, strict=True)) for row in _rows(schedule, updates)]
+        rows = [dict(zip(names, row, strict=False)) for row in _rows(schedule, updates)]
         if schedule.batches.per_worker:
             rows = [{**row, "examples": None} for row in rows]
         if number > 0:
@@ -109,15 +111,17 @@ def write_json(schedule: Schedule, ranges: Sequence[range], file: BinaryIO) -> N
     file.write(b"]}\n")
 
 
-def print_table(page: Page, schedule: Schedule, ranges: Sequence[range], *, mark_gaps: bool = False) -> None:
+def print_table(
+    page: Page, schedule: Schedule, ranges: Sequence[range], *, mark_gaps: bool = False, in_epochs: bool = False
+) -> None:
     """Aligned rows. With `mark_gaps`, a line of dots stands where updates are left out."""
     sample = np.concatenate([span.start + span.step * grid(0, len(span) - 1, _SAMPLE_ROWS) for span in ranges])
     is_every_row = len(sample) == sum(map(len, ranges))
     decimals = max(map(_decimals, schedule.lr(sample).tolist())) if is_every_row else _MAX_DECIMALS
-    formats = {"lr": f".{decimals}e", "phase": "", "epoch": ".4f"}
+    formats = {"lr": f".{decimals}e", "phase": "", "epoch": "," if in_epochs else ".4f"}
     columns = [
         Column(name, cell, formats.get(name, ","), is_left=cell == _PHASE)
-        for cell, name in enumerate(header(schedule))
+        for cell, name in enumerate(header(schedule, in_epochs=in_epochs))
         if cell != _EXAMPLES or schedule.batches.known
     ]
     layout = lay_out(columns, list(_rows(schedule, sample)))

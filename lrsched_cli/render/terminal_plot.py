@@ -20,7 +20,7 @@ _SIDE_BY_SIDE = 110  # columns
 def print_plot(page: Page, source: Source, axes: Sequence[Axis], curve: Curve, *, log_y: bool) -> None:
     """A panel for each axis: side by side if the terminal is wide enough, else one above the other."""
     page.heading(source.title)
-    page.say(source.schedule.summary())
+    page.say(source.summary())
     drawn = [axis for axis in axes if not axis.lacks]
     across = len(drawn) if page.width >= _SIDE_BY_SIDE else 1
     panels = [_panel(axis, curve, max(30, page.width // across - 1), page.has_colour, log_y) for axis in drawn]

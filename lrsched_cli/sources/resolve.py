@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from lrsched_cli.core.schedule import Schedule
-from lrsched_cli.errors import LrschedError, Unsupported
+from lrsched_cli.errors import LrschedError, MissingFacts, Unsupported
 from lrsched_cli.formats.values import BadValue, brief
 from lrsched_cli.sources.documents import (
     BareSchedule,
@@ -26,7 +26,7 @@ from lrsched_cli.sources.opening import from_call, from_object, read_file
 from lrsched_cli.sources.source import Overrides, Source, setting_value
 from lrsched_cli.sources.spec.keys import KEYS, known_key
 from lrsched_cli.sources.spec.read import is_meant_as_spec, is_spec, read_spec
-from lrsched_cli.spelling import option_name, spelled
+from lrsched_cli.spelling import option, option_name, spelled
 
 _SCHEDULE_WORD = re.compile("lr|learning|sched|warm")
 _MAX_HINTS = 4
@@ -80,8 +80,22 @@ def document_for(path: Path | None, call: str | None) -> Document:
     return read_file(_saved_in(path) if os.path.isdir(path) else path)  # noqa: PTH112 (never raises)
 
 
-def resolve(document: Document, overrides: Overrides) -> Source:
-    """Read a document as a spec, or as the framework that it is for."""
+def resolve(document: Document, overrides: Overrides, *, accept_epochs: bool = False) -> Source:
+    """Read a document as a spec, or as the framework that it is for.
+
+    Only a caller that can speak of epochs alone gets a source whose updates cannot be counted.
+    """
+    source = _read(document, overrides)
+    if source.in_epochs and not accept_epochs:
+        raise MissingFacts(
+            f"{source.name}: the run lasts {source.schedule.total:,} epochs, and the updates in each depend on the "
+            f"dataset's size. Pass {option('dataset_size')}.",
+            ["dataset_size"],
+        )
+    return source
+
+
+def _read(document: Document, overrides: Overrides) -> Source:
     if overrides.framework is None and is_spec(document):
         return read_spec(document, overrides)
     if isinstance(document, LaunchScript):

@@ -97,6 +97,15 @@ class Source:
         """The name, with the framework and release that it was read as."""
         return f"{self.name} ({self.framework} {self.version})" if self.framework else self.name
 
+    @property
+    def tick(self) -> str:
+        """What each rate of the schedule lasts for."""
+        return "epoch" if self.in_epochs else "update"
+
+    def summary(self) -> str:
+        """The schedule on one line."""
+        return self.schedule.summary(" epochs" if self.in_epochs else "")
+
 
 def setting_value(value: Any) -> Any:
     """A value as `Source.settings` holds it, so that 3, 3.0 and "3" are one setting."""

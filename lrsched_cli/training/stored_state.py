@@ -1,28 +1,35 @@
 """The stored form of a schedule and of a `Scheduler`: plain data that JSON can hold.
 
 Users keep these states. The quoted keys in this file are the format, whatever the classes call their fields:
-to add, drop or reinterpret a key needs a new `FORMAT_VERSION`, and a reader for the old one.
+to add, drop or reinterpret a key needs a new format version, and a reader for the old one.
 """
 
+import base64
 import math
 from collections.abc import Mapping
 from typing import Any
+
+import numpy as np
 
 from lrsched_cli.core.batches import Batches, Stage
 from lrsched_cli.core.clock import Clock, Stretch
 from lrsched_cli.core.schedule import MAX_TOTAL, Schedule
 from lrsched_cli.core.segments import Segment
 from lrsched_cli.core.shapes import FACTORS, SPANS
+from lrsched_cli.core.table import Table
 from lrsched_cli.errors import LrschedError
 
-FORMAT_VERSION = 1
+# A state has the lowest version that can hold it, so that older releases open all that they can evaluate.
+_FORMULAS_VERSION = 1
+_TABLES_VERSION = 2
+_TABLE_NUMBERS = "<f8"
 
 
 def to_state(schedule: Schedule, updates_done: int, group_ratios: list[float]) -> dict[str, Any]:
     """The state of a scheduler that has done `updates_done` updates."""
     return {
         "format": "lrsched",
-        "format_version": FORMAT_VERSION,
+        "format_version": _TABLES_VERSION if schedule.has_table else _FORMULAS_VERSION,
         "updates_done": updates_done,
         "group_ratios": list(group_ratios),
         "schedule": _write_schedule(schedule),
@@ -34,13 +41,16 @@ def from_state(state: Mapping[str, Any]) -> tuple[Schedule, int, list[float]]:
     if not isinstance(state, Mapping) or state.get("format") != "lrsched":
         raise LrschedError("this state was not saved by lrsched's Scheduler.state_dict()")
     version = state.get("format_version")
-    if version != FORMAT_VERSION:
+    if version not in (_FORMULAS_VERSION, _TABLES_VERSION):
         raise LrschedError(
-            f"the state has format version {version!r}, and this release reads {FORMAT_VERSION}. Upgrade lrsched-cli."
+            f"the state has format version {version!r}, and this release reads up to {_TABLES_VERSION}. "
+            "Upgrade lrsched-cli."
         )
     try:
         schedule, done = _read_schedule(state["schedule"]), state["updates_done"]
         ratios = [float(ratio) for ratio in state["group_ratios"]]
+        if schedule.has_table and version == _FORMULAS_VERSION:
+            raise ValueError("this format version has no tables")
         _check_counts(done, schedule.total)
         if not all(map(math.isfinite, [*ratios, schedule.peak, schedule.floor, schedule.warmup, schedule.lr(done)])):
             raise ValueError("a rate is not finite")
@@ -109,6 +119,7 @@ def _write_segment(segment: Segment) -> dict[str, Any]:
         "cycles": segment.cycles,
         "unit": segment.unit,
         "times": [_write_segment(factor) for factor in segment.times],
+        **({"table": _write_table(segment.table)} if segment.table else {}),
     }
 
 
@@ -126,14 +137,27 @@ def _read_segment(data: Mapping[str, Any]) -> Segment:
         cycles=data["cycles"],
         unit=data["unit"],
         times=tuple(_read_segment(factor) for factor in data["times"]),
+        table=_read_table(data["table"]) if data["shape"] == "table" else None,
     )
     _check_keys(data, _write_segment(segment))
     numbers = segment.start, segment.first, segment.last, segment.origin, segment.parameter, segment.cycles or 1
-    if segment.shape not in (*SPANS, *FACTORS, "constant"):
+    if segment.shape not in (*SPANS, *FACTORS, "constant", "table"):
         raise ValueError("a segment's shape is unknown")
     if not all(map(math.isfinite, numbers)) or segment.length == 0 or math.isnan(segment.length):
         raise ValueError("a segment's numbers are not valid")
     return segment
+
+
+def _write_table(table: Table) -> str:
+    """As text, since a list of a million floats is slow to build, to save and to load."""
+    return base64.b64encode(table.rates.astype(_TABLE_NUMBERS).tobytes()).decode()
+
+
+def _read_table(text: str) -> Table:
+    rates = np.frombuffer(base64.b64decode(text, validate=True), dtype=_TABLE_NUMBERS)
+    if not (rates.size and np.isfinite(rates).all()):
+        raise ValueError("a table's rates are not valid")
+    return Table(rates)
 
 
 def _write_clock(clock: Clock) -> dict[str, Any]:

@@ -50,6 +50,8 @@ FUNCTIONS = {
     "cosine warmup": (lambda t: 0.1 * (1 - wave(t / 500)), "cosine", 0.1, 0, 500, True),
     "squared warmup": (lambda t: 0.1 * min(1, t / 100) ** 2, "constant", 0.1, 0.1, 100, False),
     "unfinished": (lambda t: 0.1 * wave(t / 3000), "cosine", 0.1, 0, 0, False),
+    "unfinished line": (lambda t: 0.1 * (1 - t / 7000), "linear", 0.1, 0, 0, False),
+    "line to a half": (lambda t: 0.1 - 0.05 * t / 1000, "linear", 0.1, 0.05, 0, True),
     "clipped": (lambda t: max(0.01, 0.1 * wave(t / 1000)), "cosine", 0.1, 0.01, 0, False),
     "past its end": (lambda t: 0.1 * wave(t / 600), "cosine", 0.1, 0, 0, False),
     "laid over": (lambda t: 0.1 * (t / 50 if t < 50 else wave(t / 1000)), "cosine", 0.1, 0, 50, False),
@@ -62,6 +64,7 @@ FUNCTIONS = {
     "noam": (lambda t: min((t + 1) ** -0.5, (t + 1) * 100**-1.5), "inverse_sqrt", 0.1, 0, 99, False),
     "stairs": (lambda t: 0.1 * 0.5 ** (t // 70), "step", 0.1, 0, 0, True),
     "milestones": (lambda t: 0.1 * 0.1 ** ((t >= 500) + (t >= 750)), "step", 0.1, 0, 0, True),
+    "stairs from 0": (lambda t: 0.1 * (t / 20 if t < 20 else 0.5 ** (t // 200)), "step", 0.1, 0, 20, True),
     "restarts": (lambda t: 0.1 * wave(t % 250 / 250), "cosine", 0.1, 0, 0, True),
     "set after the update": (lambda t: nano(t - 1) if t else 6e-4, "cosine", 6e-4, 6e-5, 101, False),
 }
@@ -74,6 +77,10 @@ def test_hand_written_functions_get_their_names(name):
     assert (schedule.decay, schedule.peak, schedule.floor, schedule.warmup) == (decay, peak, floor, warmup)
     assert not any(segment.table for segment in schedule.segments)
     assert (plan_of(schedule) is not None) == has_spec
+
+
+def test_three_epochs_are_enough_for_a_cosine():
+    assert read([0.1, 0.075, 0.025]).decay == "cosine"
 
 
 def test_phases_start_where_the_function_says():

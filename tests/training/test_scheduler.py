@@ -50,7 +50,7 @@ def test_another_schedule_is_refused_unless_allowed(change, words):
     assert other.get_last_lr()[0] == other.schedule.lr(9)
 
 
-@pytest.mark.parametrize("damage", [{"format": "x"}, {"format_version": 2}, {"updates_done": -1}, {"schedule": {}}])
+@pytest.mark.parametrize("damage", [{"format": "x"}, {"format_version": 3}, {"updates_done": -1}, {"schedule": {}}])
 def test_a_damaged_state_is_refused(damage):
     with pytest.raises(LrschedError):
         stepped(0).load_state_dict(stepped(3).state_dict() | damage)

@@ -35,6 +35,29 @@ def test_version_1_gives_its_rates_and_is_written_back_unchanged(name):
     assert json.dumps(to_state(schedule, done, ratios)) == stored(name)
 
 
+def test_version_2_gives_its_rates_and_is_written_back_unchanged():
+    text = (STORED / "table_v2.json").read_text().strip()
+    schedule, done, ratios = from_state(json.loads(text))
+    # A warmup of 2, then 1 / (t - 1).
+    assert schedule.lr(range(9)).tolist() == [0, 0.5, 1, 1 / 2, 1 / 3, 1 / 4, 1 / 5, 1 / 6, 1 / 6]
+    assert json.dumps(to_state(schedule, done, ratios)) == text
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ('"format_version": 2', '"format_version": 1'),
+        ('"table": "', '"table": "!'),
+        ('"table": "', '"table": "AAAA'),
+        ('"table": ', '"rows": '),
+        ('"shape": "table"', '"shape": "linear"'),
+    ],
+)
+def test_a_damaged_table_is_refused(old, new):
+    with pytest.raises(LrschedError, match="damaged"):
+        from_state(json.loads((STORED / "table_v2.json").read_text().replace(old, new)))
+
+
 def test_a_pickled_schedule_still_opens():
     schedule = pickle.loads((STORED / "stages_v1.pickle").read_bytes())
     assert schedule == from_state(json.loads(stored("stages")))[0]

@@ -145,9 +145,10 @@ def _same_batch_accumulation(before: Batches, after: Batches, at: int) -> Fracti
 def _plan(source: Source, *, needs_batch: bool) -> Plan:
     plan = source.plan or plan_of(source.schedule)
     if plan is None:
+        curve = "custom curve, which follows no formula" if source.schedule.has_table else "curve"
         raise LrschedError(
-            f"{source.title}: a spec cannot express this curve, so it cannot be rescaled exactly. To keep it, keep "
-            "the global batch, by changing the accumulation along with the workers or the batch size."
+            f"{source.title}: a spec cannot express this {curve}, so it cannot be rescaled exactly. To keep it, "
+            "keep the global batch, by changing the accumulation along with the workers or the batch size."
         )
     first = plan.batches.first
     unknown = [key for key in ("batch_size", "workers") if getattr(first, key) is None]

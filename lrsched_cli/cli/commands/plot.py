@@ -5,8 +5,9 @@ import typer
 
 from lrsched_cli.cli.choosing import choose
 from lrsched_cli.cli.options import Config, Given, Steps, with_schedule_flags
+from lrsched_cli.cli.output import note_epochs
 from lrsched_cli.cli.steps import step_ranges
-from lrsched_cli.render.chart_data import both_axes, curve_of
+from lrsched_cli.render.chart_data import Axis, both_axes, curve_of, one_update_an_epoch
 from lrsched_cli.render.terminal import Page, remark
 
 
@@ -28,10 +29,11 @@ def command(
 
     Example: lrsched plot config.yaml -o schedule.svg
     """
-    source = choose(given, config, example=True)
-    ranges = step_ranges(":" if steps is None else steps, source.schedule.total)
-    curve = curve_of(source.schedule, min(span[0] for span in ranges), max(span[-1] for span in ranges))
-    axes = both_axes(source.schedule, units)
+    source = choose(given, config, example=True, accept_epochs=units != "tokens")
+    ranges = step_ranges(":" if steps is None else steps, source.schedule.total, source.tick)
+    schedule = one_update_an_epoch(source.schedule) if source.in_epochs else source.schedule
+    curve = curve_of(schedule, min(span[0] for span in ranges), max(span[-1] for span in ranges))
+    axes = [Axis(schedule, "epochs")] if source.in_epochs else both_axes(schedule, units)
     if terminal:
         from lrsched_cli.render.terminal_plot import print_plot
 
@@ -42,3 +44,4 @@ def command(
         path = output or Path(f"{source.paths[0].stem if source.paths else 'schedule'}-lr.png")
         plot_schedule(path, source, axes, curve, log_y=log_y)
         remark(f"Wrote {path} from {source.title}")
+    note_epochs(source)

@@ -20,7 +20,7 @@ def command(
 
     Example: lrsched show trainer.yaml --workers 8
     """
-    found = preflight(choose(given, config, example=not (json or strict)))
+    found = preflight(choose(given, config, example=not (json or strict), accept_epochs=True))
     is_fault = strict and bool(found.findings)
     finish(
         lambda: report.as_data(found), lambda: report.print_report(found), found.source, json=json, is_fault=is_fault

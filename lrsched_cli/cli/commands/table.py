@@ -2,7 +2,7 @@ import sys
 
 from lrsched_cli.cli.choosing import choose
 from lrsched_cli.cli.options import Config, Given, Json, Steps, with_schedule_flags
-from lrsched_cli.cli.output import name_sources
+from lrsched_cli.cli.output import name_sources, note_epochs
 from lrsched_cli.cli.steps import step_ranges
 from lrsched_cli.render import rows
 from lrsched_cli.render.terminal import Page
@@ -14,15 +14,16 @@ def command(given: Given, config: Config = None, steps: Steps = None, json: Json
 
     Example: lrsched table config.yaml --steps 0:20
     """
-    source = choose(given, config, example=not json)
+    source = choose(given, config, example=not json, accept_epochs=True)
     schedule = source.schedule
-    ranges = rows.around_boundaries(schedule) if steps is None else step_ranges(steps, schedule.total)
+    ranges = rows.around_boundaries(schedule) if steps is None else step_ranges(steps, schedule.total, source.tick)
     if json:
-        rows.write_json(schedule, ranges, sys.stdout.buffer)
+        rows.write_json(schedule, ranges, sys.stdout.buffer, in_epochs=source.in_epochs)
         name_sources(source)
         return
     page = Page()
     page.heading(source.title)
-    page.say(schedule.summary())
+    page.say(source.summary())
     page.line()
-    rows.print_table(page, schedule, ranges, mark_gaps=steps is None)
+    rows.print_table(page, schedule, ranges, mark_gaps=steps is None, in_epochs=source.in_epochs)
+    note_epochs(source)

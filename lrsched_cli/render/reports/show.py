@@ -14,29 +14,49 @@ from lrsched_cli.spelling import option
 
 _MAX_CHANGES = 6
 _LENGTHS = ("warmup", "total", "decay_start", "decay_end", "every")
+# The JSON values that are null in an answer in epochs.
+_NEED_UPDATES = (
+    "warmup_updates",
+    "total_updates",
+    "decay_start",
+    "decay_end",
+    "highest_update",
+    "updates_per_epoch",
+    "area",
+    "weight_retained",
+)
 
 
 def print_report(found: Preflight) -> None:
     """Print the values with their origins, the rates that will be applied, and the findings."""
-    page, schedule = Page(), found.source.schedule
+    page, source, schedule = Page(), found.source, found.source.schedule
     page.heading(found.source.title)
     page.facts([*_value_rows(found.source), *_change_rows(schedule)])
     page.line()
     page.heading("Applied")
     updates = {"first rate": 0, "highest rate": found.highest_update, "last rate": schedule.total - 1}
-    rows = [[name, rate(schedule.lr(update), 7), f"update {count(update)}"] for name, update in updates.items()]
-    rows.append(["area", rate(found.totals.area, 7), "the sum of all rates"])
-    if schedule.weight_decay:
-        rows.append(["weight retained", rate(found.totals.weight_retained, 7), "of the initial weights, after decay"])
-    page.facts(rows)
-    page.line()
-    page.heading("For a hand-written scheduler")
-    page.table(["stepped", "warmup", "total"], _hand_written(schedule))
+    rows = [[name, rate(schedule.lr(update), 7), f"{source.tick} {count(update)}"] for name, update in updates.items()]
+    if source.in_epochs:
+        page.facts(rows)
+        page.line()
+        page.say(f"This counts epochs. Pass {option('dataset_size')} to count updates.")
+    else:
+        page.facts([*rows, *_sum_rows(found)])
+        page.line()
+        page.heading("For a hand-written scheduler")
+        page.table(["stepped", "warmup", "total"], _hand_written(schedule))
     page.line()
     if not found.findings:
         page.say("No findings.", "green")
     for finding in found.findings:
         page.say(finding.message, "bold yellow", label=f"{finding.code}: ")
+
+
+def _sum_rows(found: Preflight) -> list[list[str]]:
+    rows = [["area", rate(found.totals.area, 7), "the sum of all rates"]]
+    if found.source.schedule.weight_decay:
+        rows.append(["weight retained", rate(found.totals.weight_retained, 7), "of the initial weights, after decay"])
+    return rows
 
 
 def _value_rows(source: Source) -> list[list[str]]:
@@ -56,8 +76,13 @@ def _values(source: Source) -> dict[str, str]:
         "warmup": count(schedule.warmup),
         "total": count(schedule.total),
         "decay": schedule.decay,
-        **{key: count(getattr(batches.first, key)) for key in BATCH_KEYS},
-        **{key: count(getattr(batches, key)) for key in ("sequence_length", "dataset_size") if getattr(batches, key)},
+    }
+    if source.in_epochs:
+        values |= _decay_lengths(source)
+        return {key: f"{value} epochs" if key in _LENGTHS else value for key, value in values.items()}
+    values |= {key: count(getattr(batches.first, key)) for key in BATCH_KEYS}
+    values |= {
+        key: count(getattr(batches, key)) for key in ("sequence_length", "dataset_size") if getattr(batches, key)
     }
     if schedule.indexed_by == "epochs":
         values |= {"indexed_by": "epochs", "updates_per_epoch": count(batches.updates_per_epoch)}
@@ -148,7 +173,9 @@ def _hand_written(schedule: Schedule) -> list[list[str]]:
 def as_data(found: Preflight) -> dict[str, Any]:
     """The report as JSON gives it."""
     source, schedule = found.source, found.source.schedule
-    return headline(schedule) | {
+    data = headline(schedule) | {
+        "warmup_epochs": _epochs(source, schedule.warmup),
+        "total_epochs": _epochs(source, schedule.total),
         "decay_start": schedule.decay_start,
         "decay_end": schedule.decay_end,
         "indexed_by": schedule.indexed_by,
@@ -164,3 +191,15 @@ def as_data(found: Preflight) -> dict[str, Any]:
         "version": source.version or None,
         "origins": {key: str(origin) for key, origin in source.origins.items()},
     }
+    return data | dict.fromkeys(_NEED_UPDATES) | {"indexed_by": "epochs"} if source.in_epochs else data
+
+
+def _epochs(source: Source, length: int) -> float | None:
+    """A length of the schedule in epochs, if their size is known."""
+    batches = source.schedule.batches
+    if source.in_epochs:
+        return length
+    if not batches.updates_per_epoch:
+        return None
+    epochs = batches.consumed(length, "epochs")
+    return int(epochs) if epochs.denominator == 1 else float(epochs)

@@ -1,5 +1,6 @@
 """Find the spec that gives exactly a framework's rates, if there is one."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import replace
 from fractions import Fraction
@@ -12,10 +13,12 @@ from lrsched_cli.core.plan import DECAY_KEYS, WARMUP_SHAPES, Plan
 from lrsched_cli.core.schedule import Schedule
 from lrsched_cli.core.segments import Segment
 
+_MAX_MILESTONES = 100
+
 
 def plan_of(schedule: Schedule) -> Plan | None:
     """Read candidate plans off the segments, and return the first whose rates are the same."""
-    if any(segment.times for segment in schedule.segments):
+    if schedule.has_table or any(segment.times for segment in schedule.segments):
         return None
     for base, warmup, decay in product(_bases(schedule), _warmups(schedule), _decays(schedule)):
         plan: Plan = replace(base, **warmup, **decay)
@@ -87,11 +90,17 @@ def _decays(schedule: Schedule) -> Iterator[dict[str, Any]]:
     common: dict[str, Any] = {"floor": segment.last, "decay_start": start}
     if segment.shape == "constant":
         milestones = tuple(_updates(schedule, stair, stair.start) for stair in falling)
-        yield {"decay": "step", "gamma": segment.first / schedule.peak, "milestones": milestones}
+        for floor in (0.0, falling[-1].first):
+            yield {"decay": "step", "gamma": segment.first / schedule.peak, "milestones": milestones, "floor": floor}
     elif segment.shape in ("staircase", "exponential"):
         every = _updates(schedule, segment, segment.length)
         decay = "step" if segment.shape == "staircase" else "exponential"
         yield {**common, "decay": decay, "gamma": segment.parameter, "every": every}
+        # Stairs that count from before the warmup's end can only be listed.
+        drops = math.ceil((schedule.total - start) / every)
+        if decay == "step" and drops <= _MAX_MILESTONES:
+            milestones = tuple(start + drop * every for drop in range(1, drops))
+            yield {"decay": decay, "floor": segment.last, "gamma": segment.parameter, "milestones": milestones}
     elif segment.shape == "inverse_sqrt":
         yield {**common, "decay": "inverse_sqrt"}
     elif segment.shape in DECAY_KEYS:
