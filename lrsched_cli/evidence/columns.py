@@ -48,6 +48,8 @@ class _Chooser:
             keys = f"{option('lr_key')} and {option('step_key')}"
             raise LrschedError(f"{self.name}: no row holds both a rate and a step. Check {keys}.")
         counters = dict(self._counters())
+        if len({series.optimizer for series in groups}) > 1:
+            counters.pop("skipped", None)  # each optimizer skips updates of its own
         stated = counters.pop("total", None)
         counts_epochs = not self.options.step_key and self._step_rank(self.step_key) == names.EPOCH_RANK
         return Log(

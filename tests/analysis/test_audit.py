@@ -114,3 +114,9 @@ def test_round_epochs_show_a_changed_batch_and_rounded_ones_show_none():
 
     assert audit(log(lambda t: t / 20 if t <= 20 else t / 10), PLAN).cause == "batch_drift"
     assert all(audit(log(lambda t, length=length: t / length), PLAN).ok for length in range(5, 45))
+
+
+def test_optimizers_that_each_count_their_own_skips():
+    rows = [(t, skips, cosine(t - skips)) for t in range(10, 1000, 10) for skips in (4, 7)]
+    result = audit(table("step,skipped,lr", rows), PLAN)
+    assert [group["cause"] for group in result.groups] == ["skipped_updates", "skipped_updates"]
