@@ -55,7 +55,7 @@ class Segment:
         """The distance between jumps, if the formula has any."""
         if self.cycles:
             return self.length / self.cycles
-        return self.length if self.shape == "staircase" else None
+        return self.length if self.shape in ("staircase", "inverse_staircase") else None
 
     def rates(self, position: Floats) -> Floats:
         """The formula's value at each position on this segment's clock."""

@@ -3,6 +3,7 @@
 A span runs between two rates over a length L. Its function takes the distance from the span's base (the floor of a
 decay, or the start of a warmup), which it may overwrite, and gives a weight: 0 at distance 0, and 1 at distance L.
 Below, p is the share of the span that has passed and q = distance / L, so q = 1 - p in a decay and q = p in a warmup.
+A few spans have other weights at their ends, and say so. No weight is above 1 within the span.
 
 A factor has no end. Its function takes the distance x from its origin, and gives a multiple of the first rate.
 """
@@ -20,7 +21,10 @@ _SHORTEST_LOG = 1 + 1e-9  # ln 1 is 0, and would divide by zero
 
 
 class Span(NamedTuple):
-    """A shape with two ends. Its texts may use {p}, {x} (the distance that has passed) and {length}."""
+    """A shape with two ends. Its texts may use {p}, {x} (the distance that has passed) and {length}.
+
+    The parameter is an exponent of the whole weight, unless the texts place it as {gamma}.
+    """
 
     weight: _Function
     falling: str
@@ -98,6 +102,48 @@ def log(distance: _Floats, length: float, _parameter: float) -> _Floats:
     return weights
 
 
+def tanh(distance: _Floats, length: float, reach: float) -> _Floats:
+    """(1 - tanh(k (2p - 1))) / 2, with k the parameter: near 1 at the start, and near 0 at the end.
+
+    It goes on towards both limits outside the span. As in timm's TanhLRScheduler.
+
+    >>> tanh(np.array([4.0, 2, 0]), 4, 3).round(4).tolist()
+    [0.9975, 0.5, 0.0025]
+    """
+    weights: _Floats = (1 + np.tanh(reach * (2 * distance / length - 1))) / 2
+    return weights
+
+
+def triangle(distance: _Floats, length: float, top: float) -> _Floats:
+    """A whole cycle of PyTorch's CyclicLR: 0 at both ends, and 1 where p is the parameter.
+
+    >>> triangle(np.array([4.0, 3, 1.5, 0]), 4, 0.25).tolist()
+    [0.0, 1.0, 0.5, 0.0]
+    """
+    weights: _Floats = np.minimum((length - distance) / top, distance / (1 - top)) / length
+    return weights
+
+
+def fading_rise(distance: _Floats, length: float, gamma: float) -> _Floats:
+    """p gamma^x at x into a rise: 0 at the start, and gamma^L at the end. CyclicLR's "exp_range" on its way up.
+
+    >>> fading_rise(np.array([0.0, 1, 2]), 2, 0.5).tolist()
+    [0.0, 0.25, 0.25]
+    """
+    weights: _Floats = distance / length * np.power(gamma, distance)
+    return weights
+
+
+def fading_fall(distance: _Floats, length: float, gamma: float) -> _Floats:
+    """(1 - p) gamma^x at x into a fall: 1 at the start, and 0 at the end. CyclicLR's "exp_range" on its way down.
+
+    >>> fading_fall(np.array([2.0, 1, 0]), 2, 0.5).tolist()
+    [1.0, 0.25, 0.0]
+    """
+    weights: _Floats = distance / length * np.power(gamma, length - distance)
+    return weights
+
+
 def exponential(elapsed: _Floats, length: float, gamma: float) -> _Floats:
     """gamma^(x / L): 1 at the origin, and gamma at x = L. With L = 1, PyTorch's ExponentialLR.
 
@@ -127,6 +173,25 @@ def inverse_sqrt(elapsed: _Floats, length: float, _parameter: float) -> _Floats:
     return np.sqrt(length / (elapsed + length))
 
 
+def inverse_time(elapsed: _Floats, length: float, pace: float) -> _Floats:
+    """1 / (1 + r x / L), with r the parameter: 1 at the origin, and 1 / (1 + r) at x = L. Keras's InverseTimeDecay.
+
+    >>> inverse_time(np.array([0.0, 10, 30]), 10, 1).tolist()
+    [1.0, 0.5, 0.25]
+    """
+    return 1 / (1 + pace * elapsed / length)
+
+
+def inverse_staircase(elapsed: _Floats, length: float, pace: float) -> _Floats:
+    """1 / (1 + r floor(x / L)): 1 until just before x = L. Keras's InverseTimeDecay with `staircase`.
+
+    >>> inverse_staircase(np.array([9.0, 10, 39]), 10, 1).tolist()
+    [1.0, 0.5, 0.25]
+    """
+    weights: _Floats = 1 / (1 + pace * np.floor(elapsed / length))
+    return weights
+
+
 # These names are part of the stored state's format.
 SPANS = {
     "linear": Span(linear, falling="(1 - {p})", rising="{p}"),
@@ -135,9 +200,21 @@ SPANS = {
     "one_minus_sqrt": Span(one_minus_sqrt, falling="(1 - sqrt({p}))", rising="(1 - sqrt(1 - {p}))"),
     "halving": Span(halving, falling="(2 * 0.5^({p}) - 1)", rising="(2^({p}) - 1)"),
     "log": Span(log, falling="ln({length} - {x}) / ln({length})", rising="ln({x}) / ln({length})"),
+    "tanh": Span(
+        tanh, falling="(1 - tanh({gamma} * (2 * {p} - 1))) / 2", rising="(1 + tanh({gamma} * (2 * {p} - 1))) / 2"
+    ),
+    "triangle": Span(
+        triangle,
+        falling="min({p} / {gamma}, (1 - {p}) / (1 - {gamma}))",
+        rising="min((1 - {p}) / {gamma}, {p} / (1 - {gamma}))",
+    ),
+    "fading_rise": Span(fading_rise, falling="(1 - {p}) * {gamma}^({length} - {x})", rising="{p} * {gamma}^{x}"),
+    "fading_fall": Span(fading_fall, falling="(1 - {p}) * {gamma}^{x}", rising="{p} * {gamma}^({length} - {x})"),
 }
 FACTORS = {
     "exponential": Factor(exponential, "{gamma}^({p})"),
     "staircase": Factor(staircase, "{gamma}^floor({p})"),
     "inverse_sqrt": Factor(inverse_sqrt, "sqrt({length} / {shifted})"),
+    "inverse_time": Factor(inverse_time, "1 / (1 + {gamma} * {p})"),
+    "inverse_staircase": Factor(inverse_staircase, "1 / (1 + {gamma} * floor({p}))"),
 }

@@ -45,7 +45,8 @@ def _formula(segment: Segment, position: float) -> str:
     first, last, origin = segment.first, segment.last, segment.origin
     if segment.shape in ("constant", "table"):
         return rate(float(segment.rates(np.array([position]))[0]))
-    elapsed, length = _minus(max(position, origin), origin), _plain(segment.length)
+    reached = position if segment.shape in SPANS else max(position, origin)
+    elapsed, length = _minus(reached, origin), _plain(segment.length)
     p = f"{elapsed} / {_minus(segment.end, origin) if segment.shape in SPANS else length}"
     if segment.cycles:
         p = f"frac({_plain(segment.cycles)} * {p})"
@@ -56,7 +57,7 @@ def _formula(segment: Segment, position: float) -> str:
         return f"max({rate(last)}, {product})" if last else product
     span = SPANS[segment.shape]
     weight = (span.rising if segment.mirrored else span.falling).format(**numbers)
-    if segment.parameter != 1:
+    if segment.parameter != 1 and "{gamma}" not in span.falling:
         weight = weight if segment.shape == "polynomial" and not segment.mirrored else f"({weight})"
         weight = f"{weight}^{rate(segment.parameter)}"
     base, tip = (first, last) if segment.mirrored else (last, first)
