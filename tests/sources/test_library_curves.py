@@ -1,6 +1,9 @@
 """The curve of a constructor by its own position, as a script's reader asks for it."""
 
+import json
+
 import pytest
+from random_calls import PEAK, RECORDED, STEPS
 
 from lrsched_cli.errors import LrschedError, Unsupported
 from lrsched_cli.formats.python import Call
@@ -61,3 +64,22 @@ def test_a_name_from_another_package_is_refused(name):
 def test_names_are_listed_by_framework():
     assert "StepLR" in constructor_names()["pytorch"]
     assert "join_schedules" in constructor_names()["optax"]
+
+
+@pytest.mark.parametrize("case", json.loads(RECORDED.read_text()), ids=lambda case: case["name"])
+def test_rates_recorded_from_the_library(case):
+    schedule = curve_of(call(case["name"], **case["arguments"]), PEAK).schedule
+    tolerance = {"rel": 1e-5, "abs": 2e-8} if schedule.float32 else {"rel": 1e-9, "abs": 1e-14}
+    assert schedule.lr(range(0, STEPS, case["every"])) == pytest.approx(case["rates"], **tolerance)
+
+
+def test_timm_says_which_method_moves_it():
+    assert curve_of(call("CosineLRScheduler", OPTIMIZER, 10)).in_epochs is True
+    assert curve_of(call("CosineLRScheduler", OPTIMIZER, 10, t_in_epochs=False)).in_epochs is False
+    assert curve_of(call("StepLR", OPTIMIZER, 10)).in_epochs is None
+
+
+def test_shrinking_timm_cycles_run_out():
+    # 10 + 5 + 2.5 + ... is 20, after a warmup of 3.
+    shrinking = call("CosineLRScheduler", OPTIMIZER, 10, cycle_mul=0.5, warmup_t=3, warmup_prefix=True)
+    assert curve_of(shrinking).last_position == 22

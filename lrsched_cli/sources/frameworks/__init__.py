@@ -23,13 +23,18 @@ _MODULES = {
     "pytorch": "constructors.pytorch",
     "optax": "constructors.optax",
     "keras": "constructors.keras",
+    "diffusers": "constructors.diffusers",
 }
+# Those that have constructors as well as files. The module of their name in `constructors` reads their calls.
+_WITH_CALLS_TOO = ("transformers", "timm")
 NAMES = tuple(_MODULES)
 
 
 def framework(name: str) -> Framework:
     """The framework of one of the `NAMES`."""
     found: Framework = import_module(f"{__name__}.{_MODULES[name]}").FRAMEWORK
+    if name in _WITH_CALLS_TOO:
+        found = import_module(f"{__name__}.constructors.{name}").LIBRARY.added_to(found)
     return found
 
 

@@ -13,6 +13,7 @@ Source: timm 1.0.32, `cosine_lr.py`, `step_lr.py`, `multistep_lr.py` and `schedu
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -80,9 +81,8 @@ def read(reader: KeyReader) -> Schedule:
         reader.explain("total", f"{total // per_epoch} epochs in all x {per_epoch} updates")
     if flagged is None:
         reader.explain("warmup", f"{warmup // tick} epochs x {per_epoch} updates")
-    later = [segment.delayed(prefix) for segment in decay]
-    ramp = rise(warmup, reader.read("warmup_lr", values.non_negative, 1e-5), peak)
-    segments = in_force([ramp, *(replace(segment, start=max(segment.start, warmup)) for segment in later)])
+    first = reader.read("warmup_lr", values.non_negative, 1e-5)
+    segments = after_warmup(decay, warmup, prefix=prefix, first=first, peak=peak)
     return reader.schedule(
         on_clock(segments, "updates" if on_updates else "epochs"),
         total,
@@ -93,6 +93,24 @@ def read(reader: KeyReader) -> Schedule:
         warmup_end=warmup,
         weight_decay=reader.optional("weight_decay", values.non_negative, 2e-5, "weight_decay"),
     )
+
+
+def after_warmup(
+    decay: Sequence[Segment], warmup: float, *, prefix: float, first: float, peak: float
+) -> tuple[Segment, ...]:
+    """A warmup from `first` to `peak`, and then what is left of a decay that counts from `prefix`."""
+    later = [segment.delayed(prefix) for segment in decay]
+    return in_force([rise(warmup, first, peak), *(replace(each, start=max(each.start, warmup)) for each in later)])
+
+
+def cycle_spans(growth: float, count: int) -> list[float]:
+    """Where each cycle starts and the last one ends, in lengths of the first."""
+    return [cycle if growth == 1 else (1 - growth**cycle) / (1 - growth) for cycle in range(count + 1)]
+
+
+def milestone_drops(milestones: Sequence[float], gamma: float, peak: float) -> list[Segment]:
+    """The rate drops one tick before each milestone."""
+    return drops([(milestone - 1, gamma) for milestone in milestones], peak)
 
 
 def _batches(reader: KeyReader) -> Batches:
@@ -137,7 +155,7 @@ def _cycles(reader: KeyReader, length: float, room: float | None, peak: float, f
     shrink = reader.read("lr_cycle_decay", values.non_negative, 0.5)
     if limit > _MAX_CYCLES:
         reader.refuse("lr_cycle_limit", f"the limit is {_MAX_CYCLES:,} cycles")
-    spans = [cycle if growth == 1 else (1 - growth**cycle) / (1 - growth) for cycle in range(limit + 1)]
+    spans = cycle_spans(growth, limit)
     starts = [span * (length if room is None else max(room, 1) / spans[-1]) for span in spans]
     cycles = [fall(starts[i], starts[i + 1], peak * shrink**i, floor, "cosine") for i in range(limit)]
     return [*cycles, hold(starts[-1], floor)]
@@ -151,7 +169,7 @@ def _stairs(reader: KeyReader, kind: str, tick: int, peak: float) -> list[Segmen
         period = reader.read("decay_epochs", values.positive, 90.0) * tick
         return [Segment(0, "decay", "staircase", first=peak, length=period, parameter=gamma)]
     milestones = reader.read("decay_milestones", values.list_of(values.count), [90, 180, 270])
-    return drops([(milestone * tick - 1, gamma) for milestone in milestones], peak)  # one tick before each
+    return milestone_drops([milestone * tick for milestone in milestones], gamma, peak)
 
 
 def restate(_: Document, plan: Plan) -> dict[str, Any]:

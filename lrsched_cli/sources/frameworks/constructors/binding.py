@@ -1,6 +1,6 @@
 """Bind a pasted call to a constructor's parameters. A call knows neither the batch nor the run's length."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -100,6 +100,24 @@ def line(start: float, end: float, first: float, last: float, power: float = 1.0
     return [hold(0, first, "warmup"), replace(span, phase="warmup", mirrored=power == 1), hold(end, last, "stable")]
 
 
+def levels(starts: Sequence[float], rates: Sequence[float]) -> list[Segment]:
+    """The first rate from 0, and each later one from its start."""
+    later = [hold(start, rate, "decay") for start, rate in zip(starts, rates[1:], strict=True)]
+    return [hold(0, rates[0], "stable"), *later]
+
+
+def is_worked_out(reader: KeyReader, key: str) -> bool:
+    """Whether only running the script would give an argument."""
+    return isinstance(reader.document.get(key), Call | values.Unresolved)
+
+
+def first_group_rate(rates: object) -> float:
+    """A rate, or the first of a list with one for each parameter group."""
+    if rates == []:
+        raise values.BadValue("write a rate")
+    return values.list_of(values.non_negative)(rates)[0]
+
+
 def counts_epochs(reader: KeyReader) -> bool:
     """Whether the user says that the schedule is stepped once an epoch, so that the call's lengths count epochs."""
     return reader.flags.get("indexed_by") == "epochs"
@@ -115,7 +133,8 @@ def call_batches(reader: KeyReader) -> Batches:
     batches = replace(reader.batches(stage), stated_epoch=reader.flag("updates_per_epoch"))
     if counts_epochs(reader):
         for fact in ONE_EPOCH.lacks(batches):
-            reader.need(fact, f"the rate moves once an epoch, by {option('indexed_by', reader.flag('indexed_by'))}")
+            cause = option("indexed_by", "epochs") if "indexed_by" in reader.overrides.flags else "its own arguments"
+            reader.need(fact, f"the rate moves once an epoch, by {cause}")
     return batches
 
 
@@ -137,6 +156,7 @@ def _pasted_rate(call: Any) -> Any:
     while isinstance(call, Call) and "lr" not in call.kwargs:
         if call.function in ("SGD", "Adam", "AdamW", "RMSprop"):
             return next(iter(call.args[1:]), None)
-        call = call.kwargs.get("optimizer", call.kwargs.get("schedulers", next(iter(call.args), None)))
+        nested = next((argument for argument in call.args if isinstance(argument, Call | list)), None)
+        call = call.kwargs.get("optimizer", call.kwargs.get("schedulers", nested))
         call = call[0] if type(call) is list and call else call
     return call.kwargs["lr"] if isinstance(call, Call) else None

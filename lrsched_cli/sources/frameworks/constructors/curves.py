@@ -13,7 +13,7 @@ from lrsched_cli.sources.frameworks.key_reader import KeyReader
 from lrsched_cli.sources.source import Finding, Overrides
 
 # The frameworks that have constructors. Each has a module of its name in this package, with a `LIBRARY`.
-_FRAMEWORKS = ("pytorch", "optax", "keras")
+_FRAMEWORKS = ("pytorch", "optax", "keras", "transformers", "diffusers", "timm")
 # The total of a curve that has no end of its own. The rates do not depend on it.
 _NOMINAL_TOTAL = 1000
 
@@ -26,6 +26,8 @@ class LibraryCurve(NamedTuple):
     findings: tuple[Finding, ...]
     framework: str  # its name in the registry
     error_past_last: LrschedError | None = None  # what to raise for a run that goes past `last_position`
+    # For timm, whether `step(t)` sets the rate (true) or `step_update(t)` does. The other of the two does nothing.
+    in_epochs: bool | None = None
 
 
 def constructor_names() -> dict[str, tuple[str, ...]]:
@@ -64,7 +66,7 @@ def library_curve(call: Call, base_rate: float | None, where: str) -> LibraryCur
         reasons = "; ".join(gap.reason for gap in reader.notes.missing.values())
         raise LrschedError(f"{where}: {call.function} cannot be worked out: {reasons}.")
     last_position, past_last = curve.limit or (None, None)
-    return LibraryCurve(schedule, last_position, tuple(reader.notes.findings), name, past_last)
+    return LibraryCurve(schedule, last_position, tuple(reader.notes.findings), name, past_last, curve.in_epochs)
 
 
 def _library(name: str) -> Library:

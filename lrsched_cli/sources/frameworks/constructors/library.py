@@ -19,9 +19,10 @@ from lrsched_cli.sources.frameworks.constructors.binding import (
     pasted,
     updates_per_step,
 )
+from lrsched_cli.sources.frameworks.contract import Framework
 from lrsched_cli.sources.frameworks.key_reader import STAND_IN, KeyReader
 from lrsched_cli.sources.source import Origin
-from lrsched_cli.spelling import option
+from lrsched_cli.spelling import option, option_name
 
 # Packages whose schedules share names. A pasted call may go through any alias, but not through another of these.
 _PACKAGES = frozenset(
@@ -68,6 +69,7 @@ class Curve(NamedTuple):
     steps: int | None = None  # the run's length, if the call states one
     limit: Limit | None = None
     facts: Mapping[str, Any] = {}  # fields of `Schedule` that the call states and the segments do not show
+    in_epochs: bool | None = None  # whether its positions are epochs, if the call says
 
     @property
     def own_length(self) -> int | None:
@@ -102,9 +104,24 @@ class Library(NamedTuple):
         call = pasted(document)
         return call is not None and self.has(call)
 
+    def added_to(self, framework: Framework) -> Framework:
+        """A framework that reads these calls as well as its own files."""
+
+        def read(reader: KeyReader) -> Schedule:
+            call = pasted(reader.document)
+            return self.read(reader) if call and call.function in self.constructors else framework.read(reader)
+
+        return framework._replace(
+            recognises=lambda document: self.recognises(document) or framework.recognises(document), read=read
+        )
+
     def read(self, reader: KeyReader) -> Schedule:
         """The schedule of a pasted call. Its length is the user's, or else the curve's own."""
         curve = self.curve(reader)
+        if curve.in_epochs and "indexed_by" not in reader.flags:
+            reader = replace(reader, flags={**reader.flags, "indexed_by": "epochs"})
+        elif curve.in_epochs and not counts_epochs(reader):
+            raise LrschedError(f"{reader.document.name}: the call counts epochs. Remove {option_name('indexed_by')}.")
         total = reader.length("total", call_batches(reader)) or _default_length(reader, curve) * updates_per_step(
             reader
         )
@@ -118,7 +135,9 @@ class Library(NamedTuple):
 
     def schedule(self, reader: KeyReader, curve: Curve, total: int) -> Schedule:
         """A curve as the schedule of a run of `total` updates."""
-        segments = on_clock(curve.segments, reader.flag("indexed_by")) if counts_epochs(reader) else curve.segments
+        segments = on_clock(curve.segments, "epochs") if counts_epochs(reader) else curve.segments
+        if counts_epochs(reader) and "indexed_by" in reader.overrides.flags:
+            reader.flag("indexed_by")  # counts as using it
         facts = _described(segments) | dict(curve.facts)
         if not 0 < facts["peak"] < math.inf:
             raise LrschedError(f"{reader.document.name}: the rates are all 0, or overflow. Check the arguments.")
@@ -140,7 +159,7 @@ def _default_length(reader: KeyReader, curve: Curve) -> int:
 def _described(segments: Sequence[Segment]) -> dict[str, Any]:
     """The peak, floor, decay and warmup that the segments show."""
     falling = next((segment for segment in segments if segment.phase == "decay"), None)
-    names = {"staircase": "step", "constant": "step"}
+    names = {"staircase": "step", "constant": "step", "inverse_staircase": "step"}
     after = next((segment for segment in segments if segment.phase != "warmup"), segments[-1])
     return {
         "peak": max((_highest(segment) for segment in segments if segment.phase != "floor"), default=0),

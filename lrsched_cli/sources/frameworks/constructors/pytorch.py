@@ -13,26 +13,31 @@ The constructor sets lr(0). With the optimizer's rate P, F = eta_min, and n = to
     SequentialLR                  from each milestone m, the next scheduler at t - m
     ChainedScheduler              the product of its schedulers' factors
 
+`step(epoch)` takes the same closed forms at any real t. Only there, warm restarts find their cycle by a logarithm,
+whose rounding can miss a restart by one call; that is not modelled. `CyclicLR` is in `cyclic.py`.
+
 Source: PyTorch 2.13.0, `torch/optim/lr_scheduler.py`.
 """
 
 import math
 from bisect import bisect_right
 from dataclasses import replace
-from typing import Any
+from typing import Any, NoReturn
 
 from lrsched_cli.core.batches import ceil_div
 from lrsched_cli.core.schedule import MAX_TOTAL, Schedule
 from lrsched_cli.core.segments import Segment, drops, fall, hold, joined, rise
 from lrsched_cli.errors import LrschedError, Unsupported
 from lrsched_cli.formats import values
-from lrsched_cli.formats.python import Call
+from lrsched_cli.sources.frameworks.constructors import cyclic
 from lrsched_cli.sources.frameworks.constructors.binding import (
     Constructor,
+    bind,
     build,
     call_batches,
     children,
     counts_epochs,
+    is_worked_out,
     line,
     optimizer_rate,
     pasted,
@@ -102,8 +107,7 @@ def _warm_restarts(reader: KeyReader, peak: float) -> list[Segment]:
 
 
 def _one_cycle_total(reader: KeyReader) -> int:
-    stated = (reader.document.get(key) for key in ("total_steps", "epochs", "steps_per_epoch"))
-    if any(isinstance(value, Call | values.Unresolved) for value in stated):
+    if any(is_worked_out(reader, key) for key in ("total_steps", "epochs", "steps_per_epoch")):
         if counts_epochs(reader) and not reader.document.has("total_steps"):
             reader.refuse("steps_per_epoch", "stepped once an epoch, the cycle needs it and epochs written out")
         total = reader.length("total", call_batches(reader))
@@ -133,6 +137,10 @@ def _one_cycle(reader: KeyReader, _: float) -> list[Segment]:
         fall(top, turn, peak, first, shape),
         fall(turn, total - 1, first, floor, shape),
     ]
+
+
+def _nested_cyclic(reader: KeyReader, _: float) -> NoReturn:
+    raise Unsupported(place(reader), "found CyclicLR among other schedulers, where it resets their base rate")
 
 
 def _sequential(reader: KeyReader, peak: float) -> tuple[Segment, ...]:
@@ -191,6 +199,7 @@ _CLASSES = {
         ("CosineAnnealingLR", "optimizer T_max eta_min", _cosine),
         ("CosineAnnealingWarmRestarts", "optimizer T_0 T_mult eta_min", _warm_restarts),
         ("OneCycleLR", _ONE_CYCLE, _one_cycle),
+        ("CyclicLR", cyclic.PARAMETERS, _nested_cyclic),
         ("SequentialLR", "optimizer schedulers milestones", _sequential),
         ("ChainedScheduler", "schedulers optimizer", _chained),
     ]
@@ -203,6 +212,9 @@ def _build(reader: KeyReader, call: Any, peak: float) -> tuple[Segment, ...]:
 
 def _curve(reader: KeyReader) -> Curve:
     call = pasted(reader.document)
+    if getattr(call, "function", "") == "CyclicLR":
+        arguments, _ = bind(reader, call, _CLASSES)
+        return cyclic.curve(arguments)
     if getattr(call, "function", "") == "OneCycleLR":
         segments = _build(reader, call, 1.0)
         steps = round(segments[-1].end) + 1
