@@ -65,6 +65,7 @@ def test_cyclic_halves_its_height_and_has_no_horizon():
     schedule = load(call="CyclicLR(opt, 1, 5, 2, 4, mode='triangular2')", total=100)
     assert schedule.lr([0, 1, 2, 4, 6, 8, 14]) == pytest.approx([1, 3, 5, 3, 1, 3, 2])
     assert (schedule.peak, schedule.floor, schedule.warmup, schedule.horizon) == (5, 1, 2, None)
+    assert load(call="CyclicLR(opt, 1, args.lr, 2)", peak=3, total=9).lr([1, 2]) == pytest.approx([2, 3])
 
 
 @pytest.mark.parametrize(
@@ -88,6 +89,7 @@ def test_the_printed_formula_gives_the_rate(call):
     ("call", "words"),
     [
         ("CyclicLR(opt, 0.1, 1, scale_fn=lambda x: 1)", "scale_fn"),
+        ("CyclicLR(opt, 0.1, 1, 5, 1e-300)", "too short"),
         ("SequentialLR(opt, [ConstantLR(opt), CyclicLR(opt, 0.1, 1)], [5])", "CyclicLR among"),
         ("CosineLRScheduler(opt, 10, noise_range_t=[1, 5])", "noise_range_t"),
         ("PlateauLRScheduler(opt)", "PlateauLRScheduler"),

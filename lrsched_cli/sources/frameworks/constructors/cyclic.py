@@ -32,11 +32,13 @@ def curve(reader: KeyReader) -> Curve:
     """The curve that these arguments give."""
     if reader.document.has("scale_fn"):
         reader.unsupported("scale_fn")
-    base, top = reader.read("base_lr", first_group_rate), reader.read("max_lr", first_group_rate)
+    base, top = reader.read("base_lr", first_group_rate), reader.read("max_lr", first_group_rate, role="peak")
     if top < base:
         reader.refuse("max_lr", "write a rate that is not below base_lr")
     up = reader.read("step_size_up", values.positive, 2000.0)
     period = up + reader.read("step_size_down", values.positive, up)
+    if period == up:
+        reader.refuse("step_size_down", "it is too short to tell from 0")
     mode = reader.choice("mode", ("triangular", "triangular2", "exp_range"), "triangular")
     gamma = reader.read("gamma", values.share, 1.0) if mode == "exp_range" else 1.0
 
