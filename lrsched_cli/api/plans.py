@@ -45,7 +45,7 @@ def source_of(plan: PlanLike, **options: Any) -> Source:
     source: Source | None = plan.source
     if not options:
         return source or source_of_schedule("the schedule", plan)
-    if source is None or options.keys() & {"call", "framework", "deepspeed"}:
+    if source is None or options.keys() & {"call", "framework", "deepspeed", "set", "pick"}:
         raise LrschedError(f"{', '.join(options)} cannot change this Schedule. Pass its config instead.")
     return revised(source, options)
 

@@ -3,6 +3,7 @@
 import functools
 import inspect
 from collections.abc import Callable, Mapping, Sequence
+from itertools import accumulate
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple
 
@@ -32,10 +33,13 @@ Steps = Annotated[
 ]
 SpecOutput = Annotated[Path | None, typer.Option("--output", "-o", metavar="SPEC", help="Write the spec here.")]
 
+_BRACKETS = {"(": 1, "[": 1, ")": -1, "]": -1}
 _SOURCE_FLAGS = {
     "call": Flag("EXPR", "A pasted PyTorch, optax or Keras constructor, in place of CONFIG."),
     "framework": Flag("NAME[@VERSION]", "Force a framework, or pick an older release's behaviour."),
     "deepspeed": Flag("FILE", "The DeepSpeed config that a Trainer config names, or none."),
+    "set": Flag("NAME=VALUE", "A value that a script takes from outside, such as one of its options. Repeatable."),
+    "pick": Flag("N|NAME", "One of several schedules: a stage, an optimizer, or a script of a folder."),
 }
 
 
@@ -48,7 +52,12 @@ class Given(NamedTuple):
     @property
     def keywords(self) -> dict[str, Any]:
         """As the API takes them."""
-        given = {"call": self.call, "framework": self.overrides.framework, "deepspeed": self.overrides.deepspeed}
+        given: dict[str, Any] = {
+            "call": self.call,
+            "framework": self.overrides.framework,
+            "deepspeed": self.overrides.deepspeed,
+        }
+        given |= {"set": self.overrides.values or None, "pick": self.overrides.pick}
         return {**self.overrides.flags, **{key: value for key, value in given.items() if value is not None}}
 
 
@@ -60,14 +69,14 @@ def with_schedule_flags(*, sources: bool = True) -> Callable[[Callable[..., None
         @functools.wraps(function)
         def command(**arguments: Any) -> None:
             typed = {key: value for key in flags if (value := arguments.pop(key)) is not None}
-            call, framework, deepspeed = (typed.pop(key, None) for key in _SOURCE_FLAGS)
-            function(Given(Overrides(typed, framework, deepspeed), call), **arguments)
+            call, framework, deepspeed, pairs, pick = (typed.pop(key, None) for key in _SOURCE_FLAGS)
+            function(Given(Overrides(typed, framework, deepspeed, _named_values(pairs or ()), pick), call), **arguments)
 
         parameters = list(inspect.signature(function).parameters.values())[1:]
         for key, flag in flags.items():
             names = [flag_name(key), flag.short] if flag.short else [flag_name(key)]
             option = typer.Option(*names, metavar=flag.metavar, help=flag.help, rich_help_panel="Schedule")
-            annotation = Annotated[str | None, option]
+            annotation: Any = Annotated[list[str] | None, option] if key == "set" else Annotated[str | None, option]
             parameters.append(
                 inspect.Parameter(key, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
             )
@@ -76,6 +85,18 @@ def with_schedule_flags(*, sources: bool = True) -> Callable[[Callable[..., None
         return command
 
     return decorate
+
+
+def _named_values(pairs: Sequence[str]) -> dict[str, str]:
+    """The `--set NAME=VALUE` options. A name may be a call, so an `=` within brackets does not end it."""
+    found = {}
+    for pair in pairs:
+        depths = accumulate(_BRACKETS.get(letter, 0) for letter in pair)
+        split = next((place for place, depth in enumerate(depths) if pair[place] == "=" and depth == 0), 0)
+        if not pair[:split].strip():
+            raise LrschedError(f"--set is {brief(pair)}: write NAME=VALUE, such as epochs=10")
+        found[pair[:split].strip()] = pair[split + 1 :].strip()
+    return found
 
 
 def targets(pairs: Sequence[str], allowed: Mapping[str, Parser]) -> dict[str, str]:

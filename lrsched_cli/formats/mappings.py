@@ -12,7 +12,7 @@ MAX_DEPTH = 50
 SYNTAX_BY_SUFFIX = {".yaml": "yaml", ".yml": "yaml", ".json": "json", ".toml": "toml"}
 
 
-def _yaml(text: str) -> Any:
+def _yaml(text: str, version: tuple[int, int] | None = None) -> Any:
     from ruamel.yaml import YAML
     from ruamel.yaml.composer import Composer
     from ruamel.yaml.constructor import SafeConstructor
@@ -41,6 +41,7 @@ def _yaml(text: str) -> Any:
     Inert.add_multi_constructor("", tagged)
     reader = YAML(typ="safe", pure=True)
     reader.Composer, reader.Constructor = Shallow, Inert
+    reader.version = version
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
@@ -75,6 +76,8 @@ def _toml(text: str) -> Any:
 
 
 _PARSERS: dict[str, Callable[[str], Any]] = {"yaml": _yaml, "json": _json, "toml": _toml}
+# As PyYAML reads it, where `no` and `off` are false.
+_PARSERS["yaml 1.1"] = lambda text: _yaml(text, (1, 1))
 
 
 def parse_mapping(text: str, syntax: str, name: str) -> dict[Any, Any]:

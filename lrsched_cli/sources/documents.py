@@ -118,7 +118,19 @@ class PythonFile(Document):
     """Python source, whose settings are the names that it sets at the top level."""
 
     text: str = ""
-    is_script: bool = False  # whether it has code that could hold further settings
+
+
+@dataclass(frozen=True)
+class Script(Document):
+    """A program or a notebook. It has no settings of its own: `projects/` follows its code."""
+
+    text: str = ""
+    is_notebook: bool = False
+    # What a launch script gives it.
+    arguments: tuple[Any, ...] = ()
+    environment: Mapping[str, Any] = field(default_factory=dict)
+    workers: int | None = None
+    used_values: frozenset[str] = frozenset()  # those of the user's values that the launch script took
 
 
 @dataclass(frozen=True)

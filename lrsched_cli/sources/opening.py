@@ -7,7 +7,7 @@ from enum import Enum
 from pathlib import Path
 from typing import Any
 
-from lrsched_cli.errors import LrschedError, Unsupported
+from lrsched_cli.errors import LrschedError
 from lrsched_cli.formats.files import MAX_CONFIG_BYTES, as_text, read_bytes
 from lrsched_cli.formats.mappings import SYNTAX_BY_SUFFIX, parse_mapping
 from lrsched_cli.formats.values import Unresolved, brief
@@ -19,6 +19,7 @@ from lrsched_cli.sources.documents import (
     PastedCall,
     PythonFile,
     SavedArguments,
+    Script,
     normalised,
 )
 from lrsched_cli.spelling import option_name
@@ -29,6 +30,7 @@ _SUFFIXES = {
     **dict.fromkeys((".sh", ".bash", ".slurm", ".sbatch"), "shell"),
     **dict.fromkeys((".bin", ".pt"), "pickle"),
     ".py": "python",
+    ".ipynb": "notebook",
 }
 # For a file whose name does not tell, the first pattern that some line matches.
 _CONTENTS = {
@@ -60,25 +62,27 @@ def read_file(path: Path) -> Document:
     syntax = syntax or next((kind for kind, pattern in _CONTENTS.items() if re.search(pattern, text, re.M)), "yaml")
     if syntax == "shell":
         return LaunchScript(name, paths=paths, text=text)
+    if syntax == "notebook" or (syntax == "python" and _is_script(text, name)):
+        return Script(name, paths=paths, text=text, is_notebook=syntax == "notebook")
     if syntax == "python":
         names = _python_names(text, name)
         star_import = names.pop("*", None)
         hidden = star_import.text if star_import else ""
-        return PythonFile(name, names, paths, hidden=hidden, text=text, is_script=_is_script(text))
+        return PythonFile(name, names, paths, hidden=hidden, text=text)
     settings = normalised(name, parse_mapping(text, syntax, name))
     if "cells" in settings and "nbformat" in settings:
-        raise Unsupported(name, "found a notebook")
+        return Script(name, paths=paths, text=text, is_notebook=True)
     return MappingDocument(name, settings, paths, syntax=syntax, text=text)
 
 
 def from_call(text: str) -> PastedCall:
     """The schedule's constructor in some pasted Python."""
-    from lrsched_cli.formats.python import outermost, read_python
+    from lrsched_cli.formats.python.plain import outermost, read_calls
 
     name = option_name("call")
     if len(text) > MAX_CONFIG_BYTES:
         raise LrschedError(f"{name}: longer than the limit of 10 MB.")
-    _, calls = read_python(text, name)
+    calls = read_calls(text, name)
     if not calls:
         raise LrschedError(f"{name} is {brief(text)}: paste a constructor, such as 'StepLR(optimizer, step_size=30)'")
     # The schedule may be pasted inside an optimizer, or with a line that steps it.
@@ -111,24 +115,21 @@ def over_defaults(document: Document, defaults: Mapping[str, Any]) -> Document:
 
 
 def _python_names(text: str, name: str, known: Mapping[str, Any] | None = None) -> dict[str, Any]:
-    from lrsched_cli.formats.python import read_python
+    from lrsched_cli.formats.python.plain import read_names
 
-    names, _ = read_python(text, name, known)
+    names = read_names(text, name, known)
     lowered = {key.lower(): value for key, value in names.items()}
     # Where `LEARNING_RATE` and `learning_rate` are both set, the second is the setting.
     return lowered | {key: value for key, value in names.items() if key.islower()}
 
 
-def _is_script(text: str) -> bool:
+def _is_script(text: str, name: str) -> bool:
     """Whether valid Python could state a schedule elsewhere than in its top-level names."""
     import ast
-    import textwrap
-    import warnings
 
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        module = ast.parse(textwrap.dedent(text).strip())
-    for node in ast.walk(module):
+    from lrsched_cli.formats.python.source_text import parsed, pasted
+
+    for node in ast.walk(parsed(pasted(text), name)):
         match node:
             case ast.FunctionDef() | ast.ClassDef() | ast.For() | ast.While():
                 return True

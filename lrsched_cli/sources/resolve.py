@@ -19,7 +19,9 @@ from lrsched_cli.sources.documents import (
     LaunchScript,
     MappingDocument,
     PastedCall,
+    PythonFile,
     SavedArguments,
+    Script,
     normalised,
 )
 from lrsched_cli.sources.opening import from_call, from_object, read_file
@@ -38,6 +40,8 @@ def load_source(
     call: str | None = None,
     framework: str | None = None,
     deepspeed: str | None = None,
+    set: Mapping[str, Any] | None = None,
+    pick: int | str | None = None,
     **keys: Any,
 ) -> Source:
     """A path, a mapping, live arguments, a call or spec keys alone, resolved. See `lrsched_cli.load`."""
@@ -56,7 +60,9 @@ def load_source(
         document = MappingDocument("the mapping", normalised("the mapping", source))
     else:
         document = _live_arguments(source)
-    return resolve(document, Overrides(flags, framework, deepspeed))
+    return resolve(
+        document, Overrides(flags, framework, deepspeed, dict(set or {}), None if pick is None else str(pick))
+    )
 
 
 def source_of_values(name: str, spec_values: Mapping[str, Any], overrides: Overrides) -> Source:
@@ -102,10 +108,16 @@ def _read(document: Document, overrides: Overrides) -> Source:
         from lrsched_cli.sources.launch.scripts import read_script
 
         return read_script(document, overrides)
+    if isinstance(document, Script) and overrides.framework is None:
+        from lrsched_cli.sources.projects.reading import read_project
+
+        return read_project(document, overrides)
     from lrsched_cli.sources.frameworks.translate import read_framework
 
     if source := read_framework(document, overrides):
         return source
+    if isinstance(document, PythonFile):
+        return _read(Script(document.name, paths=document.paths, text=document.text), overrides)
     if is_meant_as_spec(document):
         return read_spec(document, overrides)
     raise _unknown_kind(document)

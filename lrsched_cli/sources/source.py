@@ -26,6 +26,8 @@ class Overrides(NamedTuple):
     flags: Mapping[str, Any] = {}  # spec keys, with values as typed
     framework: str | None = None  # NAME or NAME@VERSION
     deepspeed: str | None = None  # the option of that name: a file that the config names and that is not at hand
+    values: Mapping[str, Any] = {}  # the option `set`: what a script takes from outside, by name
+    pick: str | None = None  # one of several schedules, by number or by name
 
     def with_flags(self, flags: Mapping[str, Any]) -> "Overrides":
         """With some flags replaced; None removes one."""

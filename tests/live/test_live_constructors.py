@@ -6,7 +6,7 @@ import pytest
 from helpers import seeds
 from random_calls import PEAK, STEPS, real_rates, torch_calls, transformers_calls
 
-from lrsched_cli.formats.python import Call
+from lrsched_cli.formats.python.objects import Call
 from lrsched_cli.sources.frameworks.constructors.curves import library_curve
 
 pytestmark = [pytest.mark.frameworks, pytest.mark.filterwarnings("ignore")]

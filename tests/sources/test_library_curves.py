@@ -6,7 +6,7 @@ import pytest
 from random_calls import PEAK, RECORDED, STEPS
 
 from lrsched_cli.errors import LrschedError, Unsupported
-from lrsched_cli.formats.python import Call
+from lrsched_cli.formats.python.objects import Call
 from lrsched_cli.formats.values import Unresolved
 from lrsched_cli.sources.frameworks.constructors.curves import constructor_names, library_curve
 

@@ -49,7 +49,7 @@ def read(reader: KeyReader) -> Schedule:
     """The schedule of a config. A file with training code of its own is refused."""
     reader = reader.within(over_defaults(reader.document, _DEFAULTS))
     for name, value in reader.document.values.items():
-        if name == "get_lr" or re.search(r"optim|Adam|SGD", getattr(value, "name", "")):
+        if name == "get_lr" or re.search(r"optim|Adam|SGD", getattr(value, "text", "")):
             raise Unsupported(reader.document.name, f"found {name}, and so a training script with code of its own")
     reader.expect_only(list(_DEFAULTS), "nanogpt")
 

@@ -6,9 +6,9 @@ from typing import Any
 
 from lrsched_cli.errors import LrschedError, Unsupported
 from lrsched_cli.formats.values import brief, key_name
-from lrsched_cli.sources.documents import Document, LaunchCommand, PythonFile, SavedArguments
+from lrsched_cli.sources.documents import Document, LaunchCommand, SavedArguments, Script
 from lrsched_cli.sources.frameworks.key_reader import KeyReader
-from lrsched_cli.spelling import option
+from lrsched_cli.spelling import option, option_name
 
 # The names under which programs state a schedule, by the part of it that they state.
 _NAMES = {
@@ -33,8 +33,12 @@ _CURVE = ("peak", "warmup", "decay", "floor", "total")
 
 def refuse_code(document: Document, framework: str) -> None:
     """Refuse a script: its settings may be anywhere in its code, so the names at its top prove nothing."""
-    if isinstance(document.config, PythonFile) and document.config.is_script:
-        raise Unsupported(document.config.name, f"found a Python script, and not a config of {framework}")
+    if isinstance(document.config, Script):
+        kind = "notebook" if document.config.is_notebook else "Python script"
+        raise LrschedError(
+            f"{document.config.name}: found a {kind}, and not a config of {framework}. "
+            f"Remove {option_name('framework')}, and its code is followed."
+        )
 
 
 def check_unread(reader: KeyReader, framework: str, *, is_recognised: bool) -> None:

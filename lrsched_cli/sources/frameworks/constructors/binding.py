@@ -8,7 +8,7 @@ from lrsched_cli.core.batches import Batches, Stage
 from lrsched_cli.core.segments import Segment, fall, hold, in_force
 from lrsched_cli.errors import LrschedError, Unsupported
 from lrsched_cli.formats import values
-from lrsched_cli.formats.python import Call
+from lrsched_cli.formats.python.objects import Call
 from lrsched_cli.sources.documents import Document, PastedCall
 from lrsched_cli.sources.frameworks.key_reader import STAND_IN, KeyReader
 from lrsched_cli.sources.spec.lengths import ONE_EPOCH

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from lrsched_cli.core.schedule import MAX_TOTAL, Schedule
 from lrsched_cli.errors import LrschedError, Unsupported
-from lrsched_cli.formats.python import Call
+from lrsched_cli.formats.python.objects import Call
 from lrsched_cli.sources import frameworks
 from lrsched_cli.sources.frameworks.constructors.binding import ScriptCall
 from lrsched_cli.sources.frameworks.constructors.library import Library

@@ -10,7 +10,7 @@ from lrsched_cli.core.schedule import Schedule
 from lrsched_cli.core.segments import Segment, on_clock
 from lrsched_cli.core.shapes import SPANS
 from lrsched_cli.errors import LrschedError
-from lrsched_cli.formats.python import Call
+from lrsched_cli.formats.python.objects import Call
 from lrsched_cli.sources.documents import Document
 from lrsched_cli.sources.frameworks.constructors.binding import (
     Constructor,

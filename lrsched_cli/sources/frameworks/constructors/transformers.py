@@ -19,7 +19,7 @@ from typing import cast
 from lrsched_cli.core.batches import Batches
 from lrsched_cli.core.segments import Segment, hold, in_force, rise
 from lrsched_cli.formats import values
-from lrsched_cli.formats.python import Call
+from lrsched_cli.formats.python.objects import Call
 from lrsched_cli.sources.documents import Document
 from lrsched_cli.sources.frameworks.constructors.binding import (
     Constructor,

@@ -1,0 +1,300 @@
+"""Expressions."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
+
+from lrsched_cli.formats.python import attributes, calls, containers, imports, operators, sequences
+from lrsched_cli.formats.python.objects import REST, Cells, Imported, Scope, Stream
+from lrsched_cli.formats.python.source_text import literal
+from lrsched_cli.formats.python.store import if_set
+from lrsched_cli.formats.python.terms import (
+    MISSING,
+    Term,
+    Unknown,
+    both,
+    derived,
+    either,
+    is_number,
+    is_open,
+    negated,
+    substituted,
+)
+
+if TYPE_CHECKING:
+    from lrsched_cli.formats.python.machine import Machine
+
+_SETTABLE = (ast.Call, ast.Attribute, ast.Subscript, ast.Name)
+
+
+def evaluate(machine: Machine, node: ast.expr, scope: Scope) -> Any:
+    handler = _HANDLERS.get(type(node))
+    value = handler(machine, node, scope) if handler else machine.unknown(node)
+    outside = machine.outside
+    if outside.values and isinstance(value, Unknown) and isinstance(node, _SETTABLE) and not scope.module.is_model:
+        text = ast.unparse(node)
+        if text in outside.values:
+            outside.used.add(text)
+            return containers.from_plain(machine, literal(outside.values[text]))
+    return value
+
+
+def test(machine: Machine, node: ast.expr, scope: Scope) -> Any:
+    """An expression as a condition: True, False, or a term or an unknown."""
+    if isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.Not):
+        return negated(test(machine, node.operand, scope))
+    if not isinstance(node, ast.BoolOp):
+        return machine.store.settled(operators.truth(machine, evaluate(machine, node, scope)))
+    is_and = isinstance(node.op, ast.And)
+    result: Any = is_and
+    for part in node.values:
+        if is_open(result):
+            with machine.store.given(result, is_and):
+                result = (both if is_and else either)(result, test(machine, part, scope))
+        elif result == is_and:
+            result = test(machine, part, scope)
+    return result
+
+
+def look_up(machine: Machine, name: str, scope: Scope) -> Any:
+    """A name's value, or `MISSING`."""
+    store, place = machine.store, scope
+    home: Scope | None = place
+    while home:
+        cells = home.outer.get(name, home.names)
+        if (name in cells or REST in cells) and (home is scope or not home.is_class):
+            value = if_set(store.read(cells, name), if_set(store.read(cells, REST)))
+            if value is not MISSING:
+                return imports.resolved(machine, value) if isinstance(value, Imported) else value
+        home = home.parent
+    return imports.unbound_name(machine, name, scope.module)
+
+
+def _name(machine: Machine, node: ast.Name, scope: Scope) -> Any:
+    value = look_up(machine, node.id, scope)
+    return machine.unknown(node) if value is MISSING else value
+
+
+def _attribute(machine: Machine, node: ast.Attribute, scope: Scope) -> Any:
+    return attributes.attribute(machine, evaluate(machine, node.value, scope), node.attr, node)
+
+
+def _subscript(machine: Machine, node: ast.Subscript, scope: Scope) -> Any:
+    return containers.item(machine, evaluate(machine, node.value, scope), evaluate(machine, node.slice, scope), node)
+
+
+def _slice(machine: Machine, node: ast.Slice, scope: Scope) -> slice:
+    return slice(*(part and evaluate(machine, part, scope) for part in (node.lower, node.upper, node.step)))
+
+
+def _spread(machine: Machine, nodes: Sequence[ast.expr], scope: Scope) -> tuple[list[Any], Unknown | None]:
+    """The values of a display or of a call's arguments, up to any starred one that cannot be listed."""
+    values: list[Any] = []
+    for node in nodes:
+        if not isinstance(node, ast.Starred):
+            values.append(evaluate(machine, node, scope))
+        elif (items := sequences.listed(machine, evaluate(machine, node.value, scope))) is not None:
+            values += items
+        else:
+            return values, machine.unknown(node.value)
+    return values, None
+
+
+def _tuple(machine: Machine, node: ast.Tuple, scope: Scope) -> Any:
+    values, rest = _spread(machine, node.elts, scope)
+    return rest or tuple(values)
+
+
+def _list(machine: Machine, node: ast.List | ast.Set, scope: Scope) -> Any:
+    values, rest = _spread(machine, node.elts, scope)
+    return rest or machine.store.new_list(values)
+
+
+def _dict(machine: Machine, node: ast.Dict, scope: Scope) -> Cells:
+    cells = machine.store.new_cells()
+    for key, value in zip(node.keys, node.values, strict=True):
+        if key is None:
+            containers.update(machine, cells, evaluate(machine, value, scope))
+        else:
+            containers.set_item(machine, cells, evaluate(machine, key, scope), evaluate(machine, value, scope))
+    return cells
+
+
+def _call(machine: Machine, node: ast.Call, scope: Scope) -> Any:
+    function = evaluate(machine, node.func, scope)
+    args, rest = _spread(machine, node.args, scope)
+    kwargs = machine.store.new_cells({REST: rest} if rest else ())
+    for keyword in node.keywords:
+        value = evaluate(machine, keyword.value, scope)
+        if keyword.arg:
+            kwargs[keyword.arg] = value
+        elif (mapping := containers.mapping_of(machine, value)) is not None:
+            kwargs.update(containers.entries(machine, mapping))
+            kwargs.update({} if machine.store.is_whole(mapping) else {REST: machine.unknown(keyword.value)})
+        else:
+            kwargs[REST] = value if isinstance(value, Unknown) else machine.unknown(keyword.value)
+    outer = machine.node, machine.site
+    if not scope.module.is_model:
+        machine.node, machine.site = node, machine.site._replace(line=node.lineno)
+    try:
+        return calls.call(machine, function, args, kwargs, scope)
+    finally:
+        machine.node, machine.site = outer
+
+
+def _binary(machine: Machine, node: ast.BinOp, scope: Scope) -> Any:
+    left, right = evaluate(machine, node.left, scope), evaluate(machine, node.right, scope)
+    return operators.binary(machine, node.op, left, right, node)
+
+
+def _unary(machine: Machine, node: ast.UnaryOp, scope: Scope) -> Any:
+    if isinstance(node.op, ast.Not):
+        return test(machine, node, scope)
+    operand = evaluate(machine, node.operand, scope)
+    if isinstance(node.op, ast.Invert):
+        return machine.unknown(node)
+    return operators.arithmetic(machine, "neg", operand) if isinstance(node.op, ast.USub) else operand
+
+
+def _boolean(machine: Machine, node: ast.BoolOp, scope: Scope, place: int = 0) -> Any:
+    value = evaluate(machine, node.values[place], scope)
+    if place == len(node.values) - 1:
+        return value
+    truth = operators.truth(machine, value)
+    goes_on = truth if isinstance(node.op, ast.And) else negated(truth)
+    if isinstance(value, Unknown):  # kept apart from the rest, which may settle a condition by itself
+        with machine.store.given(goes_on):
+            rest = _boolean(machine, node, scope, place + 1)
+        if is_number(rest) and is_open(truth) and _is_condition(node.values[-1]):
+            return (both if isinstance(node.op, ast.And) else either)(truth, rest)
+        return machine.branch(goes_on, lambda: rest, lambda: value)
+    return machine.branch(goes_on, lambda: _boolean(machine, node, scope, place + 1), lambda: value)
+
+
+def _is_condition(node: ast.expr) -> bool:
+    return isinstance(node, ast.Compare) or (isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.Not))
+
+
+def _compare(machine: Machine, node: ast.Compare, scope: Scope) -> Any:
+    left, result = evaluate(machine, node.left, scope), True
+    for op, other in zip(node.ops, node.comparators, strict=True):
+        right = evaluate(machine, other, scope)
+        result, left = both(result, operators.compare(machine, op, left, right, node)), right
+    return result
+
+
+def _conditional(machine: Machine, node: ast.IfExp, scope: Scope) -> Any:
+    return machine.branch(
+        test(machine, node.test, scope),
+        lambda: evaluate(machine, node.body, scope),
+        lambda: evaluate(machine, node.orelse, scope),
+    )
+
+
+def _named(machine: Machine, node: ast.NamedExpr, scope: Scope) -> Any:
+    value = evaluate(machine, node.value, scope)
+    machine.assign(node.target, value, scope)
+    return value
+
+
+def _text(machine: Machine, node: ast.JoinedStr, scope: Scope) -> Any:
+    parts = [evaluate(machine, part, scope) for part in node.values]
+    if unknowns := [part for part in parts if isinstance(part, Unknown)]:
+        return derived(*unknowns)
+    return operators.bounded(machine, "".join(parts))
+
+
+def _formatted(machine: Machine, node: ast.FormattedValue, scope: Scope) -> Any:
+    value = evaluate(machine, node.value, scope)
+    style = evaluate(machine, node.format_spec, scope) if node.format_spec else ""
+    return operators.formatted(
+        machine, repr(value) if node.conversion == ord("r") and isinstance(value, str) else value, style
+    )
+
+
+def _comprehension(machine: Machine, node: Any, scope: Scope) -> Any:
+    inner = Scope(machine.store.new_cells(), scope.module, scope, function=scope.function, receiver=scope.receiver)
+    if scope.is_class:
+        inner.names.update(scope.names)
+    is_dict = isinstance(node, ast.DictComp)
+    element = ast.Tuple([node.key, node.value], ast.Load()) if is_dict else node.elt
+    first = evaluate(machine, node.generators[0].iter, scope)
+    found = _each_element(machine, node.generators, first, element, inner)
+    if found is None:
+        is_simple = not is_dict and len(node.generators) == 1 and not node.generators[0].ifs
+        return (
+            _mapped(machine, node.generators[0].target, first, element, inner) if is_simple else machine.unknown(node)
+        )
+    if not is_dict:
+        return machine.store.new_list(found)
+    cells = machine.store.new_cells()
+    for key, value in found:
+        containers.set_item(machine, cells, key, value)
+    return cells
+
+
+def _each_element(
+    machine: Machine, clauses: Sequence[ast.comprehension], source: Any, element: ast.expr, scope: Scope
+) -> list[Any] | None:
+    """None if the elements cannot be listed."""
+    items, found = sequences.listed(machine, source), []
+    for value in () if items is None else items:
+        machine.spend()
+        machine.assign(clauses[0].target, value, scope)
+        passes: Any = True
+        for condition in clauses[0].ifs:
+            passes = passes if passes is not True else test(machine, condition, scope)
+        if is_open(passes):
+            return None
+        if passes and len(clauses) == 1:
+            found.append(evaluate(machine, element, scope))
+        elif passes:
+            inner = _each_element(machine, clauses[1:], evaluate(machine, clauses[1].iter, scope), element, scope)
+            if inner is None:
+                return None
+            found += inner
+    return None if items is None else found
+
+
+def _mapped(machine: Machine, target: ast.expr, source: Any, element: ast.expr, scope: Scope) -> Any:
+    """A comprehension over a long sequence: its element is worked out once, for any index."""
+    stream, index = sequences.stream_of(machine, source, None), Term("placeholder", ())
+    machine.assign(target, stream.item(index), scope)
+    value = calls.without_effects(machine, lambda: evaluate(machine, element, scope))
+    if not is_number(value):
+        return Stream(stream.length, lambda _: machine.unknown(element, varies=True), stream.data)
+    return Stream(stream.length, lambda at: substituted(value, index, at, machine.unknown))
+
+
+def _yield(machine: Machine, node: ast.Yield | ast.YieldFrom, scope: Scope) -> Any:
+    value = evaluate(machine, node.value, scope) if node.value else None
+    calls.count_yield(machine, value, is_each=isinstance(node, ast.YieldFrom))
+    return machine.unknown(node)
+
+
+_HANDLERS: dict[type, Callable[[Machine, Any, Scope], Any]] = {
+    ast.Constant: lambda machine, node, scope: node.value,
+    ast.Name: _name,
+    ast.Attribute: _attribute,
+    ast.Subscript: _subscript,
+    ast.Slice: _slice,
+    ast.Tuple: _tuple,
+    ast.List: _list,
+    ast.Set: _list,
+    ast.Dict: _dict,
+    ast.Call: _call,
+    ast.BinOp: _binary,
+    ast.UnaryOp: _unary,
+    ast.BoolOp: _boolean,
+    ast.Compare: _compare,
+    ast.IfExp: _conditional,
+    ast.NamedExpr: _named,
+    ast.JoinedStr: _text,
+    ast.FormattedValue: _formatted,
+    ast.Lambda: lambda machine, node, scope: calls.define(machine, node, scope),
+    ast.Await: lambda machine, node, scope: evaluate(machine, node.value, scope),
+    **dict.fromkeys((ast.ListComp, ast.SetComp, ast.GeneratorExp, ast.DictComp), _comprehension),
+    **dict.fromkeys((ast.Yield, ast.YieldFrom), _yield),
+}

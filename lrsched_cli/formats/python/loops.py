@@ -1,0 +1,293 @@
+"""Loops, and the ways out of them.
+
+A short list is gone through item by item. Any other loop's body is entered once, with its index as a term. Each
+variable that the body changes becomes a `Carried` term, which takes a second look at the body to put in place.
+"""
+
+from __future__ import annotations
+
+import ast
+import itertools
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from lrsched_cli.errors import LrschedError
+from lrsched_cli.formats.python import calls, expressions, sequences, statements
+from lrsched_cli.formats.python.objects import REST, Cells, Event, Guard, Scope, Stream
+from lrsched_cli.formats.python.store import Change, all_of, put
+from lrsched_cli.formats.python.terms import (
+    MISSING,
+    After,
+    Carried,
+    Loop,
+    Term,
+    Unknown,
+    both,
+    derived,
+    either,
+    enclosing,
+    has_unknown,
+    is_number,
+    negated,
+    planned,
+)
+
+if TYPE_CHECKING:
+    from lrsched_cli.formats.python.machine import Machine
+
+_LONGEST_UNROLLED_LIST = 200
+_LONGEST_UNROLLED_RANGE = 64
+_MAX_LOOKS = 12
+_LONG_LOOP = 1_000  # iterations; a loop around another is worked out one iteration at a time
+
+
+@dataclass(eq=False)
+class Iteration:
+    """What `continue` leaves. `break` leaves its `whole`."""
+
+    guard: Guard
+    loop: Loop | None  # the innermost loop that is not unrolled
+    is_unrolled: bool
+    whole: Whole
+
+
+@dataclass(eq=False)
+class Whole:
+    guard: Guard
+    is_over: bool = False
+
+
+@dataclass(eq=False)
+class _Program:
+    guard: Guard = ()
+    loop: Loop | None = None
+
+
+_PROGRAM = _Program()
+
+
+class Variable(NamedTuple):
+    """A cell that a loop's body changes. With no cells, it is a name in the loop's own scope."""
+
+    cells: Cells | None
+    key: Any
+    last: Any  # what the body left in it
+
+
+def for_loop(machine: Machine, node: ast.For, scope: Scope) -> bool:
+    source = sequences.iterated(machine, machine.evaluate(node.iter, scope), node.iter)
+    items = None if isinstance(source, Stream) else sequences.listed(machine, source)
+    if items is not None and len(items) <= _LONGEST_UNROLLED_LIST:
+        return _unrolled(machine, node, scope, len(items), items.__getitem__)
+    stream = sequences.stream_of(machine, source, node.iter)
+
+    def body(loop: Loop) -> None:
+        machine.assign(node.target, stream.item(loop.index), scope)
+        machine.execute(node.body, scope)
+
+    is_short = isinstance(stream.length, int) and stream.length <= _LONGEST_UNROLLED_RANGE
+    if is_short and stream.length <= 1 and stream.data is None:
+        return _unrolled(machine, node, scope, stream.length, stream.item)
+    loop, variables = _entered_once(machine, node, scope, stream, body)
+    if is_short and _is_better_unrolled(loop, variables):
+        return _unrolled(machine, node, scope, stream.length, stream.item)
+    return _closed(machine, loop, variables, node, scope)
+
+
+def while_loop(machine: Machine, node: ast.While, scope: Scope) -> bool:
+    def body(loop: Loop) -> None:
+        is_done = negated(expressions.test(machine, node.test, scope))
+        if statements.branches(machine, is_done, lambda: leave_iteration(machine, is_break=True), lambda: True):
+            machine.execute(node.body, scope)
+
+    endless = Stream(math.inf, lambda _: None)
+    return _closed(machine, *_entered_once(machine, node, scope, endless, body), node, scope)
+
+
+def _is_better_unrolled(loop: Loop, variables: list[tuple[Change, Any]]) -> bool:
+    """A short loop that builds a container, or that counts within a long one."""
+    has_events = any(isinstance(step, Event) for step in loop.steps)
+    if any(isinstance(step, Loop) for step in loop.steps):
+        return False
+    if loop.parent is None:
+        return not has_events and any(change.key is REST for change, _ in variables)
+    counts = has_events or any(is_number(change.before) and is_number(last) for change, last in variables)
+    is_long = loop.parent.count > _LONG_LOOP if isinstance(loop.parent.count, int | float) else True
+    return counts and is_long
+
+
+def _unrolled(machine: Machine, node: ast.For, scope: Scope, count: int, item: Callable[[int], Any]) -> bool:
+    store = machine.store
+    whole = Whole(store.guard)
+    try:
+        for index in range(count):
+            iteration = Iteration(store.guard, store.loop, True, whole)
+            machine.iterations.append(iteration)
+            try:
+                machine.assign(node.target, item(index), scope)
+                machine.has_continued = False
+                goes_on = machine.execute(node.body, scope)
+                has_continued = machine.has_continued or any(each.target is iteration for each in store.exits)
+            finally:
+                machine.iterations.pop()
+                store.rejoin(iteration)
+            if whole.is_over:
+                return True
+            if not goes_on and not has_continued:
+                return any(each.target is whole for each in store.exits)
+        return machine.execute(node.orelse, scope) or any(each.target is whole for each in store.exits)
+    finally:
+        store.rejoin(whole)
+
+
+def _entered_once(
+    machine: Machine, node: ast.stmt, scope: Scope, stream: Stream, body: Callable[[Loop], None]
+) -> tuple[Loop, list[tuple[Change, Any]]]:
+    """The loop, and each cell that it changes with what an iteration leaves in it. The cells are as they were."""
+    store, site = machine.store, machine.site
+    outer = store.loop, store.loop_guard, store.changes, store.exits
+    entered, escapes = all_of(store.since(store.loop_guard)), len(machine.escapes)
+    known = {(id(change.cells), change.key): (change, last) for change, last in _remembered(machine, node, scope)}
+    for looks in itertools.count(1):
+        loop = Loop(site, outer[0], entered, stream.length, stream)
+        loop.index = Term("index", (), loop)
+        store.loop, store.loop_guard, store.changes = loop, store.guard, {}
+        for change, last in known.values():
+            put(change.cells, change.key, _at_entry(machine, loop, change, last))
+        machine.iterations.append(Iteration(store.guard, loop, False, Whole(store.guard)))
+        try:
+            body(loop)
+        finally:
+            machine.iterations.pop()
+            changes = {**store.changes, **{place: change for place, (change, _) in known.items()}}
+            seen = {place: (change, change.cells.get(change.key, MISSING)) for place, change in changes.items()}
+            for change in changes.values():
+                put(change.cells, change.key, change.before)
+            store.loop, store.loop_guard, store.changes = outer[:3]
+            store.set_path(store.branches, outer[3])
+        if seen.keys() == known.keys():
+            break
+        if looks == _MAX_LOOKS:
+            raise LrschedError(f"{site}: cannot work out which variables this loop changes.")
+        known, loop.is_discarded = seen, True
+        del machine.escapes[escapes:]
+    machine.loop_memory[node] = [
+        Variable(None if change.cells is scope.names else change.cells, change.key, last)
+        for change, last in seen.values()
+    ]
+    if store.loop is None:
+        machine.loop_memory.clear()
+    return loop, list(seen.values())
+
+
+def _remembered(machine: Machine, node: ast.stmt, scope: Scope) -> list[tuple[Change, Any]]:
+    """What this loop changed on the last look at the loop around it. Starting from that saves a look."""
+    found = []
+    for cells, key, last in machine.loop_memory.get(node, ()):
+        cells = scope.names if cells is None else cells
+        if any(each.is_discarded for each in enclosing(cells.loop)):
+            continue
+        before = cells.get(key, MISSING)
+        if before is MISSING or is_number(before) or (isinstance(before, Unknown) and before.varies):
+            found.append((Change(cells, key, before), last))
+    return found
+
+
+def _at_entry(machine: Machine, loop: Loop, change: Change, last: Any) -> Any:
+    before = machine.store.narrowed(change.before)
+    if is_number(last) and (is_number(before) or before is MISSING or isinstance(before, Unknown)):
+        loop.carried.append(Carried(loop, before))
+        loop.cells[id(change.cells), change.key] = loop.carried[-1]
+        return loop.carried[-1]
+    return _lost(machine, loop, change, last)
+
+
+def _lost(machine: Machine, loop: Loop, change: Change, last: Any) -> Unknown:
+    """A variable that changes from one iteration to the next, and is no number."""
+    if isinstance(last, Unknown):
+        unknown = derived(last)
+    else:
+        unknown = Unknown(
+            change.key if isinstance(change.key, str) else "a container that a loop fills", loop.site, True
+        )
+    if not isinstance(last, Unknown) or not isinstance(change.before, Unknown | int | float | Term):
+        unknown.memory = Cells({calls.HOLDS: (change.before, last)})
+    return unknown
+
+
+def _closed(machine: Machine, loop: Loop, variables: list[tuple[Change, Any]], node: Any, scope: Scope) -> bool:
+    """Put a loop in its place among the steps, and what it leaves in the variables."""
+    store = machine.store
+    (store.loop.steps if store.loop else machine.steps).append(loop)
+    for change, last in variables:
+        if carried := loop.cells.get((id(change.cells), change.key)):
+            carried.next = last
+            if last is not carried:
+                store.write(change.cells, change.key, After(carried))
+        else:
+            after = _lost(machine, loop, change, last)
+            after.varies = after.varies and store.loop is not None
+            store.write(change.cells, change.key, after)
+    for target, taken in loop.leaves.items():
+        flag = Carried(loop, False)
+        flag.next = taken
+        loop.carried.append(flag)
+        _leave(machine, target, After(flag))
+    if not node.orelse:
+        return True
+    ran_out = machine.unknown("the else of a loop that may be left early") if loop.stops else True
+    return statements.branches(machine, ran_out, lambda: machine.execute(node.orelse, scope), lambda: True)
+
+
+def leave_iteration(machine: Machine, *, is_break: bool) -> bool:
+    if not machine.iterations:
+        return False
+    store, iteration = machine.store, machine.iterations[-1]
+    taken = all_of(store.since(iteration.whole.guard if is_break else iteration.guard))
+    if iteration.is_unrolled:
+        iteration.whole.is_over = is_break and taken is True
+        machine.has_continued = machine.has_continued or not is_break or taken is not True
+        store.leave(iteration.whole if is_break else iteration, taken)
+    elif iteration.loop:
+        taken = planned(taken, iteration.loop, iteration.loop)
+        store.leave(iteration, taken)
+        if is_break:
+            iteration.loop.stops.append(taken)
+    return False
+
+
+def leave_call(machine: Machine, frame: calls.Frame) -> None:
+    _leave(machine, frame, True)
+
+
+def leave_program(machine: Machine, exception: str) -> None:
+    """Raise an exception. One that hangs on something unknown is taken not to be raised."""
+    store, is_exit = machine.store, exception == "SystemExit"
+    target = machine.handlers[-1] if machine.handlers and not is_exit else _PROGRAM
+    conditions = store.since(target.guard)
+    if not conditions and store.loop is target.loop:
+        raise calls.Raised(exception, machine.site)
+    if conditions and has_unknown(conditions[-1].subject) and not (is_exit and store.loop):
+        store.assumed.setdefault(conditions[-1].subject, not conditions[-1].holds)
+    else:
+        _leave(machine, target, True)
+    machine.has_left = True
+
+
+def _leave(machine: Machine, target: Any, when: Any) -> None:
+    """Leave a call, a `try` or the program, and any loops on the way out."""
+    store = machine.store
+    loop = store.loop
+    taken = both(all_of(store.since(target.guard, store.loop_guard)), when)
+    if loop is None or loop is target.loop:
+        store.leave(target, taken)
+        return
+    outermost = loop
+    while outermost.parent is not None and outermost.parent is not target.loop:
+        outermost = outermost.parent
+    taken = planned(taken, loop, outermost)
+    store.leave(loop, taken)
+    loop.stops.append(taken)
+    loop.leaves[target] = either(loop.leaves.get(target, False), taken)

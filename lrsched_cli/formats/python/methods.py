@@ -1,0 +1,183 @@
+"""The methods of dicts, lists, text, paths and numbers."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import PurePath
+from typing import TYPE_CHECKING, Any
+
+from lrsched_cli.formats.python import attributes, containers, operators, sequences
+from lrsched_cli.formats.python.objects import Bound, Cells, Instance, Items, Native, Stream
+from lrsched_cli.formats.python.terms import MISSING, Unknown, derived, is_number, is_open
+
+if TYPE_CHECKING:
+    from lrsched_cli.formats.python.machine import Machine
+
+_TEXT_METHODS = {
+    *("lower", "upper", "casefold", "capitalize", "title", "strip", "lstrip", "rstrip", "startswith", "endswith"),
+    *("split", "rsplit", "splitlines", "partition", "rpartition", "replace", "removeprefix", "removesuffix"),
+    *("find", "rfind", "index", "count", "isdigit", "isalpha", "isnumeric", "isupper", "islower", "format", "join"),
+}
+_RISKY_FORMAT = re.compile(r"\{[^}]*(\d{3}|[.\[{][A-Za-z_0-9{]*[A-Za-z_]{2})")  # a huge width, or an attribute
+_PATH_PARTS = ("name", "stem", "suffix", "parent")
+_SAME_VALUE = ("item", "float", "double", "cpu", "cuda", "to", "detach", "clone", "numpy", "tolist", "copy")
+
+
+@dataclass(eq=False)
+class Unbound(Native):
+    """A method of dict itself, as in `__getattr__ = dict.__getitem__`."""
+
+
+def of_value(machine: Machine, value: Any, name: str) -> Any:
+    """An attribute of a value that has no attributes of its own, or `MISSING`."""
+    if isinstance(value, Cells) and name in _DICT:
+        return Bound(Native(name, _DICT[name]), (value,))
+    if isinstance(value, Items) and name in _LIST:
+        return Bound(Native(name, _LIST[name]), (value,))
+    if (isinstance(value, Items) and hasattr(list, name)) or (isinstance(value, Cells) and hasattr(dict, name)):
+        return Bound(Native(name, _unfollowed), (value,))
+    if isinstance(value, str) and name in _TEXT_METHODS:
+        return Bound(Native(name, _of_text), (value, name))
+    if isinstance(value, PurePath):
+        return _of_path(machine, value, name)
+    if isinstance(value, Native) and value.type is dict and name in _DICT:
+        return Unbound(name, lambda machine, owner, *args: _DICT[name](machine, _cells(owner), *args))
+    if isinstance(value, Native) and name in ("__name__", "__setattr__"):
+        return value.name if name == "__name__" else OBJECT_SETATTR
+    if (is_number(value) or isinstance(value, Stream)) and name in _SAME_VALUE:
+        return Native(name, lambda *_, **__: value)
+    if isinstance(value, Stream):  # such as a progress bar's own methods
+        return Unknown(name, machine.site, package="builtins")
+    return MISSING
+
+
+def _cells(owner: Any) -> Any:
+    return owner.items if isinstance(owner, Instance) else owner
+
+
+def _of_text(machine: Machine, text: str, name: str, /, *args: Any, **kwargs: Any) -> Any:
+    if name == "join" and args and (items := sequences.listed(machine, args[0])) is not None:
+        args = (tuple(items),)
+    given = (*args, *kwargs.values())
+    if unknowns := [arg for arg in given if isinstance(arg, Unknown)]:
+        return derived(*unknowns)
+    longest = max((len(arg) for arg in given if isinstance(arg, str | tuple)), default=1)
+    if not operators.is_plain(given) or (name == "format" and _RISKY_FORMAT.search(text)):
+        return machine.unknown(varies=machine.store.loop is not None)
+    if name in ("replace", "join", "format") and len(text) * longest > 100 * operators.MAX_LENGTH:
+        return machine.unknown()
+    try:
+        result = operators.bounded(machine, getattr(text, name)(*args, **kwargs))
+    except (TypeError, ValueError, LookupError, AttributeError, OverflowError):
+        return machine.unknown()
+    return machine.store.new_list(result) if isinstance(result, list) else result
+
+
+def _of_path(machine: Machine, path: PurePath, name: str) -> Any:
+    if name in _PATH_PARTS:
+        return getattr(path, name)
+    if name in ("parents", "parts"):
+        return tuple(getattr(path, name))
+    function = machine.libraries.natives.get(f"pathlib.Path.{name}")
+    return Bound(function, (path,)) if function else Unknown(name, machine.site, package="pathlib")
+
+
+def _unfollowed(machine: Machine, container: Cells | Items, *args: Any, **_: Any) -> Unknown:
+    containers.spoil(machine, container, *args)
+    return machine.unknown()
+
+
+def _view(part: Callable[[Any, Any], Any]) -> Callable[[Machine, Cells], Any]:
+    def view(machine: Machine, cells: Cells) -> Any:
+        found = machine.store.new_list([part(key, value) for key, value in containers.entries(machine, cells)])
+        if not machine.store.is_whole(cells):
+            containers.spoil(machine, found)
+        return found
+
+    return view
+
+
+def _update(machine: Machine, cells: Cells, /, *args: Any, **kwargs: Any) -> None:
+    for more in (*args, machine.store.new_cells(kwargs)):
+        containers.update(machine, cells, more)
+
+
+def _pop_key(machine: Machine, cells: Cells, key: Any, default: Any = MISSING) -> Any:
+    found = containers.get(machine, cells, key, default)
+    containers.set_item(machine, cells, key, MISSING)
+    return machine.unknown() if found is MISSING else found
+
+
+def _set_default(machine: Machine, cells: Cells, key: Any, default: Any = None) -> Any:
+    found = containers.get(machine, cells, key, default)
+    containers.set_item(machine, cells, key, found)
+    return found
+
+
+def copied(machine: Machine, cells: Cells) -> Cells:
+    copy = machine.store.new_cells()
+    containers.update(machine, copy, cells)
+    return copy
+
+
+_DICT: dict[str, Callable[..., Any]] = {
+    "get": lambda machine, cells, key, default=None: containers.get(machine, cells, key, default),
+    "items": _view(lambda key, value: (key, value)),
+    "keys": _view(lambda key, value: key),
+    "values": _view(lambda key, value: value),
+    "update": _update,
+    "__init__": _update,
+    "pop": _pop_key,
+    "__delitem__": _pop_key,
+    "setdefault": _set_default,
+    "copy": copied,
+    "__getitem__": lambda machine, cells, key: containers.item(machine, cells, key),
+    "__setitem__": lambda machine, cells, key, value: containers.set_item(machine, cells, key, value),
+    "__contains__": lambda machine, cells, key: containers.contains(machine, cells, key),
+}
+
+
+def _in_place(name: str) -> Callable[..., Any]:
+    """A method of list that needs nothing but known positions."""
+
+    def run(machine: Machine, items: Items, *args: Any, **kwargs: Any) -> Any:
+        is_known = operators.is_plain((*args[:1], *kwargs.values()))
+        compares = name in ("sort", "remove", "index", "count")
+        changes = name not in ("index", "count")
+        if is_known and machine.store.is_whole(items) and not (compares and any(map(is_open, items))):
+            try:
+                if not changes or machine.store.is_plain(items.state):
+                    return getattr(items, name)(*args, **kwargs)
+            except (TypeError, ValueError, IndexError):
+                pass
+        return _unfollowed(machine, items, *args) if changes else machine.unknown()
+
+    return run
+
+
+def _copy_list(machine: Machine, items: Items) -> Items:
+    copy = machine.store.new_list()
+    containers.extend(machine, copy, items)
+    return copy
+
+
+def _append(machine: Machine, items: Items, value: Any) -> None:
+    containers.extend(machine, items, (value,))
+
+
+def _extend(machine: Machine, items: Items, more: Any) -> None:
+    containers.extend(machine, items, more)
+
+
+_LIST: dict[str, Callable[..., Any]] = {
+    "append": _append,
+    "add": _append,
+    "extend": _extend,
+    "update": _extend,
+    **{name: _in_place(name) for name in ("pop", "insert", "sort", "reverse", "remove", "clear", "index", "count")},
+    "copy": _copy_list,
+}
+
+OBJECT_SETATTR = Native("__setattr__", lambda machine, *args: attributes.set_own_attribute(machine, *args))

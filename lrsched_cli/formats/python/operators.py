@@ -1,0 +1,221 @@
+"""Truth, arithmetic and comparison, for values of any kind."""
+
+from __future__ import annotations
+
+import ast
+import operator
+import re
+from pathlib import PurePath
+from typing import TYPE_CHECKING, Any
+
+from lrsched_cli.formats.python import containers, sequences
+from lrsched_cli.formats.python.objects import Cells, Instance, Items, Stream
+from lrsched_cli.formats.python.terms import (
+    Choice,
+    Term,
+    Unknown,
+    both,
+    computed,
+    derived,
+    is_number,
+    is_open,
+    negated,
+    same,
+)
+
+if TYPE_CHECKING:
+    from lrsched_cli.formats.python.machine import Machine
+
+MAX_LENGTH = 100_000  # of a text or a list; a longer one is unknown
+_WIDE_FORMAT = re.compile(r"\d{3}|\*")
+_ARITHMETIC = {
+    ast.Add: "add",
+    ast.Sub: "sub",
+    ast.Mult: "mul",
+    ast.Div: "truediv",
+    ast.FloorDiv: "floordiv",
+    ast.Mod: "mod",
+    ast.Pow: "pow",
+}
+_BITWISE = {ast.BitAnd: operator.and_, ast.BitOr: operator.or_, ast.BitXor: operator.xor, ast.RShift: operator.rshift}
+_ORDERINGS = {ast.Lt: "lt", ast.LtE: "le", ast.Gt: "gt", ast.GtE: "ge"}
+
+
+def is_plain(value: Any) -> bool:
+    """Whether it is a Python value that holds nothing of the interpreter's."""
+    if type(value) is tuple:
+        return all(map(is_plain, value))
+    return value is None or isinstance(value, int | float | str | bytes | PurePath)
+
+
+def bounded(machine: Machine, value: Any) -> Any:
+    if isinstance(value, str | bytes | tuple | list):
+        machine.spend(len(value) // 100)
+        if len(value) > MAX_LENGTH:
+            return machine.unknown()
+    return value
+
+
+def formatted(machine: Machine, value: Any, style: Any = "") -> Any:
+    if isinstance(value, Unknown):
+        return derived(value)
+    if is_plain(value) and isinstance(style, str) and not _WIDE_FORMAT.search(style):
+        try:
+            return format(value, style)
+        except (ValueError, TypeError, OverflowError):
+            pass
+    return machine.unknown(varies=isinstance(value, Term) and value.loop is not None)
+
+
+def truth(machine: Machine, value: Any) -> Any:
+    """True, False, or a term or an unknown."""
+    if isinstance(value, Unknown):
+        return True if value.is_object else value
+    if isinstance(value, Choice) and not value.is_number:
+        return machine.each_way(value, lambda each: truth(machine, each))
+    if isinstance(value, Term):
+        return value
+    if isinstance(value, Cells | Items):
+        return compare(machine, ast.Gt(), sequences.length(machine, value, None), 0, None)
+    if isinstance(value, Instance):
+        if method := machine.method(value, "__bool__"):
+            return truth(machine, machine.call(method))
+        return truth(machine, value.items) if value.items is not None else True  # a dataset is taken not to be empty
+    return bool(value) if is_plain(value) or type(value) is tuple else True
+
+
+def arithmetic(machine: Machine, op: str, *args: Any) -> Any:
+    """On numbers, or on each item of arrays."""
+    arrays = [arg for arg in args if isinstance(arg, Stream) and arg.is_array]
+    if arrays:
+
+        def item(index: Any) -> Any:
+            return arithmetic(machine, op, *(arg.item(index) if isinstance(arg, Stream) else arg for arg in args))
+
+        return Stream(arrays[0].length, item, is_array=True)
+    for place, arg in enumerate(args):
+        if isinstance(arg, Choice) and not arg.is_number:
+            before, after = args[:place], args[place + 1 :]
+            return machine.each_way(arg, lambda each: arithmetic(machine, op, *before, each, *after))  # noqa: B023
+    return computed(op, args, machine.unknown)
+
+
+def binary(machine: Machine, op: ast.operator, left: Any, right: Any, node: ast.AST) -> Any:
+    name = _ARITHMETIC.get(type(op))
+    if name and is_number(left) and is_number(right):
+        return computed(name, (left, right), lambda: machine.unknown(node))
+    if isinstance(left, Choice) and not left.is_number:
+        return machine.each_way(left, lambda each: binary(machine, op, each, right, node))
+    if isinstance(right, Choice) and not right.is_number:
+        return machine.each_way(right, lambda each: binary(machine, op, left, each, node))
+    if name and any(isinstance(side, Stream) and side.is_array for side in (left, right)):
+        return arithmetic(machine, name, left, right)
+    if isinstance(left, Items) and name == "add":
+        joined = machine.store.new_list()
+        containers.extend(machine, joined, left)
+        containers.extend(machine, joined, right)
+        return joined
+    if unknowns := [side for side in (left, right) if isinstance(side, Unknown)]:
+        return derived(*unknowns)
+    result = _on_other_kinds(machine, op, left, right)
+    return machine.unknown(node) if result is None else bounded(machine, result)
+
+
+def _on_other_kinds(machine: Machine, op: ast.operator, left: Any, right: Any) -> Any:
+    if isinstance(op, ast.Add) and type(left) is type(right) and isinstance(left, str | tuple):
+        return left + right
+    if isinstance(op, ast.Mult) and isinstance(right, int) and isinstance(left, str | tuple | Items):
+        items = left if isinstance(left, str | tuple) else sequences.listed(machine, left)
+        if items is None or len(items) * right > MAX_LENGTH:
+            return None
+        return machine.store.new_list(items * right) if isinstance(left, Items) else items * right
+    if isinstance(op, ast.Div) and isinstance(left, PurePath) and isinstance(right, str | PurePath):
+        return left / right
+    if isinstance(op, ast.BitOr) and isinstance(left, Cells):
+        merged = machine.store.new_cells()
+        containers.update(machine, merged, left)
+        containers.update(machine, merged, right)
+        return merged
+    if (
+        isinstance(op, ast.BitAnd | ast.BitOr)
+        and is_number(left)
+        and is_number(right)
+        and any(map(is_open, (left, right)))
+    ):
+        return (
+            arithmetic(machine, "min" if isinstance(op, ast.BitAnd) else "max", left, right)
+            if _are_conditions(left, right)
+            else None
+        )
+    try:
+        if isinstance(op, ast.Mod) and isinstance(left, str) and is_plain(right) and not _WIDE_FORMAT.search(left):
+            return left % right
+        if isinstance(left, int) and isinstance(right, int):
+            return left << right if isinstance(op, ast.LShift) and right < 64 else _BITWISE[type(op)](left, right)
+    except (TypeError, ValueError, KeyError, OverflowError):
+        pass
+    return None
+
+
+def _are_conditions(*values: Any) -> bool:
+    kinds = (*_ORDERINGS.values(), "eq", "ne", "and", "or", "not")
+    return all(isinstance(value, bool) or (isinstance(value, Term) and value.op in kinds) for value in values)
+
+
+def compare(machine: Machine, op: ast.cmpop, left: Any, right: Any, node: ast.AST | None) -> Any:
+    if isinstance(op, ast.In | ast.NotIn):
+        found = containers.contains(machine, right, left)
+        return found if isinstance(op, ast.In) else negated(found)
+    if isinstance(op, ast.Eq | ast.NotEq | ast.Is | ast.IsNot):
+        is_equal = equal(machine, left, right, by_identity=isinstance(op, ast.Is | ast.IsNot))
+        return is_equal if isinstance(op, ast.Eq | ast.Is) else negated(is_equal)
+    if type(left) is type(right) and isinstance(left, str | tuple) and is_plain((left, right)):
+        try:
+            return getattr(operator, _ORDERINGS[type(op)])(left, right)
+        except TypeError:
+            return machine.unknown(node)
+    return arithmetic(machine, _ORDERINGS[type(op)], left, right)
+
+
+def equal(machine: Machine, left: Any, right: Any, *, by_identity: bool = False) -> Any:
+    if is_number(left) and is_number(right):
+        if by_identity and isinstance(right, bool) and not is_open(left):
+            return left is right
+        return same(left, right) or computed("eq", (left, right), machine.unknown)
+    for one, other in ((left, right), (right, left)):
+        if isinstance(one, Choice):
+            return machine.each_way(one, lambda each: equal(machine, each, other, by_identity=by_identity))  # noqa: B023
+    for one, other in ((left, right), (right, left)):
+        if isinstance(one, Unknown):
+            return _equals_unknown(one, other)
+    if is_plain(left) and is_plain(right):
+        return bool(left == right)
+    if left is right or by_identity:
+        return left is right
+    if isinstance(left, tuple | Items) and type(left) is type(right):
+        ours, theirs = sequences.listed(machine, left), sequences.listed(machine, right)
+        if ours is None or theirs is None:
+            return machine.unknown()
+        result: Any = len(ours) == len(theirs)
+        for a, b in zip(ours, theirs, strict=False):
+            result = both(result, equal(machine, a, b))
+        return result
+    for one, other in ((left, right), (right, left)):
+        if method := machine.method(one, "__eq__"):
+            return machine.call(method, other)
+    is_unseen = (
+        isinstance(left, Stream) or isinstance(right, Stream) or (isinstance(left, Cells) and isinstance(right, Cells))
+    )
+    return machine.unknown() if is_unseen and None not in (left, right) else False
+
+
+def _equals_unknown(unknown: Unknown, other: Any) -> Any:
+    if unknown is other:
+        return True
+    if other is None and unknown.is_object:
+        return False
+    if not is_plain(other):
+        return derived(unknown, other) if isinstance(other, Unknown) else derived(unknown)
+    # The same test gives the same answer, so that two branches on it stay in step.
+    unknown.memory = Cells() if unknown.memory is None else unknown.memory
+    return unknown.memory.setdefault(("==", other), derived(unknown))

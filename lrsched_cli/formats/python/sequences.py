@@ -1,0 +1,152 @@
+"""Lengths, and what iterating over a value gives."""
+
+from __future__ import annotations
+
+import ast
+from typing import TYPE_CHECKING, Any
+
+from lrsched_cli.formats.python import containers, operators
+from lrsched_cli.formats.python.objects import REST, Cells, Data, Instance, Items, Stream
+from lrsched_cli.formats.python.store import if_set, may_be_missing
+from lrsched_cli.formats.python.terms import MISSING, Choice, Fact, Term, Unknown, choice, derived, is_number, text_of
+
+if TYPE_CHECKING:
+    from lrsched_cli.formats.python.machine import Machine
+
+MAX_LISTED = 500  # a longer stream stays one
+_LENGTH = ("len",)
+
+
+def listed(machine: Machine, value: Any) -> list[Any] | None:
+    """The items of an iterable, if they are few and all seen."""
+    store = machine.store
+    value = iterated(machine, value, None)
+    value = value.items if isinstance(value, Instance) else value
+    if isinstance(value, Cells):
+        is_sure = store.is_whole(value) and not any(may_be_missing(store.read(value, key)) for key in value)
+        return list(value) if is_sure else None
+    if isinstance(value, Items):
+        return list(map(store.narrowed, value)) if store.is_whole(value) else None
+    if isinstance(value, Stream):
+        is_short = isinstance(value.length, int) and value.length <= MAX_LISTED and value.data is None
+        return [value.item(index) for index in range(value.length)] if is_short else None
+    return list(value) if isinstance(value, str) or type(value) is tuple else None
+
+
+def length(machine: Machine, value: Any, node: ast.AST | None) -> Any:
+    """As `len`. One that cannot be worked out is a fact that the user may supply, by the name that `node` gives it."""
+    if isinstance(value, Choice):
+        return machine.each_way(value, lambda each: length(machine, each, node))
+    if isinstance(value, Stream):
+        return value.length
+    if isinstance(value, Instance) and (value.items is None or machine.method(value, "__len__")):
+        return _of_instance(machine, value, node)
+    if not isinstance(value, Unknown) and (items := listed(machine, value)) is not None:
+        return len(items)
+    if isinstance(value, Items):
+        value = if_set(machine.store.read(value.state, REST))
+    if not isinstance(value, Unknown):
+        return machine.unknown(varies=machine.store.loop is not None)
+    if value.varies and machine.store.loop and not value.is_object:
+        return derived(value)
+    value.memory = Cells() if value.memory is None else value.memory
+    value.memory[_LENGTH] = _named(machine, value.memory.get(_LENGTH), machine.unknown(), node)
+    return value.memory[_LENGTH]
+
+
+def _of_instance(machine: Machine, value: Instance, node: ast.AST | None) -> Any:
+    found = None
+    if value.length is None:
+        method = machine.method(value, "__len__")
+        found = machine.call(method) if method else machine.unknown()
+        if isinstance(found, int):
+            return found
+    value.length = _named(machine, value.length, found if is_number(found) else machine.unknown(), node)
+    return value.length
+
+
+def _named(machine: Machine, fact: Fact | None, otherwise: Any, node: ast.AST | None) -> Fact:
+    name = f"len({text_of(node)})" if node else ""
+    fact = fact or machine.fact(otherwise, name)
+    if name not in fact.names:
+        fact.names.append(name)
+    return fact
+
+
+def iterated(machine: Machine, value: Any, node: ast.AST | None) -> Any:
+    """What an object's own `__iter__` gives; any other value as it is."""
+    value = machine.store.narrowed(value)
+    method = machine.method(value, "__iter__")
+    if method is None or (iterator := machine.call(method)) is value:
+        return value
+    if isinstance(iterator, Stream) and isinstance(iterator.length, Fact):
+        _named(machine, iterator.length, None, node)
+    return iterated(machine, iterator, node)
+
+
+def stream_of(machine: Machine, value: Any, node: ast.AST | None) -> Stream:
+    """Any iterable as a stream."""
+    value = iterated(machine, value, node)
+    if isinstance(value, Stream):
+        return value
+    if isinstance(value, Choice):
+        yes, no = (stream_of(machine, each, node) for each in value.args[1:])
+        condition = value.args[0]
+        return Stream(
+            choice(condition, yes.length, no.length),
+            lambda index: machine.branch(condition, lambda: yes.item(index), lambda: no.item(index)),
+            yes.data or no.data,
+        )
+    if (items := listed(machine, value)) is not None:
+        return Stream(len(items), lambda index: containers.item(machine, tuple(items), index))
+    label = f"an item of {text_of(node)}" if node else "an item"
+    return Stream(length(machine, value, node), lambda _: machine.unknown(label, varies=True))
+
+
+def stream_item(machine: Machine, stream: Stream, key: Any) -> Any:
+    if isinstance(key, int) and key < 0:
+        return stream.item(operators.arithmetic(machine, "add", stream.length, key))
+    if is_number(key):
+        return stream.item(key)
+    if (
+        isinstance(key, slice)
+        and key.step is None
+        and not any(isinstance(end, int) and end < 0 for end in (key.start, key.stop))
+    ):
+        start = key.start or 0
+        stop = stream.length if key.stop is None else operators.arithmetic(machine, "min", key.stop, stream.length)
+        count = operators.arithmetic(machine, "max", 0, operators.arithmetic(machine, "sub", stop, start))
+        return Stream(
+            count,
+            lambda index: stream.item(operators.arithmetic(machine, "add", index, start)),
+            is_array=stream.is_array,
+        )
+    return MISSING
+
+
+def counting(machine: Machine, start: Any, stop: Any, step: Any) -> Stream:
+    """As `range` and `arange`."""
+
+    def do(op: str, *args: Any) -> Any:
+        return operators.arithmetic(machine, op, *args)
+
+    distance = do("sub", stop, start) if start != 0 else stop
+    count = distance if step == 1 and not isinstance(distance, float) else do("ceil", do("truediv", distance, step))
+    if isinstance(count, int):
+        count = max(count, 0)
+
+    def item(index: Any) -> Any:
+        moved = index if step == 1 else do("mul", index, step)
+        return moved if start == 0 else do("add", start, moved)
+
+    return Stream(count, item)
+
+
+def batching(stop: Any, step: Any) -> Data | None:
+    """The data that a range cuts into batches, as in range(0, len(x), batch_size) and range(len(x) // batch_size)."""
+    if isinstance(stop, Fact):
+        return Data(stop, step, 1) if step != 1 else None
+    while isinstance(stop, Term) and stop.op in ("trunc", "ceil", "floor"):
+        stop = stop.args[0]
+    is_quotient = isinstance(stop, Term) and stop.op in ("floordiv", "truediv") and isinstance(stop.args[0], Fact)
+    return Data(stop.args[0], stop.args[1], 1) if is_quotient and step == 1 else None

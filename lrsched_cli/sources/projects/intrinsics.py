@@ -1,0 +1,142 @@
+"""What the models can ask of the interpreter, as functions of the module `lrsched`."""
+
+import re
+from typing import Any
+
+from lrsched_cli.formats.python import calls, containers, sequences
+from lrsched_cli.formats.python.machine import Machine
+from lrsched_cli.formats.python.natives import native
+from lrsched_cli.formats.python.objects import REST, Cells, Class, Data, Instance, Items, Native, Stream
+from lrsched_cli.formats.python.source_text import literal
+from lrsched_cli.formats.python.store import if_set
+from lrsched_cli.formats.python.terms import Choice, Unknown, derived, is_open
+from lrsched_cli.sources.projects.library_curves import LibraryCall
+
+REFUSED = "refused"  # the tag of an unknown that no option can supply; its text says why
+_GROUP_WITH_RATE = re.compile(r"""\bparams["']?\s*[:=][^{}]*\blr["']?\s*[:=]|\blr["']\s*:[^{}]*["']params""")
+_OWN_RATES = re.compile(r"group|(?<![a-z])lrs?(?![a-z])")
+
+native("lrsched.here")(lambda machine: machine.site)
+native("lrsched.new")(lambda machine, owner: Instance(owner, machine.store.new_cells(), machine.site))
+native("lrsched.workers")(lambda machine: machine.workers)
+native("lrsched.arguments")(lambda machine: machine.store.new_list(machine.outside.arguments))
+native("lrsched.literal")(
+    lambda machine, text: text if is_open(text) else containers.from_plain(machine, literal(text))
+)
+native("lrsched.is_known")(lambda machine, value: not is_open(value))
+native("lrsched.is_unknown")(lambda machine, value: isinstance(value, Unknown))
+native("lrsched.assume_fresh_run")(lambda machine: calls.assume_fresh_run(machine))
+native("lrsched.escape")(lambda machine, value, how: calls.escape(machine, value, how))
+
+
+@native("lrsched.unknown")
+def _unknown(machine: Machine, name: Any = None, *, package: str = "", is_object: bool = False, tag: str = "") -> Any:
+    """A value that only a run would give. `--set` supplies it by its name, which by default is the user's call."""
+    if isinstance(name, Unknown):
+        return derived(name)
+    unknown = machine.unknown(name if isinstance(name, str) else None, varies=machine.store.loop is not None)
+    unknown.package, unknown.is_object, unknown.tag = package, is_object, tag
+    return unknown
+
+
+@native("lrsched.refused")
+def _refused(machine: Machine, why: str) -> Unknown:
+    """A value that cannot be known before the run. `why` completes "the rate depends on"."""
+    return Unknown(why, machine.site, tag=REFUSED)
+
+
+@native("lrsched.given")
+def _given(machine: Machine, *names: Any) -> Any:
+    """What `--set` gives under any of the names, in a tuple; an empty one if it gives nothing."""
+    for name in names:
+        if isinstance(name, str) and name in machine.outside.values:
+            machine.outside.used.add(name)
+            return (containers.from_plain(machine, machine.outside.values[name]),)
+    return ()
+
+
+native("lrsched.given_names")(lambda machine: tuple(machine.outside.values))
+
+
+@native("lrsched.environment")
+def _environment(machine: Machine, name: Any) -> Any:
+    """As `given`, for an environment variable."""
+    known = machine.outside.environment
+    return _given(machine, name) or ((containers.from_plain(machine, known[name]),) if name in known else ())
+
+
+@native("lrsched.field_names")
+def _field_names(machine: Machine, owner: Any) -> Any:
+    owner = owner.of if isinstance(owner, Instance) else owner
+    return tuple(calls.field_names(owner)) if isinstance(owner, Class) else machine.unknown()
+
+
+@native("lrsched.watch")
+def _watch(machine: Machine, optimizer: Any, *groups: Any) -> None:
+    """From now on, it is an error if the optimizer or a group reaches code that cannot be seen."""
+    if isinstance(optimizer, Instance):
+        machine.watch(optimizer, *(group for group in groups if isinstance(group, Cells)))
+
+
+@native("lrsched.update")
+def _update(machine: Machine, optimizer: Any, rate: Any, position: Any = 0) -> None:
+    """An update at a rate, with the optimizer's scheduler at a position."""
+    machine.record(optimizer, rate, position)
+
+
+@native("lrsched.holds_other_optimizer")
+def _holds_other_optimizer(machine: Machine, optimizer: Instance) -> bool:
+    return any(each is not optimizer for each in calls.watched_in(machine, tuple(optimizer.attributes.values())))
+
+
+@native("lrsched.parameter_groups")
+def _parameter_groups(machine: Machine, parameters: Any) -> Any:
+    """An optimizer's first argument as a list of groups. If it cannot be listed, one group stands for the first."""
+    if isinstance(parameters, Choice):
+        return machine.each_way(parameters, lambda each: _parameter_groups(machine, each))
+    items = sequences.listed(machine, parameters)
+    if items and not isinstance(items[0], Unknown):
+        return machine.store.new_list(items)
+    group = machine.store.new_cells({"params": machine.unknown()})
+    source = items[0] if items else parameters
+    source = if_set(source.state.get(REST)) if isinstance(source, Items) else source
+    if isinstance(source, Stream):
+        source = source.item(0)
+    if isinstance(source, Unknown) and any(_may_have_own_rates(machine, root) for root in source.roots):
+        group["lr"] = _refused(machine, f"parameter groups that cannot be listed ({source.text})")
+    return machine.store.new_list([group])
+
+
+def _may_have_own_rates(machine: Machine, unknown: Unknown) -> bool:
+    text = unknown.text
+    if "parameters()" in text and "{" not in text:
+        return False
+    modules = (module for module in machine.modules.values() if module.label == unknown.site.file)
+    return bool(_OWN_RATES.search(text)) or any(_GROUP_WITH_RATE.search(module.text) for module in modules)
+
+
+@native("lrsched.count")
+def _count(machine: Machine, iterable: Any) -> Any:
+    """How many items it gives, whether or not it has a length."""
+    return sequences.stream_of(machine, iterable, None).length
+
+
+@native("lrsched.batches")
+def _batches(
+    machine: Machine, count: Any, examples: Any, batch_size: Any, workers: Any = 1, each: Any = None, site: Any = None
+) -> Stream:
+    """One pass over a dataset. `each` is called with the index of each batch, as it is drawn."""
+
+    def item(index: Any) -> Any:
+        if each is not None:
+            machine.call(each, index)
+        return machine.unknown("a batch", varies=True)
+
+    return Stream(count, item, Data(examples, batch_size, workers, site or machine.site))
+
+
+@native("lrsched.curve")
+def _curve(machine: Machine, name: str, base_rate: Any, /, *args: Any, **kwargs: Any) -> Native:
+    """The function from position to rate of a library's constructor, by its dotted name and its arguments."""
+    call = LibraryCall(machine, name, (base_rate, args, Cells(kwargs)))
+    return Native(name, lambda machine, position: call.at(position))

@@ -1,0 +1,68 @@
+"""What is known of the libraries that training scripts import."""
+
+import re
+import sys
+from pathlib import Path
+
+from lrsched_cli.formats.python import built_ins, standard_library  # noqa: F401 (they fill NATIVES)
+from lrsched_cli.formats.python.machine import Libraries
+from lrsched_cli.formats.python.natives import NATIVES
+from lrsched_cli.formats.python.terms import Unknown
+from lrsched_cli.sources.projects import intrinsics  # noqa: F401
+
+# Each file of `models/`, with the packages that it stands for.
+_MODELS = {
+    "standard": "builtins io os sys json yaml toml tomli tomllib dataclasses enum types collections tqdm",
+    "argparse": "argparse configargparse",
+    "torch": "torch",
+    "huggingface": "transformers",
+}
+# These read what they are given, and change no setting and no rate.
+_HARMLESS_PACKAGES = {
+    *sys.stdlib_module_names,
+    *(
+        "torch",
+        "torchvision",
+        "torchaudio",
+        "numpy",
+        "pandas",
+        "scipy",
+        "sklearn",
+        "matplotlib",
+        "seaborn",
+        "PIL",
+        "cv2",
+    ),
+    *("wandb", "mlflow", "tensorboardX", "comet_ml", "neptune", "clearml", "swanlab", "loguru", "rich", "tqdm", "yaml"),
+    *(
+        "datasets",
+        "evaluate",
+        "torchmetrics",
+        "torchinfo",
+        "torchsummary",
+        "joblib",
+        "jax",
+        "numba",
+        "typing_extensions",
+    ),
+} - {"multiprocessing", "threading", "concurrent", "runpy", "operator", "optparse"}
+_HARMLESS_NAME = re.compile(r"(log|print|pprint|save|dump|write|plot)(_|$)|(info|debug|warn|warning|error|format)$")
+_RELEVANT = re.compile(r"add_argument|[rR]egist|DEFINE_|sys\.path|os\.environ|\.store\(")
+
+
+def _is_harmless(function: Unknown, name: str) -> bool:
+    if function.package == "torch" and "optim" in function.path:
+        return False
+    return function.package in _HARMLESS_PACKAGES or _HARMLESS_NAME.match(name) is not None
+
+
+LIBRARIES = Libraries(
+    models={
+        package: Path(__file__).with_name("models") / f"{file}.model"
+        for file, packages in _MODELS.items()
+        for package in packages.split()
+    },
+    natives=NATIVES,
+    is_harmless=_is_harmless,
+    is_relevant=lambda text: _RELEVANT.search(text) is not None,
+)

@@ -1,0 +1,134 @@
+"""The schedules of a script, and the one that the user means."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from lrsched_cli.core.batches import Batches
+from lrsched_cli.core.from_rates import schedule_from_rates
+from lrsched_cli.errors import LrschedError
+from lrsched_cli.formats.python.machine import Machine, Outside
+from lrsched_cli.formats.python.objects import Event, Instance
+from lrsched_cli.formats.python.terms import Site, enclosing
+from lrsched_cli.formats.python.timeline import Timeline
+from lrsched_cli.formats.values import checked, positive_count
+from lrsched_cli.sources.documents import Script
+from lrsched_cli.sources.picking import Candidate, picked
+from lrsched_cli.sources.projects import refusals
+from lrsched_cli.sources.projects.facts import known_values
+from lrsched_cli.sources.projects.following import follow
+from lrsched_cli.sources.projects.loop_faults import loop_faults, scheduler_of
+from lrsched_cli.sources.projects.updates import Updates, events_in, updates_of
+from lrsched_cli.sources.source import Origin, Overrides, Source
+from lrsched_cli.sources.spec.keys import BATCH_KEYS
+from lrsched_cli.sources.spec.overlay import with_spec_flags
+from lrsched_cli.spelling import option, option_name
+
+# The flags that tell a script's reader a fact. Any other changes the curve, as it would a spec's.
+_FACTS = ("dataset_size", "total", "sequence_length", *BATCH_KEYS)
+
+
+def read_project(script: Script, overrides: Overrides) -> Source:
+    """The rates that a fresh run of the script would apply."""
+    return picked(script.name, candidates(script, overrides), overrides.pick)
+
+
+def candidates(script: Script, overrides: Overrides) -> list[Candidate]:
+    """One for each optimizer that the script may step."""
+    facts = _facts(overrides.flags)
+    outside = Outside(script.arguments, script.environment, overrides.values, facts.get("workers") or script.workers)
+    machine = follow(script, outside)
+    by_optimizer: dict[Instance, list[Event]] = {}
+    for event in events_in(machine.steps):
+        by_optimizer.setdefault(event.subject, []).append(event)
+    found = []
+    for optimizer in dict.fromkeys([*by_optimizer, *(escape.subject for escape in machine.escapes)]):
+        name = machine.names.get(optimizer) or optimizer.of.name
+        try:
+            with machine.bounded():
+                source = _source(script, overrides, machine, optimizer, by_optimizer.get(optimizer, []))
+        except LrschedError as error:
+            found.append(Candidate(name, str(optimizer.site), error))
+        else:
+            found += [Candidate(name, str(optimizer.site), source)] if source else []
+    known_values(machine, None, facts)
+    if unused := [name for name in overrides.values if name not in {*outside.used, *script.used_values}]:
+        raise LrschedError(
+            f"{script.name} takes no value called {unused[0]} from outside. "
+            f"Give {option_name('set')} an option's name in the code, or an expression as an error printed it."
+        )
+    if not found:
+        raise _no_training(script, machine)
+    return found
+
+
+def _facts(flags: Mapping[str, Any]) -> dict[str, int]:
+    return {key: checked(positive_count, flags[key], option_name(key)) for key in _FACTS if key in flags}
+
+
+def _source(
+    script: Script, overrides: Overrides, machine: Machine, optimizer: Instance, events: Sequence[Event]
+) -> Source | None:
+    facts = _facts(overrides.flags)
+    if not events:
+        refusals.refuse_escapes(machine, Timeline(known_values(machine, None, facts)), optimizer, events)
+        return None
+    updates = updates_of(machine, events, facts)
+    if updates is None:
+        return None
+    try:
+        schedule = schedule_from_rates(updates.rates, _with_facts(updates, facts))
+    except LrschedError as error:
+        raise LrschedError(f"{updates.event.site}: {error}") from None
+    set_at = machine.last_written.get(optimizer, optimizer.site)
+    source = Source(
+        schedule,
+        script,
+        overrides,
+        origins=_origins(updates, set_at, facts),
+        findings=tuple(loop_faults(updates, schedule, set_at)),
+        paths=tuple(machine.paths),
+        needs_no_scheduler_state=scheduler_of(optimizer) is None,
+        in_epochs=updates.in_epochs,
+    )
+    changes = {key: value for key, value in overrides.flags.items() if key not in _FACTS}
+    return with_spec_flags(source, changes) if changes else source
+
+
+def _with_facts(updates: Updates, facts: Mapping[str, int]) -> Batches:
+    """The batch, completed by the user. What the script states is changed only through the script."""
+    batches, stage = updates.batches, updates.batches.first
+    for key in filter(facts.__contains__, BATCH_KEYS):
+        if updates.data and getattr(stage, key) not in (None, facts[key]) and key != "workers":
+            raise LrschedError(
+                f"the script's own {key} is {getattr(stage, key)}. In place of {option(key)}, "
+                f"change the value that it comes from: {refusals.setting('NAME')}."
+            )
+        stage = replace(stage, **{key: facts[key]})
+    size = facts.get("dataset_size", batches.dataset_size)
+    return replace(batches, stages=(stage,), dataset_size=size, sequence_length=facts.get("sequence_length"))
+
+
+def _origins(updates: Updates, set_at: Site, facts: Mapping[str, int]) -> dict[str, Origin]:
+    scheduler, loops = scheduler_of(updates.optimizer), list(enclosing(updates.event.loop))
+    curve = scheduler.site if scheduler else set_at
+    sites = {"peak": updates.optimizer.site if scheduler else set_at, "warmup": curve, "decay": curve, "floor": curve}
+    sites |= {"total": loops[-1].site if loops else updates.event.site, "accumulation": updates.event.site}
+    if updates.data:
+        sites |= dict.fromkeys(("batch_size", "workers", "dataset_size"), updates.data.site or updates.event.site)
+    return {key: Origin("rule", str(site)) for key, site in sites.items()} | {
+        key: Origin("option", key) for key in facts
+    }
+
+
+def _no_training(script: Script, machine: Machine) -> LrschedError:
+    if machine.ended:
+        found = f"{machine.ended.site}: the script ends here with {machine.ended.name}, before any update"
+    elif optimizer := next(iter(machine.watched_cells), None):
+        found = f"{optimizer.site}: found an optimizer, but no code that steps it"
+    else:
+        found = f"{script.name}: this Python script starts no training by a library that lrsched models"
+    return LrschedError(
+        f"{found}. If an option selects the training, pass {refusals.setting('NAME')}. "
+        "Otherwise state the schedule as a spec."
+    )

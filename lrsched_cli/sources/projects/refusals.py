@@ -1,0 +1,115 @@
+"""Why a script's rates cannot be known: the line, and what would supply the missing value."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from lrsched_cli.errors import LrschedError, MissingFacts
+from lrsched_cli.formats.python.machine import Machine
+from lrsched_cli.formats.python.objects import Data, Event, Instance
+from lrsched_cli.formats.python.terms import Carried, Choice, Fact, Term, Unknown, enclosing, reachable
+from lrsched_cli.formats.python.timeline import Timeline, Undetermined
+from lrsched_cli.sources.projects.intrinsics import REFUSED
+from lrsched_cli.sources.projects.library_curves import LibraryCall
+from lrsched_cli.spelling import option, spelled
+
+_MAX_ASKED = 3
+
+
+def _after_the_run() -> str:
+    return f"Only a run shows such rates: log them, then use {spelled(command='`lrsched fit LOG`', python='fit(log)')}."
+
+
+def setting(name: str, value: str = "VALUE") -> str:
+    """How the user supplies a value by its name."""
+    return spelled(command=option("set", f"{name}={value}"), python=f"set={{{name!r}: {value}}}")
+
+
+def subject_of(gap: Undetermined) -> str:
+    is_length = gap.loop is not None and (gap.term is gap.loop.count or gap.term in gap.loop.stops)
+    return f"the length of the loop at {gap.loop.site}" if gap.loop and is_length else "whether an update is made"
+
+
+def undetermined(timeline: Timeline, terms: Sequence[Any], data: Data | None, subject: str) -> LrschedError:
+    """The error for terms that have no value. `subject` says what they stand for."""
+
+    def open_inputs(value: Any) -> tuple[Any, ...]:
+        if isinstance(value, Fact) and (value.option or _is_bare(value) or (data and value is data.examples)):
+            return ()
+        if (
+            isinstance(value, Choice)
+            and value not in timeline.known
+            and not math.isnan(side := _outer(timeline, value.args[0]))
+        ):
+            return (value.args[1 if side else 2],)
+        return tuple(each for each in timeline.inputs(value) if math.isnan(_outer(timeline, each)))
+
+    parts = [part for part in reachable(list(terms), open_inputs) if part not in timeline.known]
+    calls = (part.args[0] for part in parts if isinstance(part, Term) and part.op == "apply")
+    if overrun := next(filter(None, (call.overrun() for call in calls if isinstance(call, LibraryCall))), None):
+        return overrun
+    unknowns = [root for part in parts if isinstance(part, Unknown) for root in part.roots]
+    if refused := next((each for each in unknowns if each.tag == REFUSED), None):
+        return LrschedError(f"{refused.site}: {subject} depends on {refused.source}. {_after_the_run()}")
+    facts = [part for part in parts if isinstance(part, Fact) and not open_inputs(part)]
+    varying = next((each for each in unknowns if each.varies), None)
+    settable: list[Fact | Unknown] = [*facts, *dict.fromkeys(() if varying else unknowns)]
+    if settable:
+        return _ask_for(settable[:_MAX_ASKED], data, subject)
+    if varying:
+        why = f"{subject} depends on {varying.text}, which changes as the run goes on"
+        return LrschedError(f"{varying.site}: {why}. {_after_the_run()}")
+    site = next(iter(timeline.events)).site
+    return LrschedError(f"{site}: {subject} is not a number. Check the schedule's formula for that update.")
+
+
+def _outer(timeline: Timeline, value: Any) -> float:
+    return math.nan if isinstance(value, Term) and value.loop else timeline.number(value)
+
+
+def _is_bare(fact: Fact) -> bool:
+    """Whether nothing is known of how the number comes about, so that it is best asked for by its own name."""
+    return isinstance(fact.args[0], Unknown) and any(fact.names)
+
+
+def _ask_for(gaps: Sequence[Fact | Unknown], data: Data | None, subject: str) -> MissingFacts:
+    sizes = {data.examples} if data else set()
+    asked = {}  # each option, with what it supplies
+    keys = []
+    for gap in gaps:
+        if gap in sizes:
+            key, meaning = "dataset_size", "the number of training examples"
+        elif isinstance(gap, Fact) and gap.option:
+            key, meaning = gap.option, gap.args[0].text
+        else:
+            key, meaning = "set", gap.text if isinstance(gap, Unknown) else next(filter(None, gap.names))
+        keys.append(key)
+        asked[setting(meaning) if key == "set" else option(key)] = meaning
+    return MissingFacts(
+        f"{gaps[0].site}: {subject} depends on {' and '.join(asked.values())}, which the code does not give. "
+        f"Pass {' and '.join(asked)}.",
+        keys,
+    )
+
+
+def refuse_escapes(machine: Machine, timeline: Timeline, optimizer: Instance, events: Sequence[Event]) -> None:
+    """Refuse an optimizer that unseen code may step or change before its last update."""
+    last = [events[-1], *enclosing(events[-1].loop)][-1] if events else None
+    end = machine.steps.index(last) if last in machine.steps else math.inf
+    for escape in machine.escapes:
+        if escape.subject is optimizer and escape.steps_before <= end and _outer(timeline, escape.reached) != 0:
+            name = machine.names.get(optimizer, "the optimizer")
+            raise LrschedError(f"{escape.site}: {name} {escape.how}, so its rate may change there. {_after_the_run()}")
+
+
+def refuse_sweeps(timeline: Timeline, optimizer: Instance) -> None:
+    """Refuse a loop that starts a run with other settings each time."""
+    shapes = [event.values[0] for event in timeline.events]
+    shapes += [loop.count for event in timeline.events for loop in enclosing(event.loop) if loop not in timeline.once]
+    for part in reachable(shapes, timeline.inputs) if timeline.once else ():
+        is_counter = isinstance(part, Carried) or (isinstance(part, Term) and part.op == "index")
+        if is_counter and part.loop in timeline.once:
+            raise LrschedError(
+                f"{part.loop.site}: this loop starts a run with other settings each time, at {optimizer.site}. "
+                "Keep one of its values."
+            )

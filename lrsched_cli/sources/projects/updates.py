@@ -1,0 +1,173 @@
+"""From the updates that a script records for one optimizer to the rate of each."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from lrsched_cli.core.batches import Batches, Stage
+from lrsched_cli.core.segments import Floats
+from lrsched_cli.errors import LrschedError
+from lrsched_cli.formats.python.machine import Machine
+from lrsched_cli.formats.python.objects import Data, Event, Instance
+from lrsched_cli.formats.python.store import condition_of, conjuncts
+from lrsched_cli.formats.python.terms import Fact, Loop, Term, enclosing, is_open, reachable
+from lrsched_cli.formats.python.timeline import Burst, Timeline, TooLong, Undetermined
+from lrsched_cli.sources.projects import refusals
+from lrsched_cli.sources.projects.facts import known_values
+from lrsched_cli.spelling import option
+
+
+@dataclass(frozen=True)
+class Updates:
+    """What one optimizer applies."""
+
+    optimizer: Instance
+    event: Event  # the first place in the code where it steps
+    rates: Floats
+    positions: Floats  # of its scheduler
+    batches: Batches
+    data: Data | None
+    timeline: Timeline
+    in_epochs: bool = False  # each rate is a whole epoch's
+
+
+def events_in(steps: Sequence[Any]) -> Iterator[Event]:
+    """All that was recorded, in the order of the code."""
+    for step in steps:
+        if isinstance(step, Loop):
+            yield from events_in(step.steps)
+        else:
+            yield step
+
+
+def updates_of(machine: Machine, events: Sequence[Event], flags: Mapping[str, Any]) -> Updates | None:
+    """None if the run never reaches them. `flags` are the facts that the user gives."""
+    optimizer, data = events[0].subject, training_data(machine, events)
+    timeline = Timeline(known_values(machine, data, flags), events)
+    assume_reached(timeline, events)
+    timeline.enough = flags.get("total", math.inf)
+    timeline.once = _repeats_of_the_run(optimizer, events)
+    refusals.refuse_escapes(machine, timeline, optimizer, events)
+    refusals.refuse_sweeps(timeline, optimizer)
+    try:
+        bursts = timeline.bursts(machine.steps)
+    except Undetermined as gap:
+        by_epoch = _in_epochs(machine, timeline, events, gap)
+        if by_epoch is None:
+            raise refusals.undetermined(timeline, [gap.term], data, refusals.subject_of(gap)) from None
+        rates, positions = _columns(by_epoch, timeline, events, data)
+        return Updates(optimizer, events[0], rates, positions, Batches(), data, timeline, in_epochs=True)
+    except TooLong as error:
+        raise LrschedError(
+            f"{error.loop.site}: the loop has no end within lrsched's limits. "
+            f"Pass {option('total')} with the number of updates after which you stop it."
+        ) from None
+    if not bursts:
+        return None
+    rates, positions = _columns(bursts, timeline, events, data)
+    if len(rates) < timeline.enough < math.inf:
+        raise LrschedError(f"{events[0].site}: the run ends after {len(rates):,} updates. Remove {option('total')}.")
+    return Updates(optimizer, events[0], rates, positions, _batches(timeline, bursts, data), data, timeline)
+
+
+def training_data(machine: Machine, events: Sequence[Event]) -> Data | None:
+    """What the innermost loop around an update draws its batches from."""
+    streams = (loop.stream for event in events for loop in enclosing(event.loop))
+    return next((stream.data for stream in streams if stream.data), None) or next(iter(machine.drawn), None)
+
+
+def assume_reached(timeline: Timeline, events: Sequence[Event]) -> None:
+    """A condition without which there is no training at all is taken to hold."""
+    guards = []
+    for event in events:
+        loops = list(enclosing(event.loop))
+        guards.append(conjuncts(condition_of(loops[-1].entered if loops else event.happens)))
+    for condition in guards[0]:
+        is_common = all(condition in guard for guard in guards)
+        if is_common and is_open(condition.subject) and math.isnan(timeline.number(condition.subject)):
+            timeline.assume(condition.subject, condition.holds)
+
+
+def _repeats_of_the_run(optimizer: Instance, events: Sequence[Event]) -> set[Loop]:
+    """The loops that start the whole run again, as over folds or seeds.
+
+    An optimizer that is made anew for each pass over the data still belongs to one run.
+    """
+    around = list(enclosing(optimizer.attributes.loop))
+    within = [loop for loop in enclosing(events[0].loop) if loop not in around]
+    is_one_pass = len(within) <= 1 and all(loop.stream.data or isinstance(loop.count, Fact) for loop in within)
+    if not is_one_pass:
+        return set(around)
+    return set(around[1 if within else 2 :])
+
+
+def _in_epochs(machine: Machine, timeline: Timeline, events: Sequence[Event], gap: Undetermined) -> list[Burst] | None:
+    """One update for each epoch, if only the length of an epoch is unknown and no rate depends on it."""
+    event, epoch = events[0], events[0].loop
+    if len(events) > 1 or epoch is None or gap.term is not epoch.count or timeline.enough < math.inf:
+        return None
+    parts = list(reachable([event.values[0]], timeline.inputs))
+    if any(isinstance(part, Term) and part.loop is epoch for part in parts):
+        return None
+    is_over_data = epoch.stream.data is not None or isinstance(epoch.count, Fact)
+    if not is_over_data or len(set(enclosing(epoch)) - timeline.once) > 2:
+        return None
+    whole = Event(event.subject, (event.values[0], 0), epoch.entered, event.site, epoch.parent)
+    steps = epoch.parent.steps if epoch.parent else machine.steps
+    steps.append(whole)
+    by_epoch = Timeline(timeline.known, [whole])
+    by_epoch.once = timeline.once
+    try:
+        bursts = by_epoch.bursts(machine.steps)
+    except (Undetermined, TooLong):
+        return None
+    finally:
+        steps.pop()
+    return bursts if bursts and not any(np.isnan(burst.values[0]).any() for burst in bursts) else None
+
+
+def _columns(bursts: list[Burst], timeline: Timeline, events: Sequence[Event], data: Data | None) -> list[Floats]:
+    count = None if timeline.enough == math.inf else int(timeline.enough)
+    columns = [
+        np.concatenate([burst.values[column] for burst in bursts], dtype=np.float64)[:count] for column in (0, 1)
+    ]
+    if np.isnan(columns[0]).any():
+        update = int(np.isnan(columns[0]).argmax())
+        raise refusals.undetermined(
+            timeline, [event.values[0] for event in events], data, f"the rate of update {update:,}"
+        )
+    return columns
+
+
+def _batches(timeline: Timeline, bursts: list[Burst], data: Data | None) -> Batches:
+    def whole(value: Any) -> int | None:
+        number = timeline.number(value)
+        return int(number) if 1 <= number < 2**53 else None
+
+    first = bursts[0]
+    is_over_data = first.loop is not None and first.loop.stream.data is not None
+    sizes: dict[int, int] = {}
+    for burst in bursts:
+        sizes[burst.passage] = sizes.get(burst.passage, 0) + len(burst.iterations)
+    *earlier, last = sizes.values()
+    is_regular = first.loop is not None and len(set(earlier)) == 1 and last <= earlier[0]
+    epoch = earlier[0] if is_regular and all(burst.loop is first.loop for burst in bursts) else None
+    if data is None:
+        return Batches((Stage(workers=None),), stated_epoch=epoch)
+    accumulation = _accumulation(first) if is_over_data or not _draws_within(first.loop) else None
+    stage = Stage(batch_size=whole(data.batch_size), accumulation=accumulation, workers=whole(data.workers))
+    return Batches((stage,), dataset_size=whole(data.examples), stated_epoch=epoch if is_over_data else None)
+
+
+def _accumulation(first: Burst) -> int:
+    """The batches from one update to the next."""
+    gaps = np.diff(first.iterations[:3], prepend=-1)
+    return max(1, int(gaps.max()))
+
+
+def _draws_within(loop: Loop | None) -> bool:
+    """Whether each update may take several batches, in a loop of its own."""
+    return loop is not None and any(isinstance(step, Loop) and not isinstance(step.count, Fact) for step in loop.steps)
