@@ -57,7 +57,7 @@ def test_a_setting_on_the_line_is_no_group():
     assert [group["cause"] for group in audit(write("log", "".join(lines)), PLAN).groups] == ["ok"]
 
 
-@pytest.mark.parametrize("short", [".4f", ".5f", ".6f", ".1g"])
+@pytest.mark.parametrize("short", [".3f", ".4f", ".5f", ".6f", ".1g"])
 def test_a_format_that_changes_to_single_digits(short):
     def log(rate):
         return table("step,lr", [(t, format(rate(t), short if t > 400 else ".6e")) for t in STEPS])

@@ -76,6 +76,9 @@ def precision_of(column: Column, *, may_fix_decimals: bool) -> tuple[Array, bool
     values = column.values
     digits, decimals = _format_of([text for text in column.forms if "E" not in text])
     bound = _bound(values, digits, decimals if may_fix_decimals else _ALL_DECIMALS)
+    if may_fix_decimals and (fewer := _fewest_fixed_decimals(column.forms)) < decimals:
+        # The format changed, and any rate that is so short may have been printed in the other one.
+        bound = np.where(values.round(fewer) == values, _bound(values, digits, fewer), bound)
     if column.own_digits.any():
         own_bound = half_step(values, np.maximum(column.own_digits, FEWEST_DIGITS))
         bound = np.where(column.own_digits > 0, own_bound, bound)
@@ -97,6 +100,12 @@ def _format_of(texts: Sequence[str]) -> tuple[int, int]:
         return digits, decimals
     is_scientific = all("e" in text and "." in text for text in texts)
     return digits if is_scientific else max(digits, FEWEST_DIGITS), max(decimals, FEWEST_DECIMALS)
+
+
+def _fewest_fixed_decimals(texts: Sequence[str]) -> int:
+    """Only a format with fixed decimals pads a number, as in 0.000."""
+    fixed = (digits_of(text)[1] for text in texts if is_padded(text) and "e" not in text.lower())
+    return min(fixed, default=_ALL_DECIMALS)
 
 
 def _bound(values: Array, digits: int | Array, decimals: int | Array) -> Array:
