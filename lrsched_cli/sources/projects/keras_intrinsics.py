@@ -1,0 +1,99 @@
+"""What the model of Keras asks of the interpreter: the release in use, and models that come from unseen code."""
+
+import re
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from lrsched_cli.errors import LrschedError
+from lrsched_cli.formats.python import attributes, imports
+from lrsched_cli.formats.python.machine import Machine
+from lrsched_cli.formats.python.natives import native
+from lrsched_cli.formats.python.objects import Bound, Function, Instance, Stream
+from lrsched_cli.formats.python.terms import MISSING, Site, Term, Unknown, is_number, is_open
+
+_RELEASE = "keras.__version__"
+_PIN = re.compile(r"^[\s-]*(tensorflow(?:[-_](?:gpu|cpu))?|keras)\s*==?\s*(\d+)\.(\d+)", re.IGNORECASE | re.MULTILINE)
+_PIN_FILES = ("requirements.txt", "environment.yml", "environment.yaml")
+# Names that were gone by release 2.11, so a script that uses one runs only under an earlier one.
+_GONE = re.compile(
+    r"keras\.layers\.(advanced_activations|embeddings|merge|recurrent|wrappers)$|keras\.engine\.topology$"
+    r"|keras\.layers\.normalization\.BatchNormalization$|keras\.backend\.tensorflow_backend$"
+    r"|tensorflow\.(contrib|placeholder|Session|ConfigProto|set_random_seed)$"
+)
+_TRAINING = ("fit", "fit_generator", "train_on_batch", "optimizer")
+
+native("lrsched.package")(lambda machine, value: value.package if isinstance(value, Unknown) else "")
+native("lrsched.is_object")(lambda machine, value: isinstance(value, Unknown) and value.is_object)
+native("lrsched.is_imported")(lambda machine, name: name in machine.externals)
+native("lrsched.is_before_keras_2_11")(lambda machine: any(map(_GONE.match, machine.externals)))
+native("lrsched.steps")(lambda machine, count: Stream(count, lambda _: machine.unknown("a batch", varies=True)))
+
+
+@native("lrsched.note_rate_set")
+def _note_rate_set(machine: Machine, optimizer: Instance, site: Site | None = None) -> None:
+    """Name the line that the rate comes from."""
+    machine.last_written[optimizer] = site or machine.site
+
+
+@native("lrsched.keras_release")
+def _release(machine: Machine) -> Any:
+    """The major and minor number that the user gives or the project pins, if any. TensorFlow 1 counts as Keras 2.2."""
+    if _RELEASE in machine.outside.values:
+        machine.outside.used.add(_RELEASE)
+        numbers = re.findall(r"\d{1,4}", str(machine.outside.values[_RELEASE]))
+        if not numbers:
+            raise LrschedError(f"{_RELEASE} must be a release of Keras, such as 2.9 or 3.")
+        return int(numbers[0]), int([*numbers, 0][1])
+    files = filter(None, (imports.project_file(machine, name) for name in _PIN_FILES))
+    pins = {
+        name.lower()[:5]: (int(major), int(minor))
+        for path in files
+        for name, major, minor in _PIN.findall(imports.text_of_file(machine, path) or "")
+    }
+    if "keras" in pins and ("tenso" not in pins or "tensorflow.keras" not in machine.externals):
+        return pins["keras"]
+    release = pins.get("tenso")
+    return release and ((2, 2) if release < (2, 0) else (3, 0) if release >= (2, 16) else release)
+
+
+@native("lrsched.binds_second_argument")
+def _binds_second_argument(machine: Machine, function: Any) -> bool:
+    """Whether a `partial` has named the parameter that a second argument would go to."""
+    if not isinstance(function, Bound) or not isinstance(function.function, Function):
+        return False
+    return any(each.arg in function.kwargs for each in function.function.node.args.args[: len(function.args) + 2])
+
+
+@native("lrsched.unless")
+def _unless(machine: Machine, is_fault: Any, number: Any, why: str) -> Any:
+    """The number, or an error if the condition turns out to hold. One that stays unknown is taken not to."""
+    if not is_open(is_fault) and not is_fault:
+        return number
+    if isinstance(is_fault, Unknown) or not is_number(number):
+        return number
+    return Term("apply", (partial(_checked, machine.site, why), number, is_fault))
+
+
+def _checked(site: Site, why: str, number: Any, is_fault: Any) -> Any:
+    if np.any(is_fault == 1):
+        raise LrschedError(f"{site}: {why}")
+    return number
+
+
+@native("?.compile")
+def _compile(machine: Machine, receiver: Any, args: Sequence[Any], kwargs: Mapping[Any, Any]) -> Any:
+    """An unseen object that is compiled with an optimizer is a Keras model, whichever library has built it."""
+    first = args[0] if args else None
+    is_optimizer = isinstance(first, Instance) and first.of.is_a("_KerasOptimizer")
+    if not (is_optimizer or "optimizer" in kwargs or (args and "loss" in kwargs) or (isinstance(first, str) and args[1:])):
+        return MISSING
+    model = machine.call(imports.external(machine, "keras.Model"))
+    machine.call(machine.attribute(model, "compile"), *args, **{k: v for k, v in kwargs.items() if isinstance(k, str)})
+    escapes = len(machine.escapes)
+    for name in _TRAINING:
+        attributes.set_attribute(machine, receiver, name, machine.attribute(model, name))
+    del machine.escapes[escapes:]  # what it does with them is known now
+    return None
