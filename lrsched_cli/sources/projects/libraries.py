@@ -8,18 +8,21 @@ from lrsched_cli.formats.python import built_ins, standard_library  # noqa: F401
 from lrsched_cli.formats.python.machine import Libraries
 from lrsched_cli.formats.python.natives import NATIVES
 from lrsched_cli.formats.python.terms import Unknown
-from lrsched_cli.sources.projects import intrinsics  # noqa: F401
+from lrsched_cli.sources.projects import intrinsics, loop_intrinsics  # noqa: F401
 
 # Each file of `models/`, with the packages that it stands for.
 _MODELS = {
     "standard": "builtins io os sys json yaml toml tomli tomllib dataclasses enum types collections tqdm",
     "argparse": "argparse configargparse",
     "torch": "torch",
+    "accelerate": "accelerate",
+    "lightning": "lightning pytorch_lightning lightning_fabric",
     "huggingface": "transformers",
 }
 # These read what they are given, and change no setting and no rate.
 _HARMLESS_PACKAGES = {
     *sys.stdlib_module_names,
+    *("accelerate", "lightning", "pytorch_lightning", "lightning_fabric"),
     *(
         "torch",
         "torchvision",
