@@ -177,6 +177,8 @@ def part_of_unknown(machine: Machine, whole: Unknown, key: Any, node: ast.AST | 
     calls.use_of(machine, whole)
     if whole.tag == calls.CHECKPOINT and isinstance(key, str) and _PROGRESS_KEY.search(key):
         calls.assume_fresh_run(machine)
+    if whole.path.endswith(".__dict__") and isinstance(key, str):
+        return imports.external(machine, f"{whole.path.removesuffix('.__dict__')}.{key}")
     memory = whole.memory or {}
     if key == 0 and isinstance(key, int) and memory.get(calls.METHOD_NAME) == "shape":
         owner = node.value.value if isinstance(node, ast.Subscript) and isinstance(node.value, ast.Attribute) else None

@@ -2,6 +2,7 @@
 
 import ast
 import math
+from dataclasses import replace
 from functools import reduce
 from typing import Any
 
@@ -18,6 +19,7 @@ from lrsched_cli.formats.python.terms import (
     Term,
     Unknown,
     both,
+    choice,
     derived,
     either,
     is_number,
@@ -26,6 +28,7 @@ from lrsched_cli.formats.python.terms import (
 )
 
 _LONGEST_NUMBER = 100
+_DRAWN = "drawn"
 
 
 def argument(machine: Machine, place: int = 0) -> ast.AST | None:
@@ -160,7 +163,7 @@ def _sorted(machine: Machine, value: Any, *, key: Any = None, reverse: Any = Fal
                 return machine.store.new_list(items[place] for place in order)
     except TypeError:
         pass
-    return machine.unknown()
+    return derived(value) if isinstance(value, Unknown) else machine.unknown()
 
 
 @native("builtins.map")
@@ -183,7 +186,14 @@ def _filter(machine: Machine, function: Any, iterable: Any) -> Any:
 @native("builtins.iter")
 def _iter(machine: Machine, value: Any) -> Any:
     stream = sequences.stream_of(machine, value, argument(machine))
-    return value if isinstance(value, Items | tuple) else stream
+    if isinstance(value, Items | tuple):
+        return value
+    if not isinstance(value, Instance | Unknown) or machine.node is machine.peeked:
+        return stream
+    # One object stands for each pass in turn, so that a loop that starts a pass again changes only a number.
+    iterator = machine.iterators.setdefault(value, replace(stream, progress=Cells({_DRAWN: 0})))
+    machine.store.write(iterator.progress, _DRAWN, 0)
+    return iterator
 
 
 @native("builtins.next")
@@ -191,13 +201,28 @@ def _next(machine: Machine, iterator: Any, default: Any = MISSING) -> Any:
     items = sequences.listed(machine, iterator) if isinstance(argument(machine), ast.GeneratorExp) else None
     if items or (items is not None and default is not MISSING):
         return items[0] if items else default
-    if isinstance(iterator, Stream) and iterator.data:
-        machine.drawn.append(iterator.data)
-    return machine.unknown(varies=machine.store.loop is not None)
+    if method := machine.method(iterator, "__next__"):
+        return machine.call(method)
+    item = machine.unknown(varies=machine.store.loop is not None)
+    if not isinstance(iterator, Stream):
+        return item
+    machine.drawn += [iterator.data] if iterator.data else []
+    if iterator.progress is None:
+        return item
+    drawn = machine.store.read(iterator.progress, _DRAWN)
+    is_over = arithmetic(machine, "ge", drawn, iterator.length)
+    if default is MISSING and any(handler.catches("StopIteration") for handler in machine.handlers):
+        machine.branch(is_over, lambda: loops.leave_program(machine, "StopIteration"), lambda: None)
+        machine.has_left = False
+    machine.store.write(iterator.progress, _DRAWN, arithmetic(machine, "add", drawn, 1))
+    item.is_object = True
+    return item if default is MISSING else choice(is_over, default, item)
 
 
 def _folded(machine: Machine, op: str, args: tuple[Any, ...], start: Any = MISSING) -> Any:
     values = sequences.listed(machine, args[0]) if len(args) == 1 else list(args)
+    if values is None and isinstance(args[0], Stream) and args[0].candidates and start is not MISSING:
+        values = [choice(is_kept, each, int(op == "mul")) for is_kept, each in args[0].candidates]
     if values is None or (not values and start is MISSING):
         return (
             derived(args[0])

@@ -77,6 +77,8 @@ class Handler:
 
     guard: Guard
     loop: Loop | None
+    catches: Callable[[str], bool] = lambda name: True
+    raised: str = ""  # the last exception that may have been
 
 
 class Raised(Exception):
@@ -410,3 +412,10 @@ def assume_fresh_run(machine: Machine) -> None:
             return
     if machine.handlers and not store.since(machine.handlers[-1].guard) and machine.handlers[-1].loop is store.loop:
         raise Raised("FileNotFoundError", machine.site)
+
+
+def note_restoring(machine: Machine) -> None:
+    """The code being followed reads a checkpoint: to resume, if the run's length turns out to hang on that."""
+    if machine.store.loop is None:
+        unsure = [each for each in machine.store.guard if has_unknown(each.subject)]
+        machine.restoring.update({subject: (holds, machine.site) for subject, holds in unsure[-1:]})

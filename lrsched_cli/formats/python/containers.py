@@ -143,6 +143,7 @@ def spoil(machine: Machine, container: Cells | Items, *added: Any, cause: Any = 
     store = machine.store
     unknown = derived(cause) if isinstance(cause, Unknown) else machine.unknown(varies=store.loop is not None)
     if isinstance(container, Items):
+        container.maybe = [unknown]
         if store.is_whole(container):
             calls.escape(machine, container, "is put in a list that cannot be followed")
             store.write(container.state, REST, unknown)
@@ -155,8 +156,12 @@ def spoil(machine: Machine, container: Cells | Items, *added: Any, cause: Any = 
 
 def extend(machine: Machine, items: Items, more: Any) -> None:
     added = sequences.listed(machine, more)
-    if added is None or len(items) + len(added) > operators.MAX_LENGTH or not machine.store.is_plain(items.state):
+    is_sure = machine.store.is_plain(items.state) and machine.store.is_whole(items)
+    if added is None or len(items) + len(added) > operators.MAX_LENGTH or not is_sure:
+        earlier = list(items.maybe)
         spoil(machine, items, more)
+        if added is not None and len(earlier) + len(added) <= _MAX_CHOICES:
+            items.maybe = earlier + added
     else:
         machine.spend(len(added) // 100)
         items.extend(added)

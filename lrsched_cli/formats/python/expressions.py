@@ -7,16 +7,18 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from lrsched_cli.formats.python import attributes, calls, containers, imports, operators, sequences
-from lrsched_cli.formats.python.objects import REST, Cells, Imported, Scope, Stream
+from lrsched_cli.formats.python.objects import REST, Cells, Imported, Native, Scope, Stream
 from lrsched_cli.formats.python.source_text import literal
 from lrsched_cli.formats.python.store import if_set
 from lrsched_cli.formats.python.terms import (
     MISSING,
+    Choice,
     Term,
     Unknown,
     both,
     derived,
     either,
+    has_unknown,
     is_number,
     is_open,
     negated,
@@ -124,13 +126,15 @@ def _dict(machine: Machine, node: ast.Dict, scope: Scope) -> Cells:
 
 def _call(machine: Machine, node: ast.Call, scope: Scope) -> Any:
     function = evaluate(machine, node.func, scope)
+    if node.args and isinstance(function, Native) and function.name.endswith("next"):
+        machine.peeked = node.args[0]
     args, rest = _spread(machine, node.args, scope)
     kwargs = machine.store.new_cells({REST: rest} if rest else ())
     for keyword in node.keywords:
         value = evaluate(machine, keyword.value, scope)
         if keyword.arg:
             kwargs[keyword.arg] = value
-        elif (mapping := containers.mapping_of(machine, value)) is not None:
+        elif (mapping := _merged(machine, value)) is not None:
             kwargs.update(containers.entries(machine, mapping))
             kwargs.update({} if machine.store.is_whole(mapping) else {REST: machine.unknown(keyword.value)})
         else:
@@ -142,6 +146,15 @@ def _call(machine: Machine, node: ast.Call, scope: Scope) -> Any:
         return calls.call(machine, function, args, kwargs, scope)
     finally:
         machine.node, machine.site = outer
+
+
+def _merged(machine: Machine, value: Any) -> Cells | None:
+    """The mapping after `**`. A choice between two becomes one, with a choice under each key."""
+    if not isinstance(value, Choice):
+        return containers.mapping_of(machine, value)
+    cells = machine.store.new_cells()
+    containers.update(machine, cells, value)
+    return cells
 
 
 def _binary(machine: Machine, node: ast.BinOp, scope: Scope) -> Any:
@@ -227,10 +240,12 @@ def _comprehension(machine: Machine, node: Any, scope: Scope) -> Any:
         return (
             _mapped(machine, node.generators[0].target, first, element, inner) if is_simple else machine.unknown(node)
         )
+    if any(is_open(is_kept) for is_kept, _ in found):
+        return machine.unknown(node) if is_dict else sequences.filtered(machine, found)
     if not is_dict:
-        return machine.store.new_list(found)
+        return machine.store.new_list(value for _, value in found)
     cells = machine.store.new_cells()
-    for key, value in found:
+    for _, (key, value) in found:
         containers.set_item(machine, cells, key, value)
     return cells
 
@@ -238,18 +253,22 @@ def _comprehension(machine: Machine, node: Any, scope: Scope) -> Any:
 def _each_element(
     machine: Machine, clauses: Sequence[ast.comprehension], source: Any, element: ast.expr, scope: Scope
 ) -> list[Any] | None:
-    """None if the elements cannot be listed."""
-    items, found = sequences.listed(machine, source), []
+    """Whether each is kept, and its value. None if they cannot be listed."""
+    items = sequences.listed(machine, source)
+    found: list[Any] = []
     for value in () if items is None else items:
         machine.spend()
         machine.assign(clauses[0].target, value, scope)
         passes: Any = True
         for condition in clauses[0].ifs:
             passes = passes if passes is not True else test(machine, condition, scope)
-        if is_open(passes):
+        if isinstance(passes, Term) and len(clauses) == len(clauses[0].ifs) == 1 and not has_unknown(passes):
+            with machine.store.given(passes):
+                found.append((passes, evaluate(machine, element, scope)))
+        elif is_open(passes):
             return None
-        if passes and len(clauses) == 1:
-            found.append(evaluate(machine, element, scope))
+        elif passes and len(clauses) == 1:
+            found.append((True, evaluate(machine, element, scope)))
         elif passes:
             inner = _each_element(machine, clauses[1:], evaluate(machine, clauses[1].iter, scope), element, scope)
             if inner is None:

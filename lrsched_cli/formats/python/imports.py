@@ -58,7 +58,7 @@ def _project_module(machine: Machine, name: str, folders: list[Path]) -> Module 
         base = folder.joinpath(*name.split(".")) if name else folder
         files = (base / "__init__.py", base.with_name(f"{base.name}.py")) if name else (base / "__init__.py",)
         if path := next(filter(None, (project_file(machine, file) for file in files)), None):
-            return _module_at(machine, path, name)
+            return module_at(machine, path, name)
     for folder in folders:
         base = Path(os.path.realpath(folder.joinpath(*name.split("."))))
         if machine.folder and base.is_relative_to(machine.folder) and os.path.isdir(base):  # noqa: PTH112
@@ -66,7 +66,7 @@ def _project_module(machine: Machine, name: str, folders: list[Path]) -> Module 
     return None
 
 
-def _module_at(machine: Machine, path: Path, name: str) -> Module:
+def module_at(machine: Machine, path: Path, name: str) -> Module:
     if str(path) not in machine.modules:
         module = Module(name, label_of(path), path, text=text_of_file(machine, path) or "")
         module.names.update({"__name__": name, "__file__": str(path)})

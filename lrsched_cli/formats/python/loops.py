@@ -265,13 +265,16 @@ def leave_call(machine: Machine, frame: calls.Frame) -> None:
 def leave_program(machine: Machine, exception: str) -> None:
     """Raise an exception. One that hangs on something unknown is taken not to be raised."""
     store, is_exit = machine.store, exception == "SystemExit"
-    target = machine.handlers[-1] if machine.handlers and not is_exit else _PROGRAM
+    handler = next((each for each in reversed(machine.handlers) if not is_exit and each.catches(exception)), None)
+    target = handler or _PROGRAM
     conditions = store.since(target.guard)
     if not conditions and store.loop is target.loop:
         raise calls.Raised(exception, machine.site)
     if conditions and has_unknown(conditions[-1].subject) and not (is_exit and store.loop):
         store.assumed.setdefault(conditions[-1].subject, not conditions[-1].holds)
     else:
+        if handler:
+            handler.raised = exception
         _leave(machine, target, True)
     machine.has_left = True
 

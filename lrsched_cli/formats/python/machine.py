@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from lrsched_cli.errors import LrschedError
 from lrsched_cli.formats.python import attributes, calls, expressions, loops, statements
-from lrsched_cli.formats.python.objects import Call, Cells, Data, Event, Instance, Module, Scope
+from lrsched_cli.formats.python.objects import Call, Cells, Data, Event, Instance, Module, Scope, Stream
 from lrsched_cli.formats.python.store import Store, all_of
 from lrsched_cli.formats.python.terms import Choice, Fact, Site, Term, Unknown, choice, derived
 
@@ -63,6 +63,9 @@ class Machine:
         self.iterations: list[loops.Iteration] = []
         self.caller: Scope | None = None  # of the native being carried out
         self.discarded: ast.AST | None = None  # the last expression that stood as a statement
+        self.peeked: ast.AST | None = None  # the last argument of `next`, as in next(iter(loader))
+        self.iterators: dict[Any, Stream] = {}  # by what they run over
+        self.restoring: dict[Any, tuple[bool, Site]] = {}  # conditions under which a checkpoint is read, and where
         self.has_continued = False  # an unrolled iteration may have been left for the next
         self.has_left = False  # the statement being followed has ended the program
         self.escapes: list[calls.Escape] = []

@@ -1,7 +1,7 @@
 """The known values that are not plain numbers, text or tuples."""
 
 import ast
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -39,11 +39,12 @@ class Cells(dict[Any, Any]):
 class Items(list[Any]):
     """A list or a set. Once its length cannot be followed, its `state` has `REST`."""
 
-    __slots__ = ("state",)
+    __slots__ = ("maybe", "state")
 
     def __init__(self, items: Any, state: Cells) -> None:
         super().__init__(items)
         self.state = state
+        self.maybe: list[Any] = []  # what may have been appended since then
 
 
 @dataclass(eq=False)
@@ -159,6 +160,8 @@ class Stream:
     item: Callable[[Any], Any]  # by index
     data: Data | None = None
     is_array: bool = False  # arithmetic applies to each item
+    progress: Any = None  # of an iterator: the `Cells` that count what `next` has drawn
+    candidates: Sequence[tuple[Any, Any]] = ()  # of a filtered list: whether each is kept, and its value
 
 
 @dataclass(eq=False)

@@ -124,6 +124,21 @@ def stream_item(machine: Machine, stream: Stream, key: Any) -> Any:
     return MISSING
 
 
+def filtered(machine: Machine, candidates: list[tuple[Any, Any]]) -> Stream:
+    """A list that keeps each of some values under a condition of its own."""
+    counts = [0]
+    for is_kept, _ in candidates:
+        counts.append(operators.arithmetic(machine, "add", counts[-1], choice(is_kept, 1, 0)))
+
+    def item(index: Any) -> Any:
+        found: Any = machine.unknown()
+        for (_, value), count in reversed(list(zip(candidates, counts[1:], strict=True))):
+            found = choice(operators.arithmetic(machine, "lt", index, count), value, found)
+        return found
+
+    return Stream(counts[-1], item, candidates=candidates)
+
+
 def counting(machine: Machine, start: Any, stop: Any, step: Any) -> Stream:
     """As `range` and `arange`."""
 

@@ -203,6 +203,13 @@ def _import_module(machine: Machine, name: Any, package: Any = None) -> Any:
     return imports.module_named(machine, f"{package}{name}" if name.startswith(".") else name, machine.caller)
 
 
+@native("lrsched.module_at")
+def _module_at(machine: Machine, path: Any) -> Any:
+    if found := imports.project_file(machine, path):
+        return imports.module_at(machine, found, found.stem)
+    return derived(path) if isinstance(path, Unknown) else machine.unknown()
+
+
 def _on_paths(function: Any) -> Any:
     def run(machine: Machine, *args: Any) -> Any:
         if unknowns := [arg for arg in args if isinstance(arg, Unknown)]:

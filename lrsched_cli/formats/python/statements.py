@@ -6,7 +6,18 @@ import ast
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
-from lrsched_cli.formats.python import attributes, calls, containers, expressions, imports, loops, operators, sequences
+from lrsched_cli.formats.python import (
+    attributes,
+    calls,
+    containers,
+    exceptions,
+    expressions,
+    imports,
+    loops,
+    operators,
+    requirements,
+    sequences,
+)
 from lrsched_cli.formats.python.objects import Class, Event, Function, Items, Scope
 from lrsched_cli.formats.python.store import all_of
 from lrsched_cli.formats.python.terms import MISSING, Choice, Site, Unknown, both, either, is_open, same
@@ -93,7 +104,7 @@ def _delete(machine: Machine, node: ast.Delete, scope: Scope) -> None:
             assign(machine, target, MISSING, scope)
 
 
-def _if(machine: Machine, node: ast.If, scope: Scope) -> bool:
+def if_statement(machine: Machine, node: ast.If, scope: Scope) -> bool:
     condition = expressions.test(machine, node.test, scope)
     return branches(
         machine, condition, lambda: execute(machine, node.body, scope), lambda: execute(machine, node.orelse, scope)
@@ -171,44 +182,6 @@ def _return(machine: Machine, node: ast.Return, scope: Scope) -> bool:
         machine.store.write(frame.scope.names, calls.RESULT, value)
         loops.leave_call(machine, frame)
     return False
-
-
-def _raise(machine: Machine, node: ast.Raise, scope: Scope) -> bool:
-    kind = node.exc.func if isinstance(node.exc, ast.Call) else node.exc
-    loops.leave_program(machine, ast.unparse(kind).rpartition(".")[2] if kind else "Exception")
-    return False
-
-
-def _try(machine: Machine, node: Any, scope: Scope) -> bool:
-    """A handler runs only for what is surely raised."""
-    store = machine.store
-    if node.handlers:
-        machine.handlers.append(calls.Handler(store.guard, store.loop))
-    try:
-        try:
-            goes_on = execute(machine, node.body, scope)
-        finally:
-            if node.handlers:
-                store.rejoin(machine.handlers.pop())
-        goes_on = goes_on and execute(machine, node.orelse, scope)
-    except calls.Raised as raised:
-        handler = next((each for each in node.handlers if _catches(each, raised.name)), None)
-        if handler is None:
-            raise
-        if handler.name:
-            store.write(scope.names, handler.name, machine.unknown(handler.name))
-        goes_on = execute(machine, handler.body, scope)
-    return execute(machine, node.finalbody, scope) and goes_on
-
-
-def _catches(handler: ast.ExceptHandler, name: str) -> bool:
-    caught = ast.unparse(handler.type) if handler.type else "BaseException"
-    wider = (
-        ("BaseException",)
-        if name == "SystemExit"
-        else ("Exception", *(("OSError", "IOError") if "File" in name else ()))
-    )
-    return any(each in caught for each in (name, *wider))
 
 
 def _with(machine: Machine, node: ast.With, scope: Scope) -> bool:
@@ -295,10 +268,10 @@ _HANDLERS: dict[type, Callable[[Machine, Any, Scope], bool | None]] = {
     ast.AnnAssign: _annotated,
     ast.AugAssign: _augmented,
     ast.Delete: _delete,
-    ast.If: _if,
+    ast.If: lambda *args: requirements.checked_if(*args),
     ast.Match: _match,
     ast.Return: _return,
-    ast.Raise: _raise,
+    ast.Raise: lambda *args: exceptions.raise_statement(*args),
     ast.ClassDef: _class,
     ast.Global: _global,
     ast.Nonlocal: _nonlocal,
@@ -309,6 +282,6 @@ _HANDLERS: dict[type, Callable[[Machine, Any, Scope], bool | None]] = {
     ast.ImportFrom: lambda *args: imports.import_names(*args),
     **dict.fromkeys((ast.For, ast.AsyncFor), lambda *args: loops.for_loop(*args)),
     **dict.fromkeys((ast.With, ast.AsyncWith), _with),
-    **dict.fromkeys((ast.Try, getattr(ast, "TryStar", ast.Try)), _try),
+    **dict.fromkeys((ast.Try, getattr(ast, "TryStar", ast.Try)), lambda *args: exceptions.try_statement(*args)),
     **dict.fromkeys((ast.FunctionDef, ast.AsyncFunctionDef), _function),
 }

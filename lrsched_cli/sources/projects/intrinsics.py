@@ -9,7 +9,7 @@ from lrsched_cli.formats.python.natives import native
 from lrsched_cli.formats.python.objects import REST, Cells, Class, Data, Instance, Items, Native, Stream
 from lrsched_cli.formats.python.source_text import literal
 from lrsched_cli.formats.python.store import if_set
-from lrsched_cli.formats.python.terms import Choice, Unknown, derived, is_open
+from lrsched_cli.formats.python.terms import MISSING, Choice, Unknown, derived, is_open, same
 from lrsched_cli.sources.projects.library_curves import LibraryCall
 
 REFUSED = "refused"  # the tag of an unknown that no option can supply; its text says why
@@ -26,6 +26,7 @@ native("lrsched.literal")(
 native("lrsched.is_known")(lambda machine, value: not is_open(value))
 native("lrsched.is_unknown")(lambda machine, value: isinstance(value, Unknown))
 native("lrsched.assume_fresh_run")(lambda machine: calls.assume_fresh_run(machine))
+native("lrsched.may_be_resuming")(lambda machine: calls.note_restoring(machine))
 native("lrsched.escape")(lambda machine, value, how: calls.escape(machine, value, how))
 
 
@@ -97,6 +98,8 @@ def _parameter_groups(machine: Machine, parameters: Any) -> Any:
     items = sequences.listed(machine, parameters)
     if items and not isinstance(items[0], Unknown):
         return machine.store.new_list(items)
+    if isinstance(parameters, Items) and parameters.maybe and _are_groups(parameters):
+        return machine.store.new_list([_any_of(machine, parameters[:1] or parameters.maybe)])
     group = machine.store.new_cells({"params": machine.unknown()})
     source = items[0] if items else parameters
     source = if_set(source.state.get(REST)) if isinstance(source, Items) else source
@@ -105,6 +108,20 @@ def _parameter_groups(machine: Machine, parameters: Any) -> Any:
     if isinstance(source, Unknown) and any(_may_have_own_rates(machine, root) for root in source.roots):
         group["lr"] = _refused(machine, f"parameter groups that cannot be listed ({source.text})")
     return machine.store.new_list([group])
+
+
+def _are_groups(parameters: Items) -> bool:
+    return all(isinstance(each, Cells) and REST not in each for each in (*parameters, *parameters.maybe))
+
+
+def _any_of(machine: Machine, groups: list[Cells]) -> Cells:
+    """A group with the settings on which all of these agree."""
+    merged = machine.store.new_cells()
+    for key in {key: None for group in groups for key in group}:
+        first, *others = (group.get(key, MISSING) for group in groups)
+        is_common = all(same(first, each) for each in others) and getattr(first, "loop", None) is None
+        merged[key] = first if is_common else _refused(machine, f"which group comes first, since {key} differs")
+    return merged
 
 
 def _may_have_own_rates(machine: Machine, unknown: Unknown) -> bool:

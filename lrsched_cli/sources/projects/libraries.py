@@ -12,8 +12,10 @@ from lrsched_cli.sources.projects import intrinsics, loop_intrinsics  # noqa: F4
 
 # Each file of `models/`, with the packages that it stands for.
 _MODELS = {
-    "standard": "builtins io os sys json yaml toml tomli tomllib dataclasses enum types collections tqdm",
+    "standard": "builtins io os sys json yaml toml tomli tomllib dataclasses enum types collections tqdm rich",
     "argparse": "argparse configargparse",
+    "loaders": "torch_geometric monai dgl torchdata",
+    "running": "multiprocessing importlib runpy",
     "torch": "torch",
     "accelerate": "accelerate",
     "lightning": "lightning pytorch_lightning lightning_fabric",

@@ -48,6 +48,7 @@ def updates_of(machine: Machine, events: Sequence[Event], flags: Mapping[str, An
     optimizer, data = events[0].subject, training_data(machine, events)
     timeline = Timeline(known_values(machine, data, flags), events)
     assume_reached(timeline, events)
+    _assume_no_resume(machine, timeline, events)
     timeline.enough = flags.get("total", math.inf)
     timeline.once = _repeats_of_the_run(optimizer, events)
     refusals.refuse_escapes(machine, timeline, optimizer, events)
@@ -55,7 +56,7 @@ def updates_of(machine: Machine, events: Sequence[Event], flags: Mapping[str, An
     try:
         bursts = timeline.bursts(machine.steps)
     except Undetermined as gap:
-        by_epoch = _in_epochs(machine, timeline, events, gap)
+        by_epoch = None if "dataset_size" in flags else _in_epochs(machine, timeline, events, gap)
         if by_epoch is None:
             raise refusals.undetermined(timeline, [gap.term], data, refusals.subject_of(gap)) from None
         rates, positions = _columns(by_epoch, timeline, events, data)
@@ -89,6 +90,16 @@ def assume_reached(timeline: Timeline, events: Sequence[Event]) -> None:
         is_common = all(condition in guard for guard in guards)
         if is_common and is_open(condition.subject) and math.isnan(timeline.number(condition.subject)):
             timeline.assume(condition.subject, condition.holds)
+
+
+def _assume_no_resume(machine: Machine, timeline: Timeline, events: Sequence[Event]) -> None:
+    """A branch that reads a checkpoint and thereby changes a loop's length is not taken by a fresh run."""
+    lengths = [part for event in events for loop in enclosing(event.loop) for part in (loop.count, *loop.stops)]
+    for part in list(reachable(lengths, timeline.inputs)) if machine.restoring else ():
+        if part in machine.restoring and part not in timeline.known:
+            holds, site = machine.restoring[part]
+            timeline.assume(part, not holds)
+            machine.assumptions.append(f"a fresh run, with no checkpoint to restore at {site}")
 
 
 def _repeats_of_the_run(optimizer: Instance, events: Sequence[Event]) -> set[Loop]:

@@ -1,0 +1,70 @@
+"""`raise` and `try`. A handler runs for what the code is seen to raise: a run that goes as planned has no other."""
+
+from __future__ import annotations
+
+import ast
+from functools import reduce
+from typing import TYPE_CHECKING, Any
+
+from lrsched_cli.formats.python import calls, loops, statements
+from lrsched_cli.formats.python.objects import Scope
+from lrsched_cli.formats.python.terms import either, negated
+
+if TYPE_CHECKING:
+    from lrsched_cli.formats.python.machine import Machine
+
+
+def raise_statement(machine: Machine, node: ast.Raise, scope: Scope) -> bool:
+    kind = node.exc.func if isinstance(node.exc, ast.Call) else node.exc
+    name = ast.unparse(kind).rpartition(".")[2] if kind else "Exception"
+    if name == "SystemExit" and isinstance(node.exc, ast.Call):
+        machine.evaluate(ast.Tuple(node.exc.args, ast.Load()), scope)  # as in `raise SystemExit(main())`
+    loops.leave_program(machine, name)
+    return False
+
+
+def try_statement(machine: Machine, node: Any, scope: Scope) -> bool:
+    goes_on = _guarded(machine, node, scope) if node.handlers else machine.execute(node.body, scope)
+    return machine.execute(node.finalbody, scope) and goes_on
+
+
+def _guarded(machine: Machine, node: Any, scope: Scope) -> bool:
+    store = machine.store
+    handler = calls.Handler(store.guard, store.loop, lambda name: _clause_for(node, name) is not None)
+    machine.handlers.append(handler)
+    try:
+        try:
+            goes_on = machine.execute(node.body, scope)
+        finally:
+            exits = [each.not_taken for each in store.exits if each.target is handler]
+            store.rejoin(machine.handlers.pop())
+    except calls.Raised as raised:
+        if _clause_for(node, raised.name) is None:
+            raise
+        return _handle(machine, node, raised.name, scope)
+    is_raised = reduce(either, (negated(subject) if holds else subject for subject, holds in exits), False)
+    return statements.branches(
+        machine,
+        is_raised,
+        lambda: _handle(machine, node, handler.raised, scope),
+        lambda: goes_on and machine.execute(node.orelse, scope),
+    )
+
+
+def _handle(machine: Machine, node: Any, name: str, scope: Scope) -> bool:
+    clause = _clause_for(node, name)
+    assert clause is not None
+    if clause.name:
+        machine.store.write(scope.names, clause.name, machine.unknown(clause.name))
+    return machine.execute(clause.body, scope)
+
+
+def _clause_for(node: Any, name: str) -> ast.ExceptHandler | None:
+    wider = ["BaseException"] if name in ("SystemExit", "KeyboardInterrupt") else ["Exception"]
+    wider += ["OSError", "IOError"] if "File" in name else []
+    for clause in node.handlers:
+        caught = ast.unparse(clause.type) if clause.type else "BaseException"
+        if any(each in caught for each in (name, *wider)):
+            found: ast.ExceptHandler = clause
+            return found
+    return None

@@ -1,0 +1,113 @@
+"""Habits of real scripts. Each loader has 10 batches, and each expected list is worked out by hand."""
+
+import pytest
+from helpers import write
+
+from lrsched_cli import load
+from lrsched_cli.errors import LrschedError
+
+HEAD = """
+import argparse, glob, inspect, os, sys, torch
+from project import Net, data
+model, loader = Net(), torch.utils.data.DataLoader(data, batch_size=10)
+opt = torch.optim.SGD(model.parameters(), lr=0.1)
+def train(epochs=3, start=0):
+    for epoch in range(start, epochs):
+        for batch in loader:
+            opt.step()
+"""
+OPTION = "parser = argparse.ArgumentParser(); parser.add_argument('--kind'); args = parser.parse_args()\n"
+STAIRS = [0.1] * 10 + [0.01] * 10 + [0.001] * 10
+
+
+def rates(body, **options):
+    plan = load(write("train.py", HEAD + body), dataset_size=100, **options)
+    return [plan.lr(t) for t in range(plan.total)]
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        OPTION + "if args.kind is None:\n    raise ValueError\ntrain()",
+        "token = os.getenv('TOKEN')\nif not token:\n    print('no token')\n    sys.exit(1)\ntrain()",
+        "if len(sys.argv) < 2:\n    sys.exit('usage')\ntrain()",
+        "raise SystemExit(train())",
+        "start, found = 0, sorted(glob.glob('*.pt'))\n"
+        "if found:\n    model.load_state_dict(torch.load(found[-1]))\n    start = int(found[-1][:2])\ntrain(3, start)",
+        "for epoch in range(3):\n    batches = iter(loader)\n    while True:\n"
+        "        try:\n            next(batches)\n        except StopIteration:\n            break\n        opt.step()",
+        "groups = []\nfor name, p in model.named_parameters():\n"
+        "    groups += [{'params': [p], 'lr': 0.1, 'weight_decay': 0 if 'bias' in name else 1}]\n"
+        "opt = torch.optim.Adam(groups)\ntrain()",
+        "extra = dict(fused=True) if 'fused' in inspect.signature(torch.optim.Adam).parameters else {}\n"
+        "opt = torch.optim.__dict__['Adam'](model.parameters(), lr=0.1, **extra)\ntrain()",
+        "import multiprocessing\nmultiprocessing.Process(target=train, args=(3,)).start()",
+        "class Model(torch.nn.Module):\n    def fit(self):\n        train()\n"
+        "torch.nn.DataParallel(Model()).cuda().module.fit()",
+        "train(3 if torch.device('cuda:0').type == 'cuda' else 1)",
+        "from torch_geometric.loader import DataLoader\nloader = DataLoader(data, 10)\ntrain()",
+        "from rich.progress import track\nloader = track(loader)\ntrain()",
+        "import runpy\ntrain(runpy.run_path('settings.py')['EPOCHS'])",
+        "from importlib import util\nspec = util.spec_from_file_location('any', 'settings.py')\n"
+        "settings = util.module_from_spec(spec)\nspec.loader.exec_module(settings)\ntrain(settings.EPOCHS)",
+    ],
+)
+def test_three_epochs_at_a_constant_rate(body):
+    write("settings.py", "EPOCHS = 3")
+    assert rates(body) == [0.1] * 30
+
+
+def test_a_required_value_is_asked_for_if_the_length_depends_on_it():
+    body = OPTION + "if args.kind == 'a':\n    n = 1\nelif args.kind == 'b':\n    n = 2\nelse:\n    raise KeyError\n"
+    with pytest.raises(LrschedError, match=r"args\.kind"):
+        rates(body + "train(n)")
+    assert len(rates(body + "train(n)", set={"kind": "a"})) == 10
+
+
+def test_a_scheduler_that_steps_when_the_data_run_out():
+    body = """
+batches, scheduler = iter(loader), torch.optim.lr_scheduler.StepLR(opt, 1)
+for step in range(30):
+    try:
+        next(batches)
+    except StopIteration:
+        scheduler.step()
+        batches = iter(loader)
+        next(batches)
+    opt.step()
+"""
+    assert rates(body) == pytest.approx(STAIRS)
+
+
+def test_an_exception_that_ends_the_run():
+    body = """
+class Done(Exception): ...
+try:
+    for step in range(100):
+        opt.step()
+        if step == 16:
+            raise Done
+except Done:
+    opt.param_groups[0]["lr"] = 1.0
+    opt.step()
+"""
+    assert rates(body) == [0.1] * 17 + [1.0]
+
+
+@pytest.mark.parametrize("passed", ["len([m for m in (1, 2) if epoch >= m])", "sum(1 for m in (1, 2) if epoch >= m)"])
+def test_counting_the_milestones_that_are_passed(passed):
+    body = f"for epoch in range(3):\n    opt.param_groups[0]['lr'] = 0.1 * 0.1 ** {passed}\n    train(1)"
+    assert rates(body) == pytest.approx(STAIRS)
+
+
+def test_groups_of_which_any_may_come_first():
+    body = "groups = []\nfor name, p in model.named_parameters():\n    if 'bias' in name:\n"
+    body += "        groups.append({'params': [p], 'lr': 0.2})\n    else:\n        groups.append({'params': [p]})\n"
+    with pytest.raises(LrschedError, match="which group comes first"):
+        rates(body + "opt = torch.optim.SGD(groups, lr=0.1)\ntrain()")
+
+
+def test_episodes_that_end_with_the_data_are_not_early_stopping():
+    body = "for episode in range(3):\n    for t in range(100):\n        opt.step()\n"
+    with pytest.raises(LrschedError, match=r"model\.is_done"):
+        rates(body + "        if model.is_done():\n            break")
