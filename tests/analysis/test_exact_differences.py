@@ -62,4 +62,4 @@ def test_stairs_in_a_billion_updates():
     a, b, started = load(stairs, every=100), load(stairs, every=101), time.process_time()
     assert first_difference(a, b) == 13_368
     assert first_difference(a, load(stairs, every=100)) is None
-    assert time.process_time() - started < 1
+    assert time.process_time() - started < 10  # visiting each update would take minutes

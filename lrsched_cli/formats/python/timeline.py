@@ -151,7 +151,9 @@ class Timeline:
 
     def _planned(self, condition: Any, left: Loop) -> Any:
         taken = self._value(condition)
-        if arrays.has_nan(taken) and records_anything(left):
+        # Leaving the outermost loop stops a run early. Leaving one within it, time and again, is the run's own way.
+        is_episode = left.parent and left.parent not in self.once and not left.parent.stops and not left.stream.data
+        if arrays.has_nan(taken) and records_anything(left) and not is_episode:
             unknowns = (each for each in reachable([condition], self.inputs) if isinstance(each, Unknown))
             if any(each.varies for each in unknowns):
                 return np.nan_to_num(taken) != 0
