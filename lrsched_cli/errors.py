@@ -23,6 +23,14 @@ class Unsupported(LrschedError):
         )
 
 
+class ErrorWithList(LrschedError):
+    """A message whose items each have a line."""
+
+    def __init__(self, message: str, items: Iterable[str] = ()) -> None:
+        self.message, self.items = message, [f"  {item}" for item in items]
+        super().__init__("\n".join([message, *self.items]))
+
+
 class MissingFacts(LrschedError):
     """The rates depend on facts that the source does not give. `keys` names the options that supply them."""
 

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from lrsched_cli.errors import LrschedError
+from lrsched_cli.errors import ErrorWithList, LrschedError
 from lrsched_cli.spelling import as_flags
 
 COMMANDS = {
@@ -61,8 +61,11 @@ def run(arguments: Sequence[str]) -> int:
     except SystemExit as ended:
         return int(ended.code or 0)
     except (LrschedError, OSError) as error:
-        from lrsched_cli.render.terminal import complain
+        from lrsched_cli.render.terminal import complain, remark
 
-        complain(str(error))
+        message, items = (error.message, error.items) if isinstance(error, ErrorWithList) else (str(error), [])
+        complain(message)
+        for item in items:
+            remark(item)
         return 2
     return 0

@@ -20,7 +20,7 @@ Config = Annotated[
     typer.Argument(
         metavar="CONFIG",
         show_default=False,
-        help="A spec, or a framework's config or launch script. Default: ./lrsched.yaml, then ./config.yaml.",
+        help="A spec, config, script, notebook, launch script or folder. Default: ./lrsched.yaml, then ./config.yaml.",
     ),
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]

@@ -5,6 +5,7 @@ import os
 import stat
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from io import BufferedReader
 from pathlib import Path
 
@@ -12,6 +13,8 @@ from lrsched_cli.errors import LrschedError
 
 MAX_CONFIG_BYTES = 10 * 10**6
 _HEAD = 32  # binary and UTF-16 files have a zero byte within this many
+_ROOT_MARKS = (".git", "pyproject.toml", "setup.py")
+_boundary: ContextVar[Path | None] = ContextVar("boundary", default=None)
 
 
 def _too_large(path: Path, limit: int) -> LrschedError:
@@ -56,7 +59,38 @@ def find_beside(name: str, referrer: Path | None) -> Path | None:
     if referrer:
         folders = [referrer.parent, *referrer.resolve().parents[1:]]
         candidates = [*(folder / name for folder in folders), Path(name), referrer.parent / Path(name).name]
-    return next((path for path in candidates if os.path.isfile(path)), None)  # noqa: PTH113 (never raises)
+    return next((path for path in candidates if is_file_in(path, _boundary.get())), None)
+
+
+def is_file_in(path: Path, folder: Path | None) -> bool:
+    """Whether it is a file that, with all links followed, lies in the folder. None stands for any folder."""
+    is_file = os.path.isfile(path)  # noqa: PTH113 (never raises)
+    return is_file and (folder is None or real(path).is_relative_to(folder))
+
+
+def real(path: Path) -> Path:
+    return Path(os.path.realpath(path))
+
+
+def project_folder(start: Path) -> Path:
+    """The root of the project that a folder is in. No file outside it is opened for the project's code."""
+    start, home, here = real(start), Path.home(), real(Path())
+    if (boundary := _boundary.get()) and start.is_relative_to(boundary):
+        return boundary
+    folders = [each for each in (start, *start.parents) if each not in (home, *home.parents, Path(each.anchor))]
+    is_there = os.path.exists  # never raises
+    marked = next((each for each in folders if any(is_there(each / mark) for mark in _ROOT_MARKS)), None)
+    return marked or (here if here in folders else start)
+
+
+@contextmanager
+def confined_to(folder: Path | None) -> Iterator[None]:
+    """Within this block, that folder is the project, and `find_beside` finds nothing outside it."""
+    token = _boundary.set(folder or _boundary.get())
+    try:
+        yield
+    finally:
+        _boundary.reset(token)
 
 
 def by_number(path: Path) -> tuple[int, Path]:

@@ -81,6 +81,9 @@ class LaunchScript(Document):
     """A shell script. It has no settings of its own: `launch/` finds its commands."""
 
     text: str = ""
+    # For the shell lines of a notebook: the cell of each line, and the files that its cells write.
+    cells: tuple[int, ...] = ()
+    written: Mapping[Path, str] = field(default_factory=dict)
 
 
 class Processes(NamedTuple):
@@ -131,6 +134,13 @@ class Script(Document):
     environment: Mapping[str, Any] = field(default_factory=dict)
     workers: int | None = None
     used_values: frozenset[str] = frozenset()  # those of the user's values that the launch script took
+    working_folder: Path | None = None
+    written: Mapping[Path, str] = field(default_factory=dict)  # the files that a notebook's cells write
+
+
+@dataclass(frozen=True)
+class Folder(Document):
+    """A project's folder. It has no settings of its own: `projects/` finds the files that start a training."""
 
 
 @dataclass(frozen=True)

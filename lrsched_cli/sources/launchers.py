@@ -17,6 +17,11 @@ def is_launcher(word: str) -> bool:
     return bool(_WORD.fullmatch(word))
 
 
+def passes_local_rank(word: str) -> bool:
+    """Whether that launcher gives the script its rank as a flag, unless it is told otherwise."""
+    return word.endswith(("deepspeed", "torch.distributed.launch"))
+
+
 def takes_visible_devices(word: str) -> bool:
     """Whether that launcher starts a process on each visible device, unless it is told otherwise."""
     return word.endswith("deepspeed")

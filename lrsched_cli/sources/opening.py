@@ -58,8 +58,15 @@ def read_file(path: Path) -> Document:
 
         file = TorchFile(path)
         return SavedArguments(name, normalised(name, attributes(_as_data(file.root, attributes, file.plain))), paths)
-    text = as_text(data, path)
-    syntax = syntax or next((kind for kind, pattern in _CONTENTS.items() if re.search(pattern, text, re.M)), "yaml")
+    return from_text(as_text(data, path), path)
+
+
+def from_text(text: str, path: Path) -> Document:
+    """The document that a text file with this content would be."""
+    name, paths = str(path), (path,)
+    syntax = _SUFFIXES.get(path.suffix.lower()) or next(
+        (kind for kind, pattern in _CONTENTS.items() if re.search(pattern, text, re.M)), "yaml"
+    )
     if syntax == "shell":
         return LaunchScript(name, paths=paths, text=text)
     if syntax == "notebook" or (syntax == "python" and _is_script(text, name)):

@@ -12,10 +12,12 @@ from typing import Any
 
 from lrsched_cli.core.schedule import Schedule
 from lrsched_cli.errors import LrschedError, MissingFacts, Unsupported
+from lrsched_cli.formats.files import confined_to
 from lrsched_cli.formats.values import BadValue, brief
 from lrsched_cli.sources.documents import (
     BareSchedule,
     Document,
+    Folder,
     LaunchScript,
     MappingDocument,
     PastedCall,
@@ -83,7 +85,10 @@ def document_for(path: Path | None, call: str | None) -> Document:
         return from_call(call)
     if path is None:
         return MappingDocument(spelled(command="command-line flags", python="the keyword arguments"))
-    return read_file(_saved_in(path) if os.path.isdir(path) else path)  # noqa: PTH112 (never raises)
+    if not os.path.isdir(path):  # noqa: PTH112 (never raises)
+        return read_file(path)
+    saved = _saved_in(path)
+    return read_file(saved) if saved else Folder(str(path), paths=(path,))
 
 
 def resolve(document: Document, overrides: Overrides, *, accept_epochs: bool = False) -> Source:
@@ -102,6 +107,10 @@ def resolve(document: Document, overrides: Overrides, *, accept_epochs: bool = F
 
 
 def _read(document: Document, overrides: Overrides) -> Source:
+    if isinstance(document, Folder):
+        from lrsched_cli.sources.projects.folders import read_folder
+
+        return read_folder(document, overrides, _read)
     if overrides.framework is None and is_spec(document):
         return read_spec(document, overrides)
     if isinstance(document, LaunchScript):
@@ -133,7 +142,8 @@ def revised(source: Source, flags: Mapping[str, Any], keys: Mapping[str, Any] | 
     if source.framework and not overrides.framework and keys:
         # Other keys must not change the release that the file is read as.
         overrides = overrides._replace(framework=f"{source.framework}@{source.version}")
-    return resolve(source.document.with_values(keys or {}), overrides)
+    with confined_to(source.project):
+        return resolve(source.document.with_values(keys or {}), overrides)
 
 
 def resolve_carried(name: str, config: Path | Mapping[str, Any], total: int | None, overrides: Overrides) -> Source:
@@ -170,12 +180,12 @@ def _is_written(source: Source, key: str) -> bool:
     return key not in source.unwritten if key in source.settings else source.document.has(key)
 
 
-def _saved_in(folder: Path) -> Path:
-    """The file in which a framework saved a run's arguments; the folder itself if there is none."""
+def _saved_in(folder: Path) -> Path | None:
+    """The file in which a framework saved a run's arguments, if this is an output folder."""
     from lrsched_cli.sources.frameworks import all_frameworks
 
     files = [folder / each.saving.file_name for each in all_frameworks() if each.saving]
-    return next((file for file in files if file.is_file()), folder)
+    return next((file for file in files if file.is_file()), None)
 
 
 def _live_arguments(source: object) -> SavedArguments:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -89,6 +89,8 @@ class Source:
     unwritten: frozenset[str] = frozenset()  # those settings whose values the user did not write
     needs_no_scheduler_state: bool = False  # its loop computes the rate from the step, and saves no scheduler
     in_epochs: bool = False  # the dataset's size is unknown, so each "update" of the schedule is a whole epoch
+    assumptions: tuple[str, ...] = ()  # what the reading took for granted, in words
+    project: Path | None = None  # the folder that it was found in, if the user named no file
 
     @property
     def name(self) -> str:
@@ -103,6 +105,9 @@ class Source:
     def tick(self) -> str:
         """What each rate of the schedule lasts for."""
         return "epoch" if self.in_epochs else "update"
+
+    def assuming(self, *assumptions: str) -> "Source":
+        return replace(self, assumptions=tuple(dict.fromkeys((*self.assumptions, *assumptions))))
 
     def summary(self) -> str:
         """The schedule on one line."""

@@ -52,7 +52,7 @@ def test_what_is_unknown_matters_only_if_the_schedule_needs_it():
         (f"LR=1\nif [ -f x ]; then LR=2; fi\n{LAUNCH} --learning_rate $LR", ["--peak"]),
         (f'A="--bf16"\nif [ -f x ]; then A="$A --warmup_steps 5"; fi\n{LAUNCH} $A', ["--warmup"]),
         (f"source common.sh\n{LAUNCH} $ARGS", ["common.sh", "$ARGS"]),
-        (f"for lr in 1 2; do {LAUNCH} --learning_rate $lr; done", ["different schedules", "peak"]),
+        (f"for lr in 1 2; do {LAUNCH} --learning_rate $lr; done", ["2 schedules", "--pick", "peak 2"]),
         ("torchrun --nproc_per_node $(nproc) t.py --num_train_epochs 1", ["--workers", "--dataset-size"]),
         ("torchrun --nproc_per_node 8 --nnodes $N t.py --num_train_epochs 1", ["--workers"]),
         ("llamafactory-cli train missing.yaml", ["missing.yaml"]),

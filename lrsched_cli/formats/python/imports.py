@@ -28,10 +28,12 @@ def project_file(machine: Machine, name: Any) -> Path | None:
     """The file that the code names, if it lies in the project or the user named it."""
     if not isinstance(name, str | PurePath) or machine.folder is None or "\0" in str(name):
         return None
-    is_users = str(name) in map(str, (*machine.outside.values.values(), *machine.outside.arguments))
+    is_users = str(name) in map(str, machine.outside.values.values())
     folders = [*machine.working_folders, Path()] if is_users else machine.working_folders
     for folder in folders:
         path = Path(os.path.realpath(folder / name))
+        if path in machine.written:
+            return path
         if (is_users or path.is_relative_to(machine.folder)) and os.path.isfile(path):  # noqa: PTH113 (never raises)
             return path
     return None
@@ -39,6 +41,8 @@ def project_file(machine: Machine, name: Any) -> Path | None:
 
 def text_of_file(machine: Machine, path: Path) -> str | None:
     """None if it is too large to be code or settings."""
+    if path in machine.written:
+        return machine.written[path]
     if path.stat().st_size > MAX_CONFIG_BYTES:
         return None
     machine.paths += [] if path in machine.paths else [path]

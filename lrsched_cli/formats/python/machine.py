@@ -55,6 +55,7 @@ class Machine:
         self.externals: dict[str, Any] = {}
         self.search_path: list[Path] = []  # where imports are looked for
         self.working_folders: list[Path] = []  # where the run may be started, and so where its files are looked for
+        self.written: Mapping[Path, str] = {}  # files that are not on the disk, but that a notebook writes
         self.paths: list[Path] = []  # every file that was read
         self.watched: dict[int, Instance] = {}  # objects whose every change must be seen, by their id and their parts'
         self.watched_cells: dict[Instance, list[Cells]] = {}

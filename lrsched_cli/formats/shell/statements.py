@@ -2,7 +2,7 @@
 
 import operator
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from fnmatch import fnmatchcase
 from itertools import takewhile
 from pathlib import Path
@@ -12,15 +12,23 @@ import tree_sitter_bash
 from tree_sitter import Language, Node, Parser
 
 from lrsched_cli.errors import LrschedError
-from lrsched_cli.formats.files import MAX_CONFIG_BYTES, as_text, find_beside, read_bytes
-from lrsched_cli.formats.shell.words import NODE_WORK, Expander, Variables, is_known, readable, text_of, unknown
+from lrsched_cli.formats.files import (
+    MAX_CONFIG_BYTES,
+    as_text,
+    confined_to,
+    find_beside,
+    project_folder,
+    read_bytes,
+    real,
+)
+from lrsched_cli.formats.shell.words import NODE_WORK, START, Expander, Variables, is_known, readable, text_of, unknown
 
 _COMPARISONS: dict[str, Callable[[int, int], bool]] = {
     f"-{name}": getattr(operator, name) for name in ("eq", "ne", "lt", "le", "gt", "ge")
 }
 _PARSE_WORK = 1000  # charged for each text, however short, so that a loop of evals meets the limit soon
 _DEVICE_VARIABLES = ("CUDA_VISIBLE_DEVICES", "NPROC_PER_NODE", "NNODES")
-_SUCCEEDS = re.compile(r"(true|cd|mkdir|echo|source|set)\b")
+_SUCCEEDS = re.compile(r"(true|cd|pushd|mkdir|echo|source|set)\b")
 _ENVIRONMENT_SETUP = re.compile(r"activate|bashrc|profile|conda|modules?\b|set_?env", re.IGNORECASE)
 
 
@@ -31,11 +39,17 @@ class Command(NamedTuple):
     words: list[str]
     environment: dict[str, str]  # the variables that say how many devices it gets
     unread_source: str | None  # a sourced file that could not be read, and so may set anything
+    exported: dict[str, str]  # all that the script puts in its environment
+    folder: str  # where it runs
+    path: Path  # the script that it stands in
 
 
-def read_commands(text: str, path: Path) -> list[Command]:
-    """Every command that the script may run, in order."""
-    script = _Script(path)
+def read_commands(text: str, path: Path, given: Mapping[str, str] = {}, taken: set[str] | None = None) -> list[Command]:
+    """Every command that the script may run, in order.
+
+    `given` has the user's values for its variables and arguments. The names of those it reads are added to `taken`.
+    """
+    script = _Script(path, given)
     if re.search(r"^#SBATCH", text, re.MULTILINE):
         nodes = re.search(r"^#SBATCH +(?:--nodes[ =]+|-N *)(\d+)\s", text, re.MULTILINE)
         script.shell.is_slurm_job = True
@@ -44,13 +58,30 @@ def read_commands(text: str, path: Path) -> list[Command]:
         script.run_text(text)
     except RecursionError:
         raise LrschedError(f"{path}: the script is nested too deeply, or calls itself.") from None
+    if taken is not None:
+        asked = script.shell.asked | script.exported
+        taken |= {name for name in given if name in asked or (_is_argument(name) and any(map(_is_argument, asked)))}
     return script.commands
 
 
+def _is_argument(name: str) -> bool:
+    return name == "@" or (name.isascii() and name.isdecimal() and len(name) < 3 and int(name) > 0)
+
+
+def _arguments(given: Mapping[str, str]) -> list[str]:
+    """The script's own arguments: all at once under "@", or each under its number."""
+    numbered = {int(name): value for name, value in given.items() if name != "@" and _is_argument(name)}
+    listed = dict(enumerate(given.get("@", "").split(), 1)) | numbered
+    return [listed.get(number, unknown(f"${number}")) for number in range(1, max(listed, default=0) + 1)]
+
+
 class _Script:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, given: Mapping[str, str]) -> None:
         self.path = path
-        self.shell = Expander(str(path))
+        self.shell = Expander(str(path), given)
+        self.shell.variables |= {"@": _arguments(given), **_own_name(path)}
+        self.exported: set[str] = set()
+        self.exports_all = False
         self.parser = Parser(Language(tree_sitter_bash.language()))
         self.commands: list[Command] = []
         self.functions: dict[str, Node] = {}
@@ -66,6 +97,14 @@ class _Script:
                 self._assign(node)
             case "command":
                 self._command(node)
+            case "declaration_command":
+                self._run_all(node.named_children)
+                if re.match(r"export|declare -x", text_of(node)):
+                    self.exported |= {text_of(child).partition("=")[0] for child in node.named_children}
+            case "subshell":
+                before = dict(self.shell.variables)
+                self._run_all(node.named_children)
+                self.shell.variables = before
             case "if_statement":
                 self._choose(self._branches(node))
             case "case_statement":
@@ -107,7 +146,10 @@ class _Script:
         target, value = node.children[0], node.child_by_field_name("value")
         name, variables = text_of(target).partition("[")[0], self.shell.variables
         old = variables.get(name, []) if node.children[1].type == "+=" else []
-        if target.type == "subscript":
+        self.exported |= {name} if self.exports_all else set()
+        if self._is_overruled(name, node):
+            variables[name] = [self.shell.given[name]]
+        elif target.type == "subscript":
             variables[name] = [*variables.get(name, []), unknown(text_of(node))]
         elif value is not None and value.type == "array":
             items = [child for child in value.named_children if child.type != "comment"]
@@ -116,17 +158,27 @@ class _Script:
             variables[name] = ["".join(old[:1]) + (self.shell.text(value) if value else "")]
         self.shell.spend(sum(map(len, variables[name])))
 
+    def _is_overruled(self, name: str, assignment: Node) -> bool:
+        """The user's value takes the place of the script's, unless that is worked out from the one before."""
+        written = text_of(assignment).removeprefix(name)
+        return (
+            name in self.shell.given and written.startswith("=") and not re.search(rf"\b{re.escape(name)}\b", written)
+        )
+
     def _command(self, node: Node) -> None:
         variables = self.shell.variables
-        environment = {name: variables[name][0] for name in _DEVICE_VARIABLES if variables.get(name)}
+        self.shell.spend(len(self.exported))
+        names = (*self.exported, *self.shell.given)
+        exported = {name: variables[name][0] for name in names if variables.get(name)}
         words: list[str] = []
         for child in node.named_children:
             if child.type == "ERROR":
                 self.run(child)
             elif child.type == "variable_assignment":
-                value = child.child_by_field_name("value")
-                if value and text_of(child.children[0]) in _DEVICE_VARIABLES:
-                    environment[text_of(child.children[0])] = self.shell.text(value)
+                name, value = text_of(child.children[0]), child.child_by_field_name("value")
+                self.shell.asked.add(name)
+                if not self._is_overruled(name, child):
+                    exported[name] = self.shell.text(value) if value else ""
             elif child.type not in ("comment", "file_redirect", "herestring_redirect"):
                 words += self.shell.words(child)
         inline = [i + 2 for i, word in enumerate(words[:-2]) if word.endswith("sh") and words[i + 1] in ("-c", "-lc")]
@@ -134,9 +186,17 @@ class _Script:
             case [] | ["echo" | "printf" | ":", *_]:
                 pass
             case ["eval", *rest]:
-                self.run_text(" ".join(rest))
+                self._run_inline(" ".join(rest), node)
             case ["source" | ".", name, *_]:
                 self._source(name)
+            case ["cd" | "pushd", *_, target]:
+                variables |= {"OLDPWD": variables["PWD"], "PWD": [self.shell.folder_after(target)]}
+            case ["popd", *_]:
+                variables |= {"OLDPWD": [unknown("popd")], "PWD": variables["OLDPWD"]}
+            case ["shift"] | ["shift", "1" | "2" | "3" | "4" | "5" | "6" | "7" | "8" | "9"]:
+                variables["@"] = variables["@"][int(words[1]) if words[1:] else 1 :]
+            case ["set", "-a" | "+a" as switch]:
+                self.exports_all = switch == "-a"
             case ["let" | "read", *rest]:
                 variables |= {re.split(r"\W", word)[0]: [unknown(text_of(node))] for word in rest}
             case [name, *rest] if name in self.functions:
@@ -144,10 +204,37 @@ class _Script:
                 self.run(self.functions[name])
                 self.shell.variables["@"] = outer
             case _ if inline:
-                self.run_text(words[inline[0]])
-            case _:
-                line = node.start_point.row + 1
-                self.commands.append(Command(line, words, environment, self.shell.unread_source))
+                self._run_inline(words[inline[0]], node)
+            case _ if not self._started_other_script(words, exported):
+                own = {name: variables[name][0] for name in _DEVICE_VARIABLES if variables.get(name)}
+                devices = own | {name: exported[name] for name in _DEVICE_VARIABLES if name in exported}
+                line, folder = node.start_point.row + 1, "".join(variables["PWD"])
+                self.commands.append(
+                    Command(line, words, devices, self.shell.unread_source, exported, folder, self.path)
+                )
+
+    def _run_inline(self, text: str, node: Node) -> None:
+        """Commands that are given as text stand on the line of the command that runs them."""
+        before = len(self.commands)
+        self.run_text(text)
+        self.commands[before:] = [each._replace(line=node.start_point.row + 1) for each in self.commands[before:]]
+
+    def _started_other_script(self, words: list[str], exported: Mapping[str, str]) -> bool:
+        """Follow `bash other.sh ...`, if that script is in the project and runs any command."""
+        name, *arguments = words[1:] if words[0] in ("bash", "sh", "sbatch") and words[1:] else words
+        if not name.endswith((".sh", ".bash", ".slurm", ".sbatch")):
+            return False
+        outer, before = (self.path, self.shell.variables, self.exported), len(self.commands)
+        with confined_to(project_folder(self.path.parent)):
+            path = find_beside(self.shell.folder_after(name).removeprefix(f"{START}/"), self.path)
+        if path is None or not path.stat().st_size:
+            return False
+        inherited = {key: [value] for key, value in exported.items()} | {"PWD": outer[1]["PWD"], "OLDPWD": [START]}
+        self.path, self.exported = path, self.exported | (exported.keys() - self.shell.given.keys())
+        self.shell.variables = inherited | {"@": arguments, **_own_name(path)}
+        self.run_text(as_text(read_bytes(path, MAX_CONFIG_BYTES), path))
+        self.path, self.shell.variables, self.exported = outer
+        return len(self.commands) > before
 
     def _source(self, name: str) -> None:
         if _ENVIRONMENT_SETUP.search(name):
@@ -160,7 +247,8 @@ class _Script:
 
     def _loop(self, node: Node) -> None:
         name = text_of(node.named_children[0])
-        for word in [word for child in node.children_by_field_name("value") for word in self.shell.words(child)]:
+        words = [word for child in node.children_by_field_name("value") for word in self.shell.words(child)]
+        for word in [self.shell.given[name]] if name in self.shell.given else words:
             self.shell.variables[name] = [word]
             self.run(node.named_children[-1])
 
@@ -232,6 +320,10 @@ class _Script:
         if node.type in ("variable_assignment", "declaration_command") or _SUCCEEDS.match(text_of(node)):
             return True
         return False if text_of(node) == "false" else None
+
+
+def _own_name(path: Path) -> Variables:
+    return {name: [str(real(path.parent) / path.name)] for name in ("0", "BASH_SOURCE")}
 
 
 def _agreed(outcomes: list[Variables]) -> Variables:

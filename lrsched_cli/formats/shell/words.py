@@ -4,8 +4,9 @@ Text that cannot be known stays in a word between two private-use marks, so it h
 """
 
 import operator
+import posixpath
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 from tree_sitter import Node
 
@@ -16,6 +17,7 @@ Variables = dict[str, list[str]]  # a scalar is a list of one
 _OPEN, _CLOSE, _SPACE = "\ue000", "\ue001", "\ue002"
 _MAX_WORK = 5_000_000  # in characters
 NODE_WORK = 10  # charged for each visit to a node, so that an empty loop meets the limit too
+_PATH_COMMANDS = ("cd ", "pwd", "dirname ", "realpath ", "readlink ")
 _ARITHMETIC: dict[str, Callable[[int, int], int]] = {
     "+": operator.add,
     "-": operator.sub,
@@ -41,6 +43,16 @@ def is_wholly_unknown(word: str) -> bool:
     return word.startswith(_OPEN) and word.endswith(_CLOSE)
 
 
+def unknown_parts(word: str) -> list[str]:
+    """The stretches of a word that are marked as unknown, as they were written."""
+    return [readable(part) for part in re.findall(f"{_OPEN}(.*?){_CLOSE}", word, re.DOTALL)]
+
+
+def known_end(word: str) -> str:
+    """What follows the last unknown stretch of a word."""
+    return word.rpartition(_CLOSE)[2]
+
+
 def readable(word: str) -> str:
     """A word without its marks, for a message."""
     return word.replace(_OPEN, "").replace(_CLOSE, "").replace(_SPACE, " ")
@@ -51,12 +63,26 @@ def text_of(node: Node) -> str:
     return (node.text or b"").decode(errors="replace")
 
 
+def _simple_commands(node: Node) -> list[Node]:
+    """The commands of `a > file && b`."""
+    if node.type not in ("list", "redirected_statement"):
+        return [] if node.type == "file_redirect" else [node]
+    return [command for child in node.named_children for command in _simple_commands(child)]
+
+
+START = unknown("$PWD")  # the folder in which the script is started
+
+
 class Expander:
     """Holds a script's variables and expands words with them."""
 
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, given: Mapping[str, str]) -> None:
+        """`given` has the user's values: of variables, of arguments by their number, and of `$(...)` as written."""
         self.name = name
-        self.variables: Variables = {"@": []}
+        self.given = given
+        self.asked: set[str] = set()  # the names that the script has read
+        self.variables: Variables = {"@": [], "PWD": [START], "OLDPWD": [START]}
+        self.variables |= {name: [value] for name, value in given.items() if name.isidentifier()}
         self.unread_source: str | None = None  # a sourced file that was not found, and so may set anything
         self.is_slurm_job = False
         self._work = 0
@@ -100,7 +126,7 @@ class Expander:
             result = _ARITHMETIC[sign](left, right)
             return result if abs(result) < 2**63 else None
         is_name = node.type in ("variable_name", "word") and text_of(node).isidentifier()
-        text = " ".join(self.variables.get(text_of(node), [])) if is_name else self.text(node)
+        text = " ".join(self._lookup(text_of(node), None) or []) if is_name else self.text(node)
         # A leading zero would mean octal.
         return int(text) if re.fullmatch(r"\s*-?(0|[1-9][0-9]{0,17})\s*", text) else None
 
@@ -122,9 +148,38 @@ class Expander:
             case "arithmetic_expansion":
                 value = self.integer(node)
                 return [(unknown(source) if value is None else str(value), False)]
+            case "command_substitution" if source.strip() in self.given:
+                self.asked.add(source.strip())
+                return [(self.given[source.strip()], not quoted)]
+            case "command_substitution" if (path := self._printed_path(node.named_children)) is not None:
+                return [(path, False)]
             case "command_substitution" | "process_substitution" | "brace_expression" | "ansi_c_string":
                 return [(unknown(source), False)]
         return [(re.sub(r"\\(.)", r"\1", source.replace("\\\n", "")), False)]
+
+    def folder_after(self, target: str) -> str:
+        """Where `cd target` leads."""
+        if target == "-":
+            return "".join(self.variables["OLDPWD"])
+        if target.startswith("~"):
+            return unknown("$HOME") + target[1:]
+        return target if target.startswith(_OPEN) else posixpath.join("".join(self.variables["PWD"]), target)
+
+    def _printed_path(self, nodes: list[Node]) -> str | None:
+        """The output of the commands by which a script finds its own folder."""
+        commands = [each for node in nodes for each in _simple_commands(node)]
+        if not all(text_of(command).startswith(_PATH_COMMANDS) for command in commands):
+            return None
+        lines = [[word for child in command.named_children for word in self.words(child)] for command in commands]
+        match [[word for word in line if not word.startswith("-")] for line in lines]:
+            case [["pwd"]]:
+                return "".join(self.variables["PWD"])
+            case [["cd", path], ["pwd"]] | [["realpath" | "readlink", path]]:
+                folder = self.folder_after(path)
+                return posixpath.normpath(folder) if is_known(folder) else folder
+            case [["dirname", path]] if is_known(path):
+                return posixpath.dirname(path.rstrip("/")) or "."
+        return None
 
     def _string(self, node: Node) -> list[tuple[str, bool]]:
         # The grammar leaves line breaks out of a string's children, so literal text is cut from the source.
@@ -167,6 +222,9 @@ class Expander:
         return "".join(self.text(child) for child in node.named_children[1:])
 
     def _lookup(self, name: str, index: str | None) -> list[str] | None:
+        self.asked.add(name)
+        if name == "0":
+            return self.variables.get(name)
         if name.isdecimal():
             position = int(name[:9]) - 1
             return self.variables["@"][position : position + 1] or None

@@ -46,6 +46,11 @@ def print_report(found: Preflight) -> None:
         page.heading("For a hand-written scheduler")
         page.table(["stepped", "warmup", "total"], _hand_written(schedule))
     page.line()
+    if source.assumptions:
+        page.heading("Assumed")
+        for assumption in source.assumptions:
+            page.say(assumption, label="  ")
+        page.line()
     if not found.findings:
         page.say("No findings.", "green")
     for finding in found.findings:
@@ -186,6 +191,7 @@ def as_data(found: Preflight) -> dict[str, Any]:
         "last_lr": schedule.lr(schedule.total - 1),
         **found.totals._asdict(),
         "findings": [finding._asdict() for finding in found.findings],
+        "assumptions": list(source.assumptions),
         "source": source.name,
         "framework": source.framework,
         "version": source.version or None,

@@ -1,13 +1,15 @@
 """Turn the commands of a launch script into documents: their flags, over the config that they name."""
 
+import os
 import re
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from lrsched_cli.errors import LrschedError
-from lrsched_cli.formats.files import find_beside
+from lrsched_cli.formats.files import find_beside, real
 from lrsched_cli.formats.mappings import SYNTAX_BY_SUFFIX
-from lrsched_cli.formats.shell.statements import Command, read_commands
+from lrsched_cli.formats.shell.statements import Command
 from lrsched_cli.formats.shell.words import is_known, is_wholly_unknown, readable
 from lrsched_cli.formats.values import Unresolved, brief, key_name
 from lrsched_cli.sources.documents import Document, LaunchCommand, LaunchScript
@@ -15,7 +17,7 @@ from lrsched_cli.sources.frameworks import all_frameworks, not_modelled
 from lrsched_cli.sources.frameworks.contract import OwnLauncher
 from lrsched_cli.sources.launch.processes import launcher_settings, processes
 from lrsched_cli.sources.launchers import ENGINE_PATTERN, is_launcher
-from lrsched_cli.sources.opening import read_file
+from lrsched_cli.sources.opening import from_text, read_file
 
 _MAX_COMMANDS = 1000
 _LAUNCHES = [framework.launch for framework in all_frameworks()]
@@ -25,9 +27,30 @@ _STARTERS = tuple(starter for launch in _LAUNCHES for starter in launch.starters
 _OWN_LAUNCHERS = {name: launch.own_launcher for launch in _LAUNCHES for name in launch.programs if launch.own_launcher}
 _SWITCH = re.compile("|".join(launch.switches for launch in _LAUNCHES if launch.switches))
 # How a variable or a file that holds several flags tends to be named.
-_HOLDS_FLAGS = re.compile(r"(?<![a-z])(args|arguments|flags|opts|options|h?params)(?![a-z])", re.IGNORECASE)
+HOLDS_FLAGS = re.compile(r"(?<![a-z])(args|arguments|flags|opts|options|h?params)(?![a-z])", re.IGNORECASE)
 _PYTHON = re.compile(r".+\.py|python[\d.]*")
-_HOUSEKEEPING = ("cp", "mv", "rm", "cat", "ls", "ln", "sed", "git", "pip", "chmod", "mkdir", "tee")
+_HOUSEKEEPING = (
+    "wget",
+    "curl",
+    "unzip",
+    "tar",
+    "apt",
+    "apt-get",
+    "conda",
+    "pip3",
+    "cp",
+    "mv",
+    "rm",
+    "cat",
+    "ls",
+    "ln",
+    "sed",
+    "git",
+    "pip",
+    "chmod",
+    "mkdir",
+    "tee",
+)
 _CONFIG_SUFFIXES = (*SYNTAX_BY_SUFFIX, ".py")
 _CONFIG_FLAG = re.compile(r"(job\.|train(ing)?_|yaml_)?(config|cfg|args)(_file|_path)?")
 _MAY_HOLD_SCHEDULE = re.compile(rf"\$\(|`|lr|sched|warm|train|optim|hyper|hparam|{ENGINE_PATTERN}", re.IGNORECASE)
@@ -46,27 +69,52 @@ class _Parts(NamedTuple):
     loose: list[str]  # unknown words that stand where a flag could
 
 
-def launches(script: LaunchScript) -> list[LaunchCommand]:
-    """A document for each distinct command that may start a training."""
-    commands = read_commands(script.text, script.paths[0])
+class Launch(NamedTuple):
+    """A command that may start a training."""
+
+    command: Command
+    place: str  # its file and line
+    document: LaunchCommand  # its flags, as a framework would take them
+    launcher: LaunchCommand  # the launcher's own settings
+
+
+def launches(script: LaunchScript, commands: list[Command]) -> list[Launch]:
+    """Each distinct one of a script's commands that may start a training."""
     for command in commands:
         if command.words[0].startswith("--") and _SCHEDULE_FLAG.search(" ".join(command.words)):
             raise LrschedError(
                 f"{script.name}: line {command.line} starts with {brief(command.words[0])}, so it is cut off from its "
                 "command and the run would not get it. Look above it for a comment, or a space after a backslash."
             )
-    distinct = {tuple(command.words): command for command in commands if _may_train(command.words)}
+    distinct = {_identity(command): command for command in commands if _may_train(command.words)}
     if len(distinct) > _MAX_COMMANDS:
         raise LrschedError(
             f"{script.name}: more than {_MAX_COMMANDS:,} commands. Keep only the one that starts the run."
         )
-    documents = [_document(script, command, is_one_of_many=len(distinct) > 1) for command in distinct.values()]
-    trainings = [each for each in documents if not any(launch.only_evaluates(each) for launch in _LAUNCHES)]
-    return trainings or documents
+    found = [_launch(script, command, is_one_of_many=len(distinct) > 1) for command in distinct.values()]
+    trainings = [each for each in found if not any(launch.only_evaluates(each.document) for launch in _LAUNCHES)]
+    return trainings or found
+
+
+def _identity(command: Command) -> tuple[Any, ...]:
+    return tuple(command.words), command.folder, frozenset(command.exported.items())
+
+
+def _place(script: LaunchScript, command: Command) -> str:
+    if script.cells and command.path == script.paths[0]:
+        return f"{script.name} cell {script.cells[min(command.line, len(script.cells)) - 1]}"
+    return f"{script.name if command.path == script.paths[0] else os.path.relpath(command.path)}:{command.line}"
+
+
+def _config_named(name: str, script: LaunchScript) -> Document | None:
+    if (own := real(script.paths[0].parent / name)) in script.written:
+        return from_text(script.written[own], Path(name))
+    path = find_beside(name, script.paths[0])
+    return read_file(path) if path else None
 
 
 def _may_train(words: list[str]) -> bool:
-    if words[0] in _HOUSEKEEPING or words[0].startswith("--"):
+    if (words[0] in _HOUSEKEEPING and words[:2] != ["conda", "run"]) or words[0].startswith("--"):
         return False
     if any(launch.is_other_job(words) for launch in _LAUNCHES):
         return False
@@ -78,27 +126,32 @@ def _is_program(word: str) -> bool:
     return name in _PROGRAMS or bool(_PYTHON.fullmatch(name))
 
 
-def _document(script: LaunchScript, command: Command, *, is_one_of_many: bool) -> LaunchCommand:
+def _launch(script: LaunchScript, command: Command, *, is_one_of_many: bool) -> Launch:
     own, start = _own_launcher(command.words)
     before, after = _handed_on(command.words[start:], own) if own else _launcher_and_program(command.words)
     launcher_parts, parts = _split(before), _split(after)
     files = _config_files(parts.program)
     own_flags = {flag: value for flag, value in parts.flags.items() if not (own and flag in own.keys)}
     named = _named_config(own_flags, files)
-    path = find_beside(named, script.paths[0]) if isinstance(named, str) else None
-    config = read_file(path) if path else None
-    if named is not None and config is None:
+    config, problem = None, ""
+    try:
+        config = _config_named(named, script) if isinstance(named, str) else None
+    except LrschedError as error:
+        problem = str(error).rstrip(".")  # the project's own code may still make sense of the file
+    if problem:
+        hidden = problem
+    elif named is not None and config is None:
         hidden = f"the command reads its settings from {named}, which was not found"
     else:
-        hidden = _hidden_flags(command, parts.loose)
+        hidden = hidden_flags(command, parts.loose)
     base = config or Document(script.name)
     handed_on = own.flags_in({**base.values, **parts.flags}) if own else {}
     bundled = own.bundled_configs if own else {}
     launcher = launcher_settings(handed_on | launcher_parts.flags, launcher_parts.loose, script.paths[0], bundled)
-    from_launcher = {key: value for launch in _LAUNCHES for key, value in launch.from_launcher(launcher).items()}
-    return LaunchCommand(
-        name=f"{script.name}, line {command.line}" if is_one_of_many else script.name,
-        values={**base.values, **from_launcher, **parts.flags, **_assignments(parts.program, files)},
+    place = _place(script, command)
+    document = LaunchCommand(
+        name=place if is_one_of_many else script.name,
+        values={**base.values, **own_launcher_keys(launcher), **parts.flags, **_assignments(parts.program, files)},
         paths=(*script.paths, *base.paths, *launcher.paths),
         hidden=hidden or base.hidden,
         named_config=config,
@@ -106,9 +159,15 @@ def _document(script: LaunchScript, command: Command, *, is_one_of_many: bool) -
         processes=processes(launcher, command, _STARTERS, is_own=own is not None),
         loose=tuple(parts.loose),
     )
+    return Launch(command, place, document, launcher)
 
 
-def _hidden_flags(command: Command, loose: list[str]) -> str:
+def own_launcher_keys(launcher: LaunchCommand) -> dict[str, Any]:
+    """The launcher's settings that reach a framework, under that framework's keys."""
+    return {key: value for launch in _LAUNCHES for key, value in launch.from_launcher(launcher).items()}
+
+
+def hidden_flags(command: Command, loose: list[str]) -> str:
     """Why the command may have schedule flags that cannot be seen, if it may."""
     for text in reversed(loose):
         if "--" not in text and (command.unread_source or _MAY_HOLD_SCHEDULE.search(text)):
@@ -173,7 +232,7 @@ def _may_be_flags(text: str, *, after: str) -> bool:
     """Whether unknown text that follows a flag could be further flags, and not its value."""
     if after in text.lower():
         return False  # --do_train $DO_TRAIN
-    return bool(_SWITCH.fullmatch(after) or (_HOLDS_FLAGS.search(text) and not _HOLDS_FLAGS.search(after)))
+    return bool(_SWITCH.fullmatch(after) or (HOLDS_FLAGS.search(text) and not HOLDS_FLAGS.search(after)))
 
 
 def _value(words: list[str]) -> Any:

@@ -1,35 +1,75 @@
-"""The one schedule that a launch script starts."""
+"""The schedules that a launch script starts: by the project's own code where that is at hand, else by the flags."""
 
+from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 
-from lrsched_cli.core.difference import differences
 from lrsched_cli.errors import LrschedError
+from lrsched_cli.formats.shell.statements import read_commands
+from lrsched_cli.formats.shell.words import readable
 from lrsched_cli.sources.documents import LaunchScript
 from lrsched_cli.sources.frameworks import claimants
 from lrsched_cli.sources.frameworks.translate import read_framework
-from lrsched_cli.sources.launch.commands import launches
+from lrsched_cli.sources.launch.commands import Launch, launches
+from lrsched_cli.sources.launch.programs import files_of, program_of
+from lrsched_cli.sources.picking import Entry, NoTraining, picked_entry
 from lrsched_cli.sources.source import Overrides, Source
-from lrsched_cli.spelling import option, spelled
+from lrsched_cli.spelling import option, option_name
 
 
 def read_script(script: LaunchScript, overrides: Overrides) -> Source:
-    """Read each command that may train. It is an error if their schedules differ."""
-    commands = launches(script)
-    if overrides.framework is None or len(commands) > 1:
-        recognised = [command for command in commands if claimants(command) or command.hidden]
-        commands = recognised or commands[-1:]
-    sources = [source for command in commands if (source := read_framework(command, overrides))]
-    if not sources:
-        raise LrschedError(
-            f"{script.name}: found no command of a framework that lrsched models. Force one with "
-            f"{option('framework', 'NAME')}, or state the schedule as a spec: `lrsched init` writes one."
-        )
-    first, *others = sources
-    for other in others:
-        if changes := differences(first.schedule, other.schedule):
-            raise LrschedError(
-                f"{script.name} can start runs with different schedules. From {first.name} to {other.name}, "
-                f"{changes[0]}. Pass the {spelled(command='flag', python='keyword argument')} for that value, "
-                "or keep only one command."
-            )
-    return replace(first, document=replace(first.document, name=script.name))
+    """The schedule of the command that is picked, or the one that all commands share."""
+    source = picked_entry(script.name, entries(script, overrides), overrides.pick)
+    if source.framework and overrides.pick is None:
+        return replace(source, document=replace(source.document, name=script.name))
+    return source
+
+
+def entries(script: LaunchScript, overrides: Overrides) -> list[Entry]:
+    """One for each command that may train. There is at least one, if only to say why none can be read."""
+    given = {
+        name.removeprefix("$") if name[1:2] != "(" else name: str(value) for name, value in overrides.values.items()
+    }
+    taken: set[str] = set()
+    found = launches(script, read_commands(script.text, script.paths[0], given, taken))
+    # What the shell has taken reaches the program only by way of the shell.
+    left = {
+        name: value for (name, value), bare in zip(overrides.values.items(), given, strict=False) if bare not in taken
+    }
+    overrides = overrides._replace(values=left)
+    listed = [entry for launch in found for entry in _entries_of(launch, script, overrides, is_alone=len(found) == 1)]
+    return listed or [Entry(script.name, "", partial(_unreadable, script, found, overrides), is_slow=False)]
+
+
+def _entries_of(launch: Launch, script: LaunchScript, overrides: Overrides, *, is_alone: bool) -> Iterator[Entry]:
+    program = program_of(launch.command.words)
+    files = files_of(program, launch, script) if program and overrides.framework is None else []
+    if program and files:
+        from lrsched_cli.sources.launch.own_script import own_entries
+
+        yield from own_entries(program, files, launch, script, overrides, is_alone=is_alone)
+    elif (is_alone and overrides.framework) or claimants(launch.document) or launch.document.hidden:
+        name = readable(program.name if program else launch.command.words[0])
+        yield Entry(name, launch.place, partial(_by_flags, launch, overrides), is_slow=False)
+
+
+def _by_flags(launch: Launch, overrides: Overrides, pick: str | None) -> Source:
+    if pick not in (None, "1"):
+        raise LrschedError(f"{option_name('pick')} is {pick!r}, and {launch.place} has one schedule. Remove it.")
+    source = read_framework(launch.document, overrides)
+    if source is None:
+        raise NoTraining(f"{launch.place}: found no command of a framework that lrsched models.")
+    return source
+
+
+def _unreadable(script: LaunchScript, found: list[Launch], overrides: Overrides, pick: str | None) -> Source:
+    if found and overrides.framework:
+        return _by_flags(found[-1], overrides, pick)
+    programs = [readable(program.name) for launch in found if (program := program_of(launch.command.words))]
+    absent = (
+        f", and {programs[-1]} is not in the project. Run lrsched from the folder that holds both" if programs else ""
+    )
+    raise NoTraining(
+        f"{script.name}: found no command of a framework that lrsched models{absent}. Force a framework with "
+        f"{option('framework', 'NAME')}, or state the schedule as a spec: `lrsched init` writes one."
+    )

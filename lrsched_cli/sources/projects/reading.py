@@ -13,7 +13,7 @@ from lrsched_cli.formats.python.terms import Site, enclosing
 from lrsched_cli.formats.python.timeline import Timeline
 from lrsched_cli.formats.values import checked, positive_count
 from lrsched_cli.sources.documents import Script
-from lrsched_cli.sources.picking import Candidate, picked
+from lrsched_cli.sources.picking import Candidate, NoTraining, picked
 from lrsched_cli.sources.projects import refusals
 from lrsched_cli.sources.projects.facts import known_values
 from lrsched_cli.sources.projects.following import follow
@@ -90,6 +90,7 @@ def _source(
         paths=tuple(machine.paths),
         needs_no_scheduler_state=scheduler_of(optimizer) is None,
         in_epochs=updates.in_epochs,
+        assumptions=tuple(dict.fromkeys(machine.assumptions)),
     )
     changes = {key: value for key, value in overrides.flags.items() if key not in _FACTS}
     return with_spec_flags(source, changes) if changes else source
@@ -128,7 +129,7 @@ def _no_training(script: Script, machine: Machine) -> LrschedError:
         found = f"{optimizer.site}: found an optimizer, but no code that steps it"
     else:
         found = f"{script.name}: this Python script starts no training by a library that lrsched models"
-    return LrschedError(
+    return NoTraining(
         f"{found}. If an option selects the training, pass {refusals.setting('NAME')}. "
         "Otherwise state the schedule as a spec."
     )

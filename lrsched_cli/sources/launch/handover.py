@@ -1,0 +1,108 @@
+"""The arguments, environment and workers that a command hands to its script."""
+
+import os
+import re
+from collections.abc import Iterator
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+from lrsched_cli.errors import LrschedError
+from lrsched_cli.formats.shell import words as shell
+from lrsched_cli.formats.values import Unresolved
+from lrsched_cli.sources.documents import LaunchScript, Script
+from lrsched_cli.sources.launch.commands import HOLDS_FLAGS, Launch, hidden_flags
+from lrsched_cli.sources.launch.programs import Found, Program, text_of
+from lrsched_cli.sources.launchers import is_launcher, passes_local_rank
+from lrsched_cli.sources.projects.refusals import setting
+
+_MAX_VARIANTS = 8
+_ASSIGNMENT = re.compile(r"[+~]{0,2}[\w.@/-]+=")
+# A launcher sets these anew for each process.
+_PER_PROCESS = {"RANK": "0", "LOCAL_RANK": "0"}
+
+
+def variants(arguments: list[str]) -> list[list[str]]:
+    """The arguments, for each way in which the conditions that cannot be decided may add flags."""
+    options = [_alternatives(word) for word in arguments]
+    ways = []
+    for words in product(*options):
+        ways.append([word for part in words for word in part])
+        if len(ways) > _MAX_VARIANTS:
+            raise LrschedError("its flags depend on too many conditions that cannot be decided")
+    return ways
+
+
+def _alternatives(word: str) -> list[list[str]]:
+    text = shell.readable(word)
+    if not (shell.is_wholly_unknown(word) and " or " in text and not text.startswith("$(")):
+        return [[word]]
+    sides = [[] if side == "nothing" else side.split() for side in text.split(" or ")]
+    if not any(side and (side[0].startswith("--") or _ASSIGNMENT.match(side[0])) for side in sides):
+        return [[word]]
+    return [[re.sub(r"[$`].*", lambda part: shell.unknown(part[0]), each) for each in side] for side in sides]
+
+
+def started(found: Found, program: Program, launch: Launch, script: LaunchScript) -> tuple[Script, list[str]]:
+    """The script as the command starts it, and what is assumed for that."""
+    command, name = launch.command, os.path.relpath(found.path)
+    words = [word.replace(shell.START, str(found.start)) for word in program.arguments]
+    loose = list(_loose(words))
+    if hidden := hidden_flags(command, [shell.readable(words[index]) for index in loose]):
+        wanted = shell.unknown_parts(words[loose[-1]])[0].removeprefix("$") if loose else "NAME"
+        raise LrschedError(
+            f"{launch.place}: {hidden}. Pass {setting(wanted if wanted.isalnum() or '_' in wanted else 'NAME')}."
+        )
+    assumptions = [f"{shell.readable(program.name)} at {launch.place} is {name}"] if found.is_guessed else []
+    assumptions += [f"no further flags in {shell.readable(words[index])} at {launch.place}" for index in loose]
+    dropped = {index for index in loose if HOLDS_FLAGS.search(words[index])}
+    arguments = [part for index, word in enumerate(words) if index not in dropped for part in _argument(word)]
+    pairs = (word.partition("=") for word in program.before if re.match(r"[A-Z_]\w*=", word))  # after `env`
+    exported = command.exported | {key: value for key, _, value in pairs}
+    environment = {key: _value(value.replace(shell.START, str(found.start))) for key, value in exported.items()}
+    launcher = next(filter(is_launcher, program.before), "")
+    count = launch.document.processes.number if launch.document.processes else None
+    if launcher:
+        environment = {key: value for key, value in environment.items() if key != "WORLD_SIZE"} | _PER_PROCESS
+        if passes_local_rank(launcher) and not launch.launcher.has("use_env", "no_local_rank"):
+            arguments.insert(0, "--local_rank=0")
+    # Without a launcher, it is the code that decides what to do with several devices.
+    workers = count if launcher or count == 1 else None
+    paths = (*dict.fromkeys((*script.paths, Path(os.path.relpath(command.path)))), Path(name))
+    document = Script(
+        f"{name} from {launch.document.name}",
+        paths=paths,
+        text=text_of(found, script),
+        arguments=tuple(arguments),
+        environment=environment,
+        workers=workers,
+        working_folder=found.working_folder,
+        written=script.written,
+    )
+    return document, assumptions
+
+
+def _loose(words: list[str]) -> Iterator[int]:
+    """The places of unknown words that are not the value of a flag."""
+    for index, word in enumerate(words):
+        flag = words[index - 1] if index else ""
+        is_value = flag.startswith("-") and "=" not in flag
+        holds_flags = HOLDS_FLAGS.search(word) and not HOLDS_FLAGS.search(flag)
+        if shell.is_wholly_unknown(word) and (not is_value or holds_flags):
+            yield index
+
+
+def _argument(word: str) -> list[Any]:
+    if shell.is_known(word):
+        return [word]
+    flag, equals, value = word.partition("=")
+    if equals and flag.startswith("-") and shell.is_known(flag):
+        return [flag, _value(value)]
+    return [_value(word)]
+
+
+def _value(word: str) -> Any:
+    """An unknown one goes by the name under which `--set` supplies its first unknown part."""
+    if shell.is_known(word):
+        return word
+    return Unresolved(re.sub(r"^\$(\w+)$", r"\1", next(iter(shell.unknown_parts(word)), shell.readable(word))))

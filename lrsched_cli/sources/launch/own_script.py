@@ -1,0 +1,113 @@
+"""Read a command through the project's own script. Where a framework owns its flags too, decide between the two."""
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+
+from lrsched_cli.core.difference import first_difference
+from lrsched_cli.errors import LrschedError, MissingFacts
+from lrsched_cli.formats.files import project_folder
+from lrsched_cli.formats.shell.words import readable
+from lrsched_cli.sources.documents import LaunchScript
+from lrsched_cli.sources.frameworks import claimants
+from lrsched_cli.sources.frameworks.translate import read_framework
+from lrsched_cli.sources.launch.commands import Launch, own_launcher_keys
+from lrsched_cli.sources.launch.handover import started, variants
+from lrsched_cli.sources.launch.programs import Found, Program
+from lrsched_cli.sources.picking import Entry, SeveralSchedules
+from lrsched_cli.sources.projects.survey import Survey
+from lrsched_cli.sources.source import Overrides, Source
+from lrsched_cli.spelling import option
+
+# Code that makes a schedule, or changes a setting of one. Where a project has any, its flags do not tell the rates.
+_SETS_SCHEDULE = re.compile(
+    r"^[^#\n]*(?:def create_scheduler|\boptimizers\s*=|\b(?:\w+LR|get_\w*schedule\w*)\(|\[.lr.\]\s*[*/]?=[^=]"
+    r"|(?:args|config|cfg)\.(?:lr\w*|learning_rate|max_steps|warmup\w*|num_train_epochs|epochs)\s*[*/]*=[^=])",
+    re.MULTILINE,
+)
+
+
+def own_entries(
+    program: Program, files: list[Found], launch: Launch, script: LaunchScript, overrides: Overrides, *, is_alone: bool
+) -> Iterator[Entry]:
+    """One for each file that the command may run, and each set of flags that it may pass."""
+    ways = variants(program.arguments)
+    for found in files:
+        survey = Survey(project_folder(found.path.parent), script.written)
+        if not (is_alone or survey.may_train(found.path) or _owners(launch)):
+            continue
+        for arguments in ways:
+            extra = [readable(word) for word in arguments if not all(word in other for other in ways)]
+            place = f"{launch.place}, with {' '.join(extra)}" if extra else launch.place
+            read = partial(_read, found, program._replace(arguments=arguments), launch, script, overrides, survey)
+            yield Entry(os.path.relpath(found.path), place, read)
+
+
+def _owners(launch: Launch) -> list[str]:
+    with suppress(LrschedError):
+        return claimants(launch.document)
+    return []
+
+
+def _read(
+    found: Found,
+    program: Program,
+    launch: Launch,
+    script: LaunchScript,
+    overrides: Overrides,
+    survey: Survey,
+    pick: str | None,
+) -> Source:
+    name, owners = os.path.relpath(found.path), _owners(launch)
+    try:
+        by_code = _by_code(found, program, launch, script, overrides._replace(pick=pick))
+    except SeveralSchedules:
+        raise
+    except LrschedError as error:
+        if not owners:
+            claimants(launch.document)  # which names a framework that is not modelled
+            raise
+        if overrides.values or not _leaves_schedule_to(owners[0], found, survey):
+            message = f"{error} To go by the command's flags alone, pass {option('framework', owners[0])}."
+            raise (
+                MissingFacts(message, error.keys) if isinstance(error, MissingFacts) else LrschedError(message)
+            ) from None
+        source = read_framework(launch.document, overrides)
+        if source is None:
+            raise
+        why = re.split(r"\. (?=[A-Z])", str(error))[0].rstrip(".")
+        return source.assuming(
+            f"{name} leaves the schedule to {source.framework}, since only the flags could be read ({why})"
+        )
+    with suppress(LrschedError):
+        # The framework's reading knows more, such as its releases and its keys for a new plan.
+        by_flags = read_framework(launch.document, overrides) if owners and not overrides.values else None
+        if by_flags and _agree(by_flags, by_code):
+            findings = {finding.code: finding for finding in (*by_code.findings, *by_flags.findings)}
+            paths = tuple(dict.fromkeys((*by_flags.paths, *by_code.paths)))
+            return replace(by_flags, findings=tuple(findings.values()), paths=paths).assuming(*by_code.assumptions)
+    return by_code
+
+
+def _by_code(found: Found, program: Program, launch: Launch, script: LaunchScript, overrides: Overrides) -> Source:
+    from lrsched_cli.sources.projects.reading import read_project
+
+    if keys := own_launcher_keys(launch.launcher):
+        raise LrschedError(f"{launch.place}: the launcher sets {', '.join(keys)}, and that does not show in the code.")
+    document, assumptions = started(found, program, launch, script)
+    return read_project(document, overrides).assuming(*assumptions)
+
+
+def _agree(a: Source, b: Source) -> bool:
+    is_same_length = not b.in_epochs and a.schedule.total == b.schedule.total
+    return is_same_length and first_difference(a.schedule, b.schedule) is None
+
+
+def _leaves_schedule_to(framework: str, found: Found, survey: Survey) -> bool:
+    """Whether the code is the framework's own, or shows no sign of a schedule of its own."""
+    if any((survey.root / folder / framework).is_dir() for folder in ("", "src")):
+        return True
+    return not any(_SETS_SCHEDULE.search(survey.text(path)) for path in survey.with_imports(found.path))
