@@ -44,6 +44,7 @@ def _len(machine: Machine, value: Any) -> Any:
 
 
 def _converted(machine: Machine, value: Any, kind: type) -> Any:
+    value = operators.as_number(machine, value)
     if isinstance(value, Choice) and not value.is_number:
         return machine.each_way(value, lambda each: _converted(machine, each, kind))
     if isinstance(value, Term):

@@ -167,6 +167,11 @@ def unseen_call(machine: Machine, function: Unknown, args: Sequence[Any], kwargs
         return sequences.length(machine, receiver, None)
     if isinstance(receiver, Unknown) and name == "get" and receiver.tag == CHECKPOINT and args:
         return containers.item(machine, receiver, args[0], machine.node)
+    # A native called `?.name` may recognise a method of any unseen object, and `package.?.name` one of that package.
+    for key in (f"?.{name}", f"{function.package}.?.{name}"):
+        known = machine.libraries.natives.get(key)
+        if known and (found := known.run(machine, receiver, args, kwargs)) is not MISSING:
+            return found
     given = (*args, *kwargs.values())
     if not machine.libraries.is_harmless(function, name):
         escape(

@@ -84,8 +84,15 @@ def truth(machine: Machine, value: Any) -> Any:
     return bool(value) if is_plain(value) or type(value) is tuple else True
 
 
+def as_number(machine: Machine, value: Any) -> Any:
+    """What a library's variable holds now; any other value as it is."""
+    method = machine.method(value, "__float__") if isinstance(value, Instance) else None
+    return value if method is None else machine.call(method)
+
+
 def arithmetic(machine: Machine, op: str, *args: Any) -> Any:
     """On numbers, or on each item of arrays."""
+    args = tuple(as_number(machine, arg) for arg in args)
     arrays = [arg for arg in args if isinstance(arg, Stream) and arg.is_array]
     if arrays:
 
@@ -101,7 +108,7 @@ def arithmetic(machine: Machine, op: str, *args: Any) -> Any:
 
 
 def binary(machine: Machine, op: ast.operator, left: Any, right: Any, node: ast.AST) -> Any:
-    name = _ARITHMETIC.get(type(op))
+    name, left, right = _ARITHMETIC.get(type(op)), as_number(machine, left), as_number(machine, right)
     if name and is_number(left) and is_number(right):
         return computed(name, (left, right), lambda: machine.unknown(node))
     if isinstance(left, Choice) and not left.is_number:
@@ -178,6 +185,8 @@ def compare(machine: Machine, op: ast.cmpop, left: Any, right: Any, node: ast.AS
 
 
 def equal(machine: Machine, left: Any, right: Any, *, by_identity: bool = False) -> Any:
+    if not by_identity:
+        left, right = as_number(machine, left), as_number(machine, right)
     if is_number(left) and is_number(right):
         if by_identity and isinstance(right, bool) and not is_open(left):
             return left is right

@@ -25,6 +25,8 @@ _GONE = re.compile(
 )
 _TRAINING = ("fit", "fit_generator", "train_on_batch", "optimizer")
 
+# Unlike `is None`, it takes an unknown argument to have been given.
+native("lrsched.is_none")(lambda machine, value: machine.each_way(value, lambda each: each is None))
 native("lrsched.package")(lambda machine, value: value.package if isinstance(value, Unknown) else "")
 native("lrsched.is_object")(lambda machine, value: isinstance(value, Unknown) and value.is_object)
 native("lrsched.is_imported")(lambda machine, name: name in machine.externals)
@@ -88,7 +90,7 @@ def _compile(machine: Machine, receiver: Any, args: Sequence[Any], kwargs: Mappi
     """An unseen object that is compiled with an optimizer is a Keras model, whichever library has built it."""
     first = args[0] if args else None
     is_optimizer = isinstance(first, Instance) and first.of.is_a("_KerasOptimizer")
-    if not (is_optimizer or "optimizer" in kwargs or (args and "loss" in kwargs) or (isinstance(first, str) and args[1:])):
+    if receiver is None or not (is_optimizer or "optimizer" in kwargs or (args and "loss" in kwargs) or (isinstance(first, str) and args[1:])):
         return MISSING
     model = machine.call(imports.external(machine, "keras.Model"))
     machine.call(machine.attribute(model, "compile"), *args, **{k: v for k, v in kwargs.items() if isinstance(k, str)})

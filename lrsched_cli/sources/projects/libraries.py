@@ -8,7 +8,7 @@ from lrsched_cli.formats.python import built_ins, standard_library  # noqa: F401
 from lrsched_cli.formats.python.machine import Libraries
 from lrsched_cli.formats.python.natives import NATIVES
 from lrsched_cli.formats.python.terms import Unknown
-from lrsched_cli.sources.projects import intrinsics, loop_intrinsics  # noqa: F401
+from lrsched_cli.sources.projects import intrinsics, keras_intrinsics, loop_intrinsics, tensor_functions  # noqa: F401  # noqa: F401
 
 # Each file of `models/`, with the packages that it stands for.
 _MODELS = {
@@ -19,6 +19,8 @@ _MODELS = {
     "torch": "torch",
     "accelerate": "accelerate",
     "lightning": "lightning pytorch_lightning lightning_fabric",
+    "keras": "keras tensorflow tf_keras tensorflow_addons",
+    "keras_data": "lrsched_keras_data",
     "huggingface": "transformers",
 }
 # These read what they are given, and change no setting and no rate.
@@ -38,6 +40,7 @@ _HARMLESS_PACKAGES = {
         "PIL",
         "cv2",
     ),
+    *("keras", "tensorflow", "tf_keras"),
     *("wandb", "mlflow", "tensorboardX", "comet_ml", "neptune", "clearml", "swanlab", "loguru", "rich", "tqdm", "yaml"),
     *(
         "datasets",
@@ -56,7 +59,7 @@ _RELEVANT = re.compile(r"add_argument|[rR]egist|DEFINE_|sys\.path|os\.environ|\.
 
 
 def _is_harmless(function: Unknown, name: str) -> bool:
-    if function.package == "torch" and "optim" in function.path:
+    if function.package in ("torch", "keras", "tensorflow") and "optim" in function.path.lower():
         return False
     return function.package in _HARMLESS_PACKAGES or _HARMLESS_NAME.match(name) is not None
 

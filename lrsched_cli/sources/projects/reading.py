@@ -80,6 +80,8 @@ def _source(
         schedule = schedule_from_rates(updates.rates, _with_facts(updates, facts))
     except LrschedError as error:
         raise LrschedError(f"{updates.event.site}: {error}") from None
+    if machine.attribute(optimizer.of, "_is_float32") is True:
+        schedule = replace(schedule, float32=True)
     set_at = machine.last_written.get(optimizer, optimizer.site)
     source = Source(
         schedule,

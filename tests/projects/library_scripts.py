@@ -1,0 +1,20 @@
+"""Write a script, and read it as a user does."""
+
+import csv
+import textwrap
+from pathlib import Path
+
+
+def script(*parts):
+    Path("train.py").write_text("\n".join(textwrap.dedent(part).strip() for part in parts) + "\n")
+    return "train.py"
+
+
+def rates(lrsched, *words):
+    """The rate of each update."""
+    total = lrsched("show --json", *words).json["total_updates"]
+    return [float(row["lr"]) for row in csv.DictReader(lrsched("export", *words).out.splitlines())][:total]
+
+
+def each(count, *values):
+    return [value for value in values for _ in range(count)]
