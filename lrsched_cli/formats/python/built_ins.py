@@ -7,7 +7,7 @@ from functools import reduce
 from typing import Any
 
 from lrsched_cli.errors import LrschedError
-from lrsched_cli.formats.python import attributes, calls, containers, loops, operators, sequences
+from lrsched_cli.formats.python import attributes, callbacks, calls, containers, loops, operators, sequences
 from lrsched_cli.formats.python.machine import Machine
 from lrsched_cli.formats.python.natives import NATIVES, native
 from lrsched_cli.formats.python.objects import Bound, Cells, Class, Function, Instance, Items, Native, Stream, Super
@@ -170,9 +170,10 @@ def _sorted(machine: Machine, value: Any, *, key: Any = None, reverse: Any = Fal
 @native("builtins.map")
 def _map(machine: Machine, function: Any, iterable: Any) -> Any:
     items = sequences.listed(machine, iterable)
-    return (
-        machine.unknown() if items is None else machine.store.new_list(machine.call(function, each) for each in items)
-    )
+    if items is None:
+        callbacks.handed_over(machine, [function], "map")
+        return machine.unknown()
+    return callbacks.out_of_order(machine, lambda: machine.store.new_list(machine.call(function, x) for x in items))
 
 
 @native("builtins.filter")

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from lrsched_cli.formats.python import containers, operators, sequences
+from lrsched_cli.formats.python import callbacks, containers, operators, sequences
 from lrsched_cli.formats.python.objects import (
     REST,
     Bound,
@@ -104,6 +104,8 @@ def call(
     machine.spend()
     if isinstance(function, Bound):
         return call(machine, function.function, [*function.args, *args], {**function.kwargs, **kwargs}, scope)
+    if isinstance(function, Function) and _is_generator(machine, function):
+        return callbacks.out_of_order(machine, lambda: _follow(machine, function, args, kwargs))
     if isinstance(function, Function):
         return _follow(machine, function, args, kwargs)
     if isinstance(function, Class):
@@ -115,9 +117,9 @@ def call(
     if method := machine.method(function, "__call__"):
         return call(machine, method, args, kwargs)
     if isinstance(function, Instance) and (base := function.of.unseen_base):
-        # A network's forward pass is not followed, unless it is given something that is watched.
+        # A network's forward pass is not followed, unless it can reach something that is watched.
         forward = machine.method(function, "forward")
-        if forward and next(watched_in(machine, (args, dict(kwargs), function)), None):
+        if forward and any(callbacks.may_change_the_run(machine, each) for each in ((args, dict(kwargs)), forward)):
             return call(machine, forward, args, kwargs)
         return Unknown(machine.node or "a call", machine.site, machine.store.loop is not None, package=base.package)
     return unseen_call(machine, function if isinstance(function, Unknown) else machine.unknown(), args, kwargs)
@@ -173,6 +175,7 @@ def unseen_call(machine: Machine, function: Unknown, args: Sequence[Any], kwargs
         if known and (found := known.run(machine, receiver, args, kwargs)) is not MISSING:
             return found
     given = (*args, *kwargs.values())
+    callbacks.handed_over(machine, given, name or "code", function.package)
     if not machine.libraries.is_harmless(function, name):
         escape(
             machine,
@@ -195,8 +198,10 @@ def use_of(machine: Machine, unknown: Unknown) -> None:
 
 
 def _forget(machine: Machine, value: Any) -> None:
-    if isinstance(value, Cells):
+    if isinstance(value, Cells | Items):
         containers.spoil(machine, value)
+    elif isinstance(value, Class) and not (value.unseen_base or value.module.is_model):
+        containers.spoil(machine, value.attributes)
     elif isinstance(value, Instance) and not value.of.unseen_base:
         containers.spoil(machine, value.attributes)
         _forget(machine, value.items)
@@ -239,23 +244,18 @@ def _follow(machine: Machine, function: Function, args: Sequence[Any], kwargs: M
     names = store.new_cells(_bind(machine, function, args, kwargs))
     scope = Scope(names, function.scope.module, function.scope, function=function, receiver=args[0] if args else None)
     frame, outer = Frame(function, scope, store.guard, store.loop), (machine.site, machine.node)
-    is_generator = _is_generator(machine, function)
-    if is_generator and _never_ends(function.node):
-        return Stream(math.inf, lambda _: machine.unknown(f"an item of {function.name}()", varies=True))
     names[YIELDS] = 0
     machine.frames.append(frame)
     try:
         if isinstance(function.node, ast.Lambda):
             return machine.evaluate(function.node.body, scope)
-        if is_generator:
-            without_effects(machine, lambda: machine.execute(function.node.body, scope))  # type: ignore[arg-type]
-        elif machine.execute(function.node.body, scope):
+        if machine.execute(function.node.body, scope):
             store.write(names, RESULT, None)
     finally:
         machine.frames.pop()
         store.rejoin(frame)
         machine.site, machine.node = outer
-    if is_generator:
+    if _is_generator(machine, function):
         return _generated(machine, frame)
     result = if_set(store.read(names, RESULT))
     return machine.unknown() if result is MISSING else result
@@ -299,20 +299,12 @@ def _generated(machine: Machine, frame: Frame) -> Any:
     if isinstance(count, int) and count == len(frame.yielded) and MISSING not in frame.yielded:
         return machine.store.new_list(frame.yielded)
     label = f"an item of {frame.function.name}()"
+    if _never_ends(frame.function.node):
+        return Stream(math.inf, lambda _: machine.unknown(label, varies=True))
     if not is_number(count) or any(isinstance(each, Unknown) and each.varies for each in reachable([count])):
         count = machine.unknown()
     length = machine.fact(count, f"len({text_of(machine.node or label)})")
     return Stream(length, lambda _: machine.unknown(label, varies=True), frame.stream.data if frame.stream else None)
-
-
-def without_effects(machine: Machine, action: Callable[[], Any]) -> Any:
-    """Follow code out of its real order. That is sound only if it touches nothing that is watched."""
-    before = machine.watched_state()
-    result = action()
-    for subject, state in machine.watched_state().items():
-        if subject in before and before[subject] != state:
-            escape(machine, subject, "is used in a generator or a comprehension, whose order cannot be followed")
-    return result
 
 
 def _bind(machine: Machine, function: Function, args: Sequence[Any], kwargs: Mapping[Any, Any]) -> dict[str, Any]:

@@ -6,7 +6,7 @@ import ast
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
-from lrsched_cli.formats.python import attributes, calls, containers, imports, operators, sequences
+from lrsched_cli.formats.python import attributes, callbacks, calls, containers, imports, operators, sequences
 from lrsched_cli.formats.python.objects import REST, Cells, Imported, Native, Scope, Stream
 from lrsched_cli.formats.python.source_text import literal
 from lrsched_cli.formats.python.store import if_set
@@ -193,6 +193,8 @@ def _is_condition(node: ast.expr) -> bool:
 def _compare(machine: Machine, node: ast.Compare, scope: Scope) -> Any:
     left, result = evaluate(machine, node.left, scope), True
     for op, other in zip(node.ops, node.comparators, strict=True):
+        if result is False:
+            break
         right = evaluate(machine, other, scope)
         result, left = both(result, operators.compare(machine, op, left, right, node)), right
     return result
@@ -281,7 +283,7 @@ def _mapped(machine: Machine, target: ast.expr, source: Any, element: ast.expr, 
     """A comprehension over a long sequence: its element is worked out once, for any index."""
     stream, index = sequences.stream_of(machine, source, None), Term("placeholder", ())
     machine.assign(target, stream.item(index), scope)
-    value = calls.without_effects(machine, lambda: evaluate(machine, element, scope))
+    value = callbacks.out_of_order(machine, lambda: evaluate(machine, element, scope))
     if not is_number(value):
         return Stream(stream.length, lambda _: machine.unknown(element, varies=True), stream.data)
     return Stream(stream.length, lambda at: substituted(value, index, at, machine.unknown))
@@ -314,6 +316,7 @@ _HANDLERS: dict[type, Callable[[Machine, Any, Scope], Any]] = {
     ast.FormattedValue: _formatted,
     ast.Lambda: lambda machine, node, scope: calls.define(machine, node, scope),
     ast.Await: lambda machine, node, scope: evaluate(machine, node.value, scope),
-    **dict.fromkeys((ast.ListComp, ast.SetComp, ast.GeneratorExp, ast.DictComp), _comprehension),
+    **dict.fromkeys((ast.ListComp, ast.SetComp, ast.DictComp), _comprehension),
+    ast.GeneratorExp: lambda machine, *args: callbacks.out_of_order(machine, lambda: _comprehension(machine, *args)),
     **dict.fromkeys((ast.Yield, ast.YieldFrom), _yield),
 }

@@ -85,15 +85,15 @@ def module_at(machine: Machine, path: Path, name: str) -> Module:
 def _at_top_level(machine: Machine) -> Iterator[None]:
     """A module is followed once, whatever branch or loop first needs it."""
     store = machine.store
-    saved = store.branches, store.exits, store.loop, store.loop_guard, store.changes
+    saved = store.branches, store.exits, store.loop, store.loop_guard, store.changes, store.journal
     place = machine.site, machine.node, machine.frames, machine.handlers, machine.iterations
-    store.loop, store.loop_guard, store.changes = None, (), {}
+    store.loop, store.loop_guard, store.changes, store.journal = None, (), {}, None
     store.set_path((), ())
     machine.frames, machine.handlers, machine.iterations = [], [], []
     try:
         yield
     finally:
-        store.loop, store.loop_guard, store.changes = saved[2:]
+        store.loop, store.loop_guard, store.changes, store.journal = saved[2:]
         store.set_path(*saved[:2])
         machine.site, machine.node, machine.frames, machine.handlers, machine.iterations = place
 

@@ -38,6 +38,13 @@ class Change(NamedTuple):
     before: Any
 
 
+class Journal(NamedTuple):
+    """What some code does to memory."""
+
+    made: dict[int, Cells]
+    changes: dict[tuple[int, Any], Change]  # to cells that it did not make
+
+
 def condition_of(value: Any, holds: bool = True) -> Condition:
     while isinstance(value, Term) and value.op == "not":
         value, holds = value.args[0], not holds
@@ -60,6 +67,12 @@ class Store:
         self.loop_guard: Guard = ()  # the guard under which that loop was entered
         self.changes: dict[tuple[int, Any], Change] = {}  # made by that loop's body
         self.assumed: dict[Any, bool] = {}  # conditions that a fresh run settles
+        self.journal: Journal | None = None  # kept while code is followed out of its order
+
+    @property
+    def reached(self) -> Any:
+        """The condition under which the path is taken."""
+        return all_of(self.guard)
 
     def set_path(self, branches: Guard, exits: tuple[Exit, ...]) -> None:
         self.branches, self.exits = branches, exits
@@ -116,7 +129,10 @@ class Store:
         return value
 
     def new_cells(self, items: Any = ()) -> Cells:
-        return Cells(items, self.guard, self.loop)
+        cells = Cells(items, self.guard, self.loop)
+        if self.journal:
+            self.journal.made[id(cells)] = cells
+        return cells
 
     def new_list(self, items: Any = ()) -> Items:
         return Items(items, self.new_cells())
@@ -133,11 +149,14 @@ class Store:
             return
         if self.loop and self.loop not in enclosing(cells.loop):
             self.changes.setdefault((id(cells), key), Change(cells, key, old))
+        if self.journal and id(cells) not in self.journal.made:
+            self.journal.changes.setdefault((id(cells), key), Change(cells, key, old))
         put(cells, key, value)
 
     def is_plain(self, cells: Cells) -> bool:
         """Whether a change to a container would be made just once, and for certain."""
-        return cells.loop is self.loop and not self.since(cells.guard)
+        is_in_order = self.journal is None or id(cells) in self.journal.made
+        return is_in_order and cells.loop is self.loop and not self.since(cells.guard)
 
     def is_whole(self, container: Cells | Items) -> bool:
         """Whether all that a container holds is seen."""
