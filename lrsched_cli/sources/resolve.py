@@ -117,7 +117,7 @@ def _read(document: Document, overrides: Overrides) -> Source:
         from lrsched_cli.sources.launch.scripts import read_script
 
         return read_script(document, overrides)
-    if isinstance(document, Script) and overrides.framework is None:
+    if isinstance(document, Script):
         from lrsched_cli.sources.projects.reading import read_project
 
         return read_project(document, overrides)

@@ -336,6 +336,12 @@ def _construct(machine: Machine, owner: Class, args: Sequence[Any], kwargs: Mapp
         return Unknown(machine.node or owner.name, machine.site, package=base.package, is_object=True)
     is_dict = any(isinstance(each, Native) and each.type is dict for kind in owner.order for each in kind.bases)
     instance = Instance(owner, store.new_cells(), machine.site, store.new_cells() if is_dict else None)
+    return initialise(machine, instance, args, kwargs)
+
+
+def initialise(machine: Machine, instance: Instance, args: Sequence[Any], kwargs: Mapping[Any, Any]) -> Instance:
+    """What a constructor does once it has an object."""
+    store, owner, base = machine.store, instance.of, instance.of.unseen_base
     maker = next((each for each in owner.order if each.is_dataclass or "__init__" in each.attributes), None)
     if maker and "__init__" not in maker.attributes:
         _initialise_fields(machine, instance, args, kwargs)
@@ -363,7 +369,9 @@ def field_names(owner: Class) -> list[str]:
 
 def field_default(machine: Machine, owner: Class, name: str) -> Any:
     """`MISSING` if the field has none."""
-    default = next((each.attributes[name] for each in owner.order if name in each.attributes), MISSING)
+    # A subclass changes a default only by declaring the field again, as a dataclass.
+    declaring = next((each for each in owner.order if each.is_dataclass and name in each.annotations), owner)
+    default = next((each.attributes[name] for each in declaring.order if name in each.attributes), MISSING)
     if isinstance(default, Instance) and default.of.is_a("Field"):
         factory = default.attributes["default_factory"]
         return default.attributes.get("default", MISSING) if factory is None else machine.call(factory)

@@ -8,7 +8,13 @@ from lrsched_cli.formats.python import built_ins, standard_library  # noqa: F401
 from lrsched_cli.formats.python.machine import Libraries
 from lrsched_cli.formats.python.natives import NATIVES
 from lrsched_cli.formats.python.terms import Unknown
-from lrsched_cli.sources.projects import intrinsics, keras_intrinsics, loop_intrinsics, tensor_functions  # noqa: F401  # noqa: F401
+from lrsched_cli.sources.projects import (  # noqa: F401  # noqa: F401
+    intrinsics,
+    keras_intrinsics,
+    loop_intrinsics,
+    tensor_functions,
+    trainer_intrinsics,
+)
 
 # Each file of `models/`, with the packages that it stands for.
 _MODELS = {
@@ -21,7 +27,10 @@ _MODELS = {
     "lightning": "lightning pytorch_lightning lightning_fabric",
     "keras": "keras tensorflow tf_keras tensorflow_addons",
     "keras_data": "lrsched_keras_data",
-    "huggingface": "transformers",
+    "huggingface": "transformers pytorch_transformers",
+    "trainer": "lrsched_trainer",
+    "trainer_arguments": "lrsched_trainer_arguments",
+    **{package: package for package in ("trl", "unsloth", "sentence_transformers", "diffusers")},
 }
 # These read what they are given, and change no setting and no rate.
 _HARMLESS_PACKAGES = {
@@ -55,12 +64,17 @@ _HARMLESS_PACKAGES = {
     ),
 } - {"multiprocessing", "threading", "concurrent", "runpy", "operator", "optparse"}
 _HARMLESS_NAME = re.compile(r"(log|print|pprint|save|dump|write|plot)(_|$)|(info|debug|warn|warning|error|format)$")
+# These too, apart from their optimizers, schedulers and trainers.
+_HUGGING_FACE = {"transformers", "trl", "peft", "unsloth", "diffusers", "sentence_transformers", "huggingface_hub"}
+_MAY_SET_RATES = re.compile(r"[Oo]ptim|[Ss]ched|Trainer|Adam|Warmup")
 _RELEVANT = re.compile(r"add_argument|[rR]egist|DEFINE_|sys\.path|os\.environ|\.store\(")
 
 
 def _is_harmless(function: Unknown, name: str) -> bool:
     if function.package in ("torch", "keras", "tensorflow") and "optim" in function.path.lower():
         return False
+    if function.package in _HUGGING_FACE:
+        return not _MAY_SET_RATES.search(f"{function.path} {name}")
     return function.package in _HARMLESS_PACKAGES or _HARMLESS_NAME.match(name) is not None
 
 

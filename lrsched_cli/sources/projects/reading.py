@@ -1,7 +1,8 @@
 """The schedules of a script, and the one that the user means."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from lrsched_cli.core.batches import Batches
@@ -18,6 +19,7 @@ from lrsched_cli.sources.projects import refusals
 from lrsched_cli.sources.projects.facts import known_values
 from lrsched_cli.sources.projects.following import follow
 from lrsched_cli.sources.projects.loop_faults import loop_faults, scheduler_of
+from lrsched_cli.sources.projects.trainer_intrinsics import Handover
 from lrsched_cli.sources.projects.updates import Updates, events_in, updates_of
 from lrsched_cli.sources.source import Origin, Overrides, Source
 from lrsched_cli.sources.spec.keys import BATCH_KEYS
@@ -34,23 +36,27 @@ def read_project(script: Script, overrides: Overrides) -> Source:
 
 
 def candidates(script: Script, overrides: Overrides) -> list[Candidate]:
-    """One for each optimizer that the script may step."""
+    """One for each optimizer that the script may step, and for each run of a Trainer."""
     facts = _facts(overrides.flags)
     outside = Outside(script.arguments, script.environment, overrides.values, facts.get("workers") or script.workers)
     machine = follow(script, outside)
+    if overrides.framework and not any(map(_is_handover, events_in(machine.steps))):
+        from lrsched_cli.sources.frameworks.unread import refuse_code
+
+        refuse_code(script, overrides.framework.partition("@")[0])
     by_optimizer: dict[Instance, list[Event]] = {}
     for event in events_in(machine.steps):
         by_optimizer.setdefault(event.subject, []).append(event)
     found = []
     for optimizer in dict.fromkeys([*by_optimizer, *(escape.subject for escape in machine.escapes)]):
-        name = machine.names.get(optimizer) or optimizer.of.name
-        try:
-            with machine.bounded():
-                source = _source(script, overrides, machine, optimizer, by_optimizer.get(optimizer, []))
-        except LrschedError as error:
-            found.append(Candidate(name, str(optimizer.site), error))
-        else:
-            found += [Candidate(name, str(optimizer.site), source)] if source else []
+        for name, site, read in _readings(script, overrides, machine, optimizer, by_optimizer.get(optimizer, [])):
+            try:
+                with machine.bounded():
+                    source = read()
+            except LrschedError as error:
+                found.append(Candidate(name, str(site), error))
+            else:
+                found += [Candidate(name, str(site), source)] if source else []
     known_values(machine, None, facts)
     if unused := [name for name in overrides.values if name not in {*outside.used, *script.used_values}]:
         raise LrschedError(
@@ -64,6 +70,65 @@ def candidates(script: Script, overrides: Overrides) -> list[Candidate]:
 
 def _facts(flags: Mapping[str, Any]) -> dict[str, int]:
     return {key: checked(positive_count, flags[key], option_name(key)) for key in _FACTS if key in flags}
+
+
+def _is_handover(event: Event) -> bool:
+    return isinstance(event.values[0], Handover)
+
+
+def _readings(
+    script: Script, overrides: Overrides, machine: Machine, optimizer: Instance, events: Sequence[Event]
+) -> Iterator[tuple[str, Site, Callable[[], Source | None]]]:
+    """The schedules of one optimizer, each with its name and place."""
+    runs = list(filter(_is_handover, events))
+    steps = [event for event in events if not _is_handover(event)]
+    name = machine.names.get(optimizer) or optimizer.of.name
+    if not runs:
+        yield name, optimizer.site, partial(_source, script, overrides, machine, optimizer, events)
+    elif steps:
+        yield name, optimizer.site, partial(_stepped_by_trainer, script, overrides, machine, runs, steps)
+    for run in () if steps else runs:
+        yield run.values[0].trainer.of.name, run.site, partial(_handed_over, script, overrides, machine, run)
+
+
+def _handed_over(script: Script, overrides: Overrides, machine: Machine, event: Event) -> Source | None:
+    from lrsched_cli.sources.projects.handover import read_run
+
+    run = read_run(script, overrides, machine, event, _facts(overrides.flags))
+    return run and run.source
+
+
+def _stepped_by_trainer(
+    script: Script, overrides: Overrides, machine: Machine, calls: Sequence[Event], steps: Sequence[Event]
+) -> Source | None:
+    """A scheduler of the script's own, for as many updates as Trainer makes."""
+    from lrsched_cli.sources.projects.handover import read_run
+
+    facts = _facts(overrides.flags)
+    runs = [run for call in calls if (run := read_run(script, overrides._replace(flags=facts), machine, call, facts))]
+    if runs and any(call.values[0].builds_its_own != "scheduler" for call in calls):
+        raise LrschedError(
+            f"{steps[0].site}: Trainer's own scheduler and other code may both drive this optimizer. "
+            f"If an option decides between them, pass {refusals.setting('NAME')}."
+        )
+    assumed: dict[Any, Any] = machine.store.assumed
+    machine.store.assumed = assumed | {term: value for run in runs for term, value in run.known.items()}
+    try:
+        source = _source(script, overrides._replace(flags={}), machine, steps[0].subject, steps)
+    finally:
+        machine.store.assumed = assumed
+    if source and runs:
+        trainers = runs[0].source
+        clock = replace(source.schedule.clock, batches=trainers.schedule.batches)
+        kept = {key: origin for key, origin in trainers.origins.items() if key in _FACTS}
+        source = replace(source, schedule=replace(source.schedule, clock=clock), origins={**source.origins, **kept})
+        source = replace(source, findings=(*source.findings, *trainers.findings))
+    return source and _changed(replace(source, overrides=overrides))
+
+
+def _changed(source: Source) -> Source:
+    changes = {key: value for key, value in source.overrides.flags.items() if key not in _FACTS}
+    return with_spec_flags(source, changes) if changes else source
 
 
 def _source(
@@ -94,8 +159,7 @@ def _source(
         in_epochs=updates.in_epochs,
         assumptions=tuple(dict.fromkeys(machine.assumptions)),
     )
-    changes = {key: value for key, value in overrides.flags.items() if key not in _FACTS}
-    return with_spec_flags(source, changes) if changes else source
+    return _changed(source)
 
 
 def _with_facts(updates: Updates, facts: Mapping[str, int]) -> Batches:

@@ -16,7 +16,7 @@ from lrsched_cli.spelling import option, spelled
 _MAX_ASKED = 3
 
 
-def _after_the_run() -> str:
+def after_the_run() -> str:
     return f"Only a run shows such rates: log them, then use {spelled(command='`lrsched fit LOG`', python='fit(log)')}."
 
 
@@ -50,7 +50,7 @@ def undetermined(timeline: Timeline, terms: Sequence[Any], data: Data | None, su
         return overrun
     unknowns = [root for part in parts if isinstance(part, Unknown) for root in part.roots]
     if refused := next((each for each in unknowns if each.tag == REFUSED), None):
-        return LrschedError(f"{refused.site}: {subject} depends on {refused.source}. {_after_the_run()}")
+        return LrschedError(f"{refused.site}: {subject} depends on {refused.source}. {after_the_run()}")
     facts = [part for part in parts if isinstance(part, Fact) and not open_inputs(part)]
     varying = next((each for each in unknowns if each.varies), None)
     settable: list[Fact | Unknown] = [*facts, *dict.fromkeys(() if varying else unknowns)]
@@ -58,7 +58,7 @@ def undetermined(timeline: Timeline, terms: Sequence[Any], data: Data | None, su
         return _ask_for(settable[:_MAX_ASKED], data, subject)
     if varying:
         why = f"{subject} depends on {varying.text}, which changes as the run goes on"
-        return LrschedError(f"{varying.site}: {why}. {_after_the_run()}")
+        return LrschedError(f"{varying.site}: {why}. {after_the_run()}")
     site = next(iter(timeline.events)).site
     return LrschedError(f"{site}: {subject} is not a number. Check the schedule's formula for that update.")
 
@@ -99,7 +99,7 @@ def refuse_escapes(machine: Machine, timeline: Timeline, optimizer: Instance, ev
     for escape in machine.escapes:
         if escape.subject is optimizer and escape.steps_before <= end and _outer(timeline, escape.reached) != 0:
             name = machine.names.get(optimizer, "the optimizer")
-            raise LrschedError(f"{escape.site}: {name} {escape.how}, so its rate may change there. {_after_the_run()}")
+            raise LrschedError(f"{escape.site}: {name} {escape.how}, so its rate may change there. {after_the_run()}")
 
 
 def refuse_sweeps(timeline: Timeline, optimizer: Instance) -> None:

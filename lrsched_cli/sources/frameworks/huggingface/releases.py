@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 from lrsched_cli.sources.documents import Document, SavedArguments
+from lrsched_cli.sources.frameworks.huggingface.handed import HandedArguments
 from lrsched_cli.sources.frameworks.key_reader import KeyReader, version_numbers
 
 # One release for each behaviour.
@@ -17,7 +18,7 @@ Pins = Mapping[tuple[int, ...], str]
 
 def dated(document: Document) -> str | None:
     """`warmup_ratio` went out of use with 5.0, and out of the arguments with 5.15."""
-    if isinstance(document, SavedArguments) and document.release:
+    if isinstance(document, SavedArguments | HandedArguments) and document.release:
         return document.release
     if not document.has("warmup_ratio"):
         return None
@@ -36,6 +37,8 @@ def under_wrapper(reader: KeyReader, pins: Pins, *, passes_ratio: bool = True) -
     document = reader.document
     release = [pin for first, pin in pins.items() if reader.version >= first][-1]
     ratio_needs_older = passes_ratio and version_numbers(release) >= WITHOUT_WARMUP_RATIO
-    if isinstance(document, SavedArguments) or ratio_needs_older:
+    if isinstance(document, HandedArguments) and document.release:
+        release = min(release, document.release, key=version_numbers)
+    elif isinstance(document, SavedArguments) or ratio_needs_older:
         release = dated(document) or release
     return reader.as_release(release)

@@ -15,11 +15,13 @@ import math
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 from lrsched_cli.core.batches import Batches, Stage, ceil_div
 from lrsched_cli.core.plan import Plan
 from lrsched_cli.core.schedule import Schedule
+from lrsched_cli.errors import Unsupported
 from lrsched_cli.formats import values
 from lrsched_cli.sources.documents import Document, LaunchCommand, PythonFile, SavedArguments
 from lrsched_cli.sources.frameworks.contract import Framework, Launch, Restating, Saving
@@ -30,6 +32,7 @@ from lrsched_cli.sources.frameworks.huggingface.deepspeed_section import (
     deepspeed_schedule,
     named_config,
 )
+from lrsched_cli.sources.frameworks.huggingface.handed import HandedArguments
 from lrsched_cli.sources.frameworks.huggingface.optimizers import check_optimizer
 from lrsched_cli.sources.frameworks.key_reader import STAND_IN, KeyReader
 from lrsched_cli.sources.source import Origin
@@ -111,7 +114,7 @@ def recognises(document: Document) -> bool:
     """By a key of its own, or by a rate and a length with nothing foreign beside them."""
     if isinstance(document.config, PythonFile):
         return False  # it may build its arguments in any way, so its names prove nothing
-    if document.has(*_OWN_KEYS):
+    if isinstance(document, HandedArguments) or document.has(*_OWN_KEYS):
         return True
     if document.has("model_name_or_path", "output_dir") and document.has("do_train", "learning_rate"):
         return True
@@ -128,6 +131,8 @@ def read(reader: KeyReader, variant: Variant = PLAIN) -> Schedule:
     if reader.document.has("batch_size") and not reader.document.has(SIZE) and reader.overrides.framework is None:
         reader.unsupported("batch_size")  # Trainer has no such key, so this file is for another program
     deepspeed = named_config(reader)
+    if isinstance(reader.document, HandedArguments):
+        variant = _as_scripted(reader.document, deepspeed, variant)
     run = read_run(reader, deepspeed, variant)
     if replaced := deepspeed_schedule(reader, deepspeed, run, "lr_scheduler_type"):
         return replaced
@@ -136,6 +141,15 @@ def read(reader: KeyReader, variant: Variant = PLAIN) -> Schedule:
     stays_a_ratio = reader.version < (5,) and reader.origins["warmup"].name == "warmup_ratio"
     check_optimizer(reader, "optim", kind, warmup_steps=0 if stays_a_ratio else run.warmup)
     return trainer_schedule(reader, kind, "lr_scheduler_type", run, variant.options(kind, run))
+
+
+def _as_scripted(arguments: HandedArguments, deepspeed: Document | None, variant: Variant) -> Variant:
+    """Trainer with the parts that a script has replaced."""
+    own = arguments.builds_its_own
+    if own and deepspeed and deepspeed.has("scheduler", own):
+        raise Unsupported(arguments.name, f"found the script's own {own} beside that of {deepspeed.name}")
+    count = arguments.microbatches
+    return variant if count is None else variant._replace(microbatches=lambda reader, epoch: count)
 
 
 def _under_usual_names(document: Document) -> Document:
@@ -232,7 +246,9 @@ def _epoch_total(reader: KeyReader, batches: Batches, variant: Variant) -> int:
     reader.need_batch(batches, "the run's length is in epochs", dataset=True)
     per_epoch = batches.stated_epoch or STAND_IN
     rounding = "down" if reader.version < (4, 52) else "up"
-    counted = "examples" if variant.microbatches is loader_length else "prompts, with their completions and repeats,"
+    counted = (
+        "examples" if not isinstance(variant.microbatches, partial) else "prompts, with their completions and repeats,"
+    )
     reader.explain(
         "total",
         f"ceil({epochs:g} epochs x {per_epoch} updates); an epoch is {batches.dataset_size} {counted} "

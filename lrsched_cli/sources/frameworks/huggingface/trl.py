@@ -18,6 +18,7 @@ from lrsched_cli.formats import values
 from lrsched_cli.sources.documents import Document, LaunchCommand, SavedArguments
 from lrsched_cli.sources.frameworks.contract import Framework, Launch, OwnLauncher
 from lrsched_cli.sources.frameworks.huggingface import releases, trainer
+from lrsched_cli.sources.frameworks.huggingface.handed import HandedArguments
 from lrsched_cli.sources.frameworks.huggingface.trainer import GENERATING_KEYS, Epoch, Variant
 from lrsched_cli.sources.frameworks.huggingface.yaml_numbers import SCHEDULER_RATES, report_text_numbers
 from lrsched_cli.sources.frameworks.key_reader import KeyReader
@@ -76,6 +77,8 @@ def recognises(document: Document) -> bool:
     if isinstance(document, SavedArguments):
         # These state their rate, so only the epochs of a trainer that generates set them apart.
         return document.has("num_generations") and document.has("steps_per_generation")
+    if isinstance(document, HandedArguments):
+        return bool(document.job)
     words = _words(document)
     if _COMMAND.search(words):
         return True
@@ -94,7 +97,11 @@ def read(reader: KeyReader) -> Schedule:
     variant = Variant(default_rate=_default_rate(reader, name))
     if name in ("grpo", "rloo", "distillation") and reader.version >= max(_JOBS[name].since, _WITH_GENERATION_ROUNDS):
         variant = variant._replace(microbatches=partial(_generated_microbatches, name))
-    elif reader.document.has(*GENERATING_KEYS) or _GENERATING_PROGRAM.search(_words(reader.document)):
+    elif (
+        name in _GENERATIONS
+        or reader.document.has(*GENERATING_KEYS)
+        or _GENERATING_PROGRAM.search(_words(reader.document))
+    ):
         variant = variant._replace(microbatches=None)
     return trainer.read(releases.under_wrapper(_with_launcher(reader), _TRANSFORMERS), variant)
 
@@ -106,6 +113,8 @@ def _words(document: Document) -> str:
 def _job_name(reader: KeyReader) -> str | None:
     """The trainer, by TRL's own command or else by the file's keys. A script's name alone proves nothing."""
     document = reader.document
+    if isinstance(document, HandedArguments):
+        return document.job
     if command := _COMMAND.search(_words(document)):
         return command[1].removesuffix("_modeling")
     if document.has(*_TEACHER_KEYS):

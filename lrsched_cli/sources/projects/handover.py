@@ -1,0 +1,228 @@
+"""A call of `Trainer.train()`, read by the framework's own module with the values that the script gives it."""
+
+import math
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from lrsched_cli.core.batches import Batches
+from lrsched_cli.errors import LrschedError, MissingFacts
+from lrsched_cli.formats.python import containers, imports
+from lrsched_cli.formats.python.machine import Machine
+from lrsched_cli.formats.python.objects import Cells, Data, Event
+from lrsched_cli.formats.python.plain import to_plain
+from lrsched_cli.formats.python.terms import Choice, Fact, Term, Unknown, enclosing, is_open, reachable
+from lrsched_cli.formats.python.timeline import Timeline
+from lrsched_cli.formats.values import Unresolved
+from lrsched_cli.sources.documents import Script
+from lrsched_cli.sources.frameworks import registered_name
+from lrsched_cli.sources.frameworks.huggingface.handed import HandedArguments
+from lrsched_cli.sources.frameworks.key_reader import version_numbers
+from lrsched_cli.sources.frameworks.translate import read_framework
+from lrsched_cli.sources.frameworks.unread import refuse_code
+from lrsched_cli.sources.projects import refusals
+from lrsched_cli.sources.projects.facts import known_values
+from lrsched_cli.sources.projects.trainer_intrinsics import Handover
+from lrsched_cli.sources.projects.updates import assume_reached
+from lrsched_cli.sources.source import Origin, Overrides, Source
+
+# For what a script may use, the last modelled release that has it, and the first that lacks it.
+_LAST_WITH = {"evaluation_strategy": "4.51", "create_optimizer_and_scheduler": "4.57"}
+_NOT_CALLED_FROM = (5, 1)
+_SCHEDULER_KEYS = ("lr_scheduler_type", "lr_scheduler_kwargs", "warmup_steps", "warmup_ratio")
+_BATCH_ROLES = {"batch_size": "per_device_train_batch_size", "accumulation": "gradient_accumulation_steps"}
+_PROBE_SIZE = 1_000_003  # any size would do
+
+
+class Run(NamedTuple):
+    """What Trainer makes of one call."""
+
+    source: Source
+    known: dict[Any, float]  # the terms that the script leaves open, the run's length among them
+
+
+def read_run(
+    script: Script, overrides: Overrides, machine: Machine, event: Event, facts: Mapping[str, int]
+) -> Run | None:
+    """None if the script does not reach the call."""
+    run: Handover = event.values[0]
+    timeline = _timeline(machine, event, facts)
+    if not _is_reached(timeline, event):
+        return None
+    if run.refusal:
+        raise LrschedError(f"{run.refusal}, so the rates cannot be known. {refusals.after_the_run()}")
+    if run.builds_its_own != "scheduler":
+        refusals.refuse_escapes(machine, timeline, event.subject, [event])
+    reading = _Reading(script, overrides, machine, event, timeline)
+    size = reading.dataset_size(facts)
+    try:
+        source = reading.source(size)
+    except MissingFacts as error:
+        if error.keys != ("dataset_size",) or not (by_epoch := reading.in_epochs()):
+            raise
+        source = by_epoch
+    return Run(source, timeline.known | {run.total: source.schedule.total})
+
+
+def _timeline(machine: Machine, event: Event, facts: Mapping[str, int]) -> Timeline:
+    examples = event.values[0].examples
+    timeline = Timeline(known_values(machine, None, facts), [event])
+    assume_reached(timeline, [event])
+    if "dataset_size" not in facts or examples is None:
+        return timeline
+    fixed, size = timeline.number(examples), facts["dataset_size"]
+    # TRL drops the examples that are too long to train on, so there may be fewer than the script selects.
+    if math.isnan(fixed) or size > fixed or not event.values[0].job:
+        data = Data(examples if math.isnan(fixed) else int(fixed), None, None, event.site)
+        timeline = Timeline(timeline.known | known_values(machine, data, facts), [event])
+    return timeline
+
+
+def _is_reached(timeline: Timeline, event: Event) -> bool:
+    return all(
+        timeline.number(each) != 0 for each in (event.happens, *(loop.entered for loop in enclosing(event.loop)))
+    )
+
+
+class _Reading:
+    def __init__(self, script: Script, overrides: Overrides, machine: Machine, event: Event, timeline: Timeline):
+        self.script, self.overrides, self.machine, self.timeline = script, overrides, machine, timeline
+        self.site = event.site
+        self.run: Handover = event.values[0]
+        self.data = Data(self.run.examples, None, None, event.site)
+        self.open: dict[str, Any] = {}  # the arguments that have no value, by key
+        self.values = {key: self._plain(value, key) for key, value in self.run.values.items()}
+        self.values = {key: value for key, value in self.values.items() if value is not None} | dict(script.values)
+        for key in ("deepspeed", "accelerator_config"):
+            if isinstance(name := self.values.get(key), str) and name and not name.lstrip().startswith("{"):
+                self.values[key] = self._file(key, name)
+
+    def _plain(self, value: Any, key: str) -> Any:
+        timeline = self.timeline
+        while isinstance(value, Choice) and not math.isnan(side := timeline.number(value.args[0])):
+            value = value.args[1 if side else 2]
+        if is_open(value) and not math.isnan(number := timeline.number(value)):
+            return int(number) if number.is_integer() else number
+        if isinstance(value, Cells) and self.machine.store.is_whole(value):
+            entries = containers.entries(self.machine, value)
+            return {name: self._plain(item, name if key == "lr_scheduler_kwargs" else key) for name, item in entries}
+        if is_open(value):
+            self.open[key] = value
+        return to_plain(self.machine, value)
+
+    def _file(self, key: str, name: str) -> Any:
+        """A file that an argument names is looked for as the script's own are."""
+        text = self.machine.call(imports.external(self.machine, "lrsched.read_text"), name)
+        parse = imports.external(self.machine, "lrsched.parse_settings")
+        settings = to_plain(self.machine, self.machine.call(parse, text, "json"))
+        return settings if isinstance(settings, dict) else Unresolved(name)
+
+    def _whole(self, value: Any) -> int | None:
+        number = math.nan if value is None else self.timeline.number(value)
+        return int(number) if 1 <= number < 2**53 else None
+
+    def dataset_size(self, facts: Mapping[str, int]) -> int | None:
+        """The examples in an epoch."""
+        size = facts.get("dataset_size") or self._whole(self.run.examples)
+        drawn = self.run.drawn
+        if drawn is None or self._whole(drawn):
+            return self._whole(drawn) or size
+        while isinstance(drawn, Fact):
+            drawn = drawn.args[0]
+        # Of a sampler that cannot be seen into, the user says how many examples it draws.
+        return facts.get("dataset_size") if isinstance(drawn, Unknown | Choice) else None
+
+    def source(self, size: int | None) -> Source:
+        run, overrides = self.run, self.overrides
+        values = self.values
+        if run.builds_its_own == "scheduler":
+            # Only the length and the batch are Trainer's.
+            values = {key: value for key, value in values.items() if key not in _SCHEDULER_KEYS}
+            values |= {"lr_scheduler_type": "constant", "learning_rate": 1.0}
+        release = _LAST_WITH.get(run.dated_by) or ("4.57" if "warmup_ratio" in self.values else None)
+        microbatches = self._whole(run.microbatches)
+        document = HandedArguments(
+            str(self.site), values, (), "", run.job, microbatches, run.builds_its_own, release=release
+        )
+        stated = {"workers": self.machine.outside.workers, "dataset_size": size}
+        flags = {**overrides.flags, **{key: value for key, value in stated.items() if value}}
+        if size is None:
+            flags.pop("dataset_size", None)
+        try:
+            source = read_framework(document, overrides._replace(flags=flags, framework=self._framework()))
+        except LrschedError as error:
+            raise self._explained(error) from None
+        assert source is not None
+        if run.microbatches is not None and microbatches is None:
+            if "num_train_epochs" in source.settings:
+                raise self._undetermined({"the length of an epoch": run.microbatches})
+            clock = source.schedule.clock
+            batches = replace(clock.batches, stated_epoch=None, dataset_size=None)
+            source = replace(source, schedule=replace(source.schedule, clock=replace(clock, batches=batches)))
+        return replace(
+            source,
+            document=self.script,
+            overrides=overrides,
+            origins={role: self._placed(role, origin) for role, origin in source.origins.items()},
+            paths=(*self.machine.paths, *source.paths),
+            assumptions=tuple(dict.fromkeys(self.machine.assumptions)),
+        )
+
+    def _framework(self) -> str:
+        own = "trl" if self.run.job else "transformers"
+        typed, at, version = (self.overrides.framework or own).partition("@")
+        name = registered_name(typed)
+        if name not in ("transformers", own):
+            refuse_code(self.script, name)
+        is_later = name == "transformers" and at and version_numbers(version) >= _NOT_CALLED_FROM
+        if is_later and self.run.dated_by == "create_optimizer_and_scheduler":
+            raise LrschedError(
+                f"{self.site}: transformers {version} never calls the script's create_optimizer_and_scheduler. "
+                "Move its code to create_optimizer and create_scheduler, or name an older release."
+            )
+        return f"{own}{at}{version}"
+
+    def _explained(self, error: LrschedError) -> LrschedError:
+        """If the framework has asked for an argument that the script leaves open, say what that depends on."""
+        asked = error.keys if isinstance(error, MissingFacts) else ()
+        named = {*re.findall(r"(\w+) (?:is|=|set,) ", str(error)), *map(_BATCH_ROLES.get, asked)}
+        if gaps := {key: value for key, value in self.open.items() if key in named}:
+            return self._undetermined(gaps)
+        if "dataset_size" in asked and "dataset_size" in self.overrides.flags:
+            return self._undetermined({"the length of an epoch": self.run.drawn})
+        return error
+
+    def _undetermined(self, gaps: Mapping[str, Any]) -> LrschedError:
+        for part in reachable(list(gaps.values()), self.timeline.inputs):
+            if isinstance(part, Term) and part.op in ("index", "carried") and part.loop:
+                return LrschedError(
+                    f"{part.loop.site}: this loop starts a run with another {next(iter(gaps))} each time, at "
+                    f"{self.site}. Keep one of its values."
+                )
+        return refusals.undetermined(self.timeline, list(gaps.values()), self.data, " and ".join(gaps))
+
+    def _placed(self, role: str, origin: Origin) -> Origin:
+        if origin.kind == "option" and role not in self.overrides.flags:
+            return Origin("rule", "the launcher" if role == "workers" else f"train_dataset, at {self.run.trainer.site}")
+        place = self.run.places.get(origin.name.partition(".")[0]) if origin.kind == "key" else None
+        return (
+            origin._replace(wording=f"{str(place).replace('{', '{{').replace('}', '}}')} {origin.wording}")
+            if place
+            else origin
+        )
+
+    def in_epochs(self) -> Source | None:
+        """One rate for each epoch. Trainer moves the rate with every update, so only a constant one allows that."""
+        epochs = self.values.get("num_train_epochs", 3)
+        if self.run.builds_its_own == "scheduler" or not isinstance(epochs, int | float) or epochs % 1:
+            return None
+        source = self.source(_PROBE_SIZE)
+        if source.schedule.decay != "constant" or source.schedule.warmup or "warmup" in self.overrides.flags:
+            return None
+
+        schedule = replace(source.schedule, total=int(epochs), clock=replace(source.schedule.clock, batches=Batches()))
+        total = self._placed(
+            "total", Origin("key" if "num_train_epochs" in self.values else "default", "num_train_epochs")
+        )
+        return replace(source, schedule=schedule, origins={**source.origins, "total": total}, in_epochs=True)
