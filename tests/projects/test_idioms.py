@@ -111,3 +111,27 @@ def test_episodes_that_end_with_the_data_are_not_early_stopping():
     body = "for episode in range(3):\n    for t in range(100):\n        opt.step()\n"
     with pytest.raises(LrschedError, match=r"model\.is_done"):
         rates(body + "        if model.is_done():\n            break")
+
+
+BY_STEPS = """
+step = passes = 0
+while step < 5000:
+    for batch in loader:
+        opt.param_groups[0]["lr"] = {rate}
+        opt.step()
+        step += 1
+        if step >= {stop}:
+            break
+    passes += 1
+"""
+
+
+def test_a_run_that_counts_steps_needs_no_dataset_size():
+    plan = load(write("train.py", HEAD + BY_STEPS.format(rate="1 / (step + 1)", stop=5000)))
+    assert (plan.total, plan.lr(4999)) == (5000, pytest.approx(1 / 5000))
+
+
+@pytest.mark.parametrize(("rate", "stop"), [("0.1 if passes < 500 else 0.01", 5000), ("1 / (step + 1)", 10**9)])
+def test_unless_its_passes_matter(rate, stop):
+    with pytest.raises(LrschedError, match="dataset_size"):
+        load(write("train.py", HEAD + BY_STEPS.format(rate=rate, stop=stop)))

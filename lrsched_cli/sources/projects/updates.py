@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -13,10 +13,11 @@ from lrsched_cli.errors import LrschedError
 from lrsched_cli.formats.python.machine import Machine
 from lrsched_cli.formats.python.objects import Data, Event, Instance
 from lrsched_cli.formats.python.store import condition_of, conjuncts
-from lrsched_cli.formats.python.terms import Fact, Loop, Term, enclosing, is_open, reachable
+from lrsched_cli.formats.python.terms import Fact, Loop, enclosing, is_open, reachable
 from lrsched_cli.formats.python.timeline import Burst, Timeline, TooLong, Undetermined
 from lrsched_cli.sources.projects import refusals
 from lrsched_cli.sources.projects.facts import known_values
+from lrsched_cli.sources.projects.unknown_epoch import for_any_length, one_for_each_epoch
 from lrsched_cli.spelling import option
 
 
@@ -56,7 +57,11 @@ def updates_of(machine: Machine, events: Sequence[Event], flags: Mapping[str, An
     try:
         bursts = timeline.bursts(machine.steps)
     except Undetermined as gap:
-        by_epoch = None if "dataset_size" in flags else _in_epochs(machine, timeline, events, gap)
+        if bursts := for_any_length(machine, timeline, gap) or []:
+            rates, positions = _columns(bursts, timeline, events, data)
+            batches = replace(_batches(timeline, bursts, data), stated_epoch=None)
+            return Updates(optimizer, events[0], rates, positions, batches, data, timeline)
+        by_epoch = None if "dataset_size" in flags else one_for_each_epoch(machine, timeline, events, gap)
         if by_epoch is None:
             raise refusals.undetermined(timeline, [gap.term], data, refusals.subject_of(gap)) from None
         rates, positions = _columns(by_epoch, timeline, events, data)
@@ -113,31 +118,6 @@ def _repeats_of_the_run(optimizer: Instance, events: Sequence[Event]) -> set[Loo
     if not is_one_pass:
         return set(around)
     return set(around[1 if within else 2 :])
-
-
-def _in_epochs(machine: Machine, timeline: Timeline, events: Sequence[Event], gap: Undetermined) -> list[Burst] | None:
-    """One update for each epoch, if only the length of an epoch is unknown and no rate depends on it."""
-    event, epoch = events[0], events[0].loop
-    if len(events) > 1 or epoch is None or gap.term is not epoch.count or timeline.enough < math.inf:
-        return None
-    parts = list(reachable([event.values[0]], timeline.inputs))
-    if any(isinstance(part, Term) and part.loop is epoch for part in parts):
-        return None
-    is_over_data = epoch.stream.data is not None or isinstance(epoch.count, Fact)
-    if not is_over_data or len(set(enclosing(epoch)) - timeline.once) > 2:
-        return None
-    whole = Event(event.subject, (event.values[0], 0), epoch.entered, event.site, epoch.parent)
-    steps = epoch.parent.steps if epoch.parent else machine.steps
-    steps.append(whole)
-    by_epoch = Timeline(timeline.known, [whole])
-    by_epoch.once = timeline.once
-    try:
-        bursts = by_epoch.bursts(machine.steps)
-    except (Undetermined, TooLong):
-        return None
-    finally:
-        steps.pop()
-    return bursts if bursts and not any(np.isnan(burst.values[0]).any() for burst in bursts) else None
 
 
 def _columns(bursts: list[Burst], timeline: Timeline, events: Sequence[Event], data: Data | None) -> list[Floats]:
