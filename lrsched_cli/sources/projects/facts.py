@@ -7,7 +7,7 @@ from lrsched_cli.errors import LrschedError
 from lrsched_cli.formats import values
 from lrsched_cli.formats.python.machine import Machine
 from lrsched_cli.formats.python.objects import Data
-from lrsched_cli.formats.python.terms import Choice, Fact, is_open
+from lrsched_cli.formats.python.terms import Choice, Fact, is_open, reachable
 from lrsched_cli.spelling import option, option_name
 
 
@@ -23,6 +23,9 @@ def known_values(machine: Machine, data: Data | None, flags: Mapping[str, Any]) 
     for fact in machine.facts:
         for name in filter(machine.outside.values.__contains__, fact.names):
             machine.outside.used.add(name)
+            # A loader may keep its name when it is shared among workers. The name then means the whole.
+            if any(isinstance(part, Fact) and name in part.names for part in reachable([fact.args[0]])):
+                continue
             _supply(
                 known, fact, values.checked(values.count, machine.outside.values[name], f"{option_name('set')} {name}")
             )
