@@ -141,13 +141,15 @@ def _source(
     updates = updates_of(machine, events, facts)
     if updates is None:
         return None
+    set_at = machine.last_written.get(optimizer, optimizer.site)
+    if not updates.rates.any() and (fault := next(loop_faults(updates, None, set_at), None)):
+        raise LrschedError(f"no update has a rate above 0: {fault.message}")
     try:
         schedule = schedule_from_rates(updates.rates, _with_facts(updates, facts))
     except LrschedError as error:
         raise LrschedError(f"{updates.event.site}: {error}") from None
     if machine.attribute(optimizer.of, "_is_float32") is True:
         schedule = replace(schedule, float32=True)
-    set_at = machine.last_written.get(optimizer, optimizer.site)
     source = Source(
         schedule,
         script,
