@@ -90,7 +90,9 @@ def _compile(machine: Machine, receiver: Any, args: Sequence[Any], kwargs: Mappi
     """An unseen object that is compiled with an optimizer is a Keras model, whichever library has built it."""
     first = args[0] if args else None
     is_optimizer = isinstance(first, Instance) and first.of.is_a("_KerasOptimizer")
-    if receiver is None or not (is_optimizer or "optimizer" in kwargs or (args and "loss" in kwargs) or (isinstance(first, str) and args[1:])):
+    if receiver is None or not (
+        is_optimizer or "optimizer" in kwargs or (args and "loss" in kwargs) or (isinstance(first, str) and args[1:])
+    ):
         return MISSING
     model = machine.call(imports.external(machine, "keras.Model"))
     machine.call(machine.attribute(model, "compile"), *args, **{k: v for k, v in kwargs.items() if isinstance(k, str)})
