@@ -1,12 +1,13 @@
 """What the models can ask of the interpreter, as functions of the module `lrsched`."""
 
+import ast
 import re
 from typing import Any
 
 from lrsched_cli.formats.python import calls, containers, sequences
 from lrsched_cli.formats.python.machine import Machine
 from lrsched_cli.formats.python.natives import native
-from lrsched_cli.formats.python.objects import REST, Cells, Class, Data, Instance, Items, Native, Stream
+from lrsched_cli.formats.python.objects import REST, Cells, Class, Data, Function, Instance, Items, Native, Stream
 from lrsched_cli.formats.python.source_text import literal
 from lrsched_cli.formats.python.store import if_set
 from lrsched_cli.formats.python.terms import MISSING, Choice, Unknown, derived, is_open, same
@@ -88,6 +89,28 @@ def _update(machine: Machine, optimizer: Any, rate: Any, position: Any = 0) -> N
 @native("lrsched.holds_other_optimizer")
 def _holds_other_optimizer(machine: Machine, optimizer: Instance) -> bool:
     return any(each is not optimizer for each in calls.watched_in(machine, tuple(optimizer.attributes.values())))
+
+
+@native("lrsched.sets_rate")
+def _sets_rate(machine: Machine, method: Any) -> bool:
+    """Whether a method writes a group's rate, itself or through others of its class."""
+    pending, seen = [method], set()
+    while pending:
+        function = pending.pop()
+        if not isinstance(function, Function) or function in seen or function.scope.module.is_model:
+            continue
+        seen.add(function)
+        for node in ast.walk(function.node):
+            if isinstance(node, ast.Subscript) and isinstance(node.ctx, ast.Store):
+                if getattr(node.slice, "value", None) == "lr":
+                    return True
+            elif isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute):
+                if node.func.attr == "update" and any(keyword.arg == "lr" for keyword in node.keywords):
+                    return True
+                pending += (
+                    [each.attributes.get(node.func.attr) for each in function.owner.order] if function.owner else []
+                )
+    return False
 
 
 @native("lrsched.parameter_groups")
