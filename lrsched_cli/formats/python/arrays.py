@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 _LONGEST_PERIOD = 128
+_EXACT = 2.0**53
 
 
 def number(value: Any) -> Any:
@@ -115,11 +116,19 @@ def _not(value: Any) -> Any:
 def _modulo(a: Any, b: Any) -> Any:
     # numpy's own is several times slower, and for the whole numbers of a loop this is as exact.
     is_whole = not b.ndim and b > 0 and b % 1 == 0 and a.ndim and np.array_equal(a, np.floor(a))
-    return a - np.floor(a / b) * b if is_whole else np.mod(a, b)
+    remainder = a - np.floor(a / b) * b if is_whole else np.mod(a, b)
+    # Python's whole numbers go on where a float has lost its last digits.
+    return np.where(a >= _EXACT, np.nan, remainder)[()] if np.fmax.reduce(a, axis=None) >= _EXACT else remainder
 
 
 def _round(value: Any, digits: Any = 0) -> Any:
-    return np.round(value, int(digits)) if np.ndim(digits) == 0 and abs(digits) < 300 else value * np.nan
+    if np.ndim(digits) or not abs(digits) < 300:
+        return value * np.nan
+    if not digits:
+        return np.rint(value)
+    # numpy scales first, which may carry a number over a tie.
+    distinct, places = np.unique(value, return_inverse=True)
+    return np.array([round(each, int(digits)) for each in distinct.tolist()])[places].reshape(value.shape)[()]
 
 
 _NUMPY_NAMES = {

@@ -10,7 +10,19 @@ from lrsched_cli.errors import LrschedError
 from lrsched_cli.formats.python import attributes, callbacks, calls, containers, loops, operators, sequences
 from lrsched_cli.formats.python.machine import Machine
 from lrsched_cli.formats.python.natives import NATIVES, native
-from lrsched_cli.formats.python.objects import Bound, Cells, Class, Function, Instance, Items, Native, Stream, Super
+from lrsched_cli.formats.python.objects import (
+    DRAWN,
+    Bound,
+    Cells,
+    Class,
+    Function,
+    Instance,
+    Items,
+    Native,
+    Scope,
+    Stream,
+    Super,
+)
 from lrsched_cli.formats.python.operators import arithmetic
 from lrsched_cli.formats.python.source_text import parsed
 from lrsched_cli.formats.python.terms import (
@@ -28,7 +40,6 @@ from lrsched_cli.formats.python.terms import (
 )
 
 _LONGEST_NUMBER = 100
-_DRAWN = "drawn"
 
 
 def argument(machine: Machine, place: int = 0) -> ast.AST | None:
@@ -138,6 +149,7 @@ def _zipped(machine: Machine, iterables: list[Any], first_argument: int) -> Any:
     length = reduce(lambda a, b: arithmetic(machine, "min", a, b), finite) if finite else math.inf
     data = next((stream.data for stream in streams if stream.data), None)
     zipped = Stream(length, lambda index: tuple(stream.item(index) for stream in streams), data)
+    zipped.progress = machine.store.new_cells({DRAWN: 0})
     has_list = any(not isinstance(each, Stream) for each in sources)
     items = sequences.listed(machine, zipped) if has_list else None
     return zipped if items is None else machine.store.new_list(items)
@@ -190,11 +202,13 @@ def _iter(machine: Machine, value: Any) -> Any:
     stream = sequences.stream_of(machine, value, argument(machine))
     if isinstance(value, Items | tuple):
         return value
-    if not isinstance(value, Instance | Unknown) or machine.node is machine.peeked:
+    if machine.node is machine.peeked or (stream is value and stream.progress is not None):
         return stream
+    if not isinstance(value, Instance | Unknown):
+        return replace(stream, progress=machine.store.new_cells({DRAWN: 0}))
     # One object stands for each pass in turn, so that a loop that starts a pass again changes only a number.
-    iterator = machine.iterators.setdefault(value, replace(stream, progress=Cells({_DRAWN: 0})))
-    machine.store.write(iterator.progress, _DRAWN, 0)
+    iterator = machine.iterators.setdefault(value, replace(stream, progress=Cells({DRAWN: 0})))
+    machine.store.write(iterator.progress, DRAWN, 0)
     return iterator
 
 
@@ -211,12 +225,12 @@ def _next(machine: Machine, iterator: Any, default: Any = MISSING) -> Any:
     machine.drawn += [iterator.data] if iterator.data else []
     if iterator.progress is None:
         return item
-    drawn = machine.store.read(iterator.progress, _DRAWN)
+    drawn = machine.store.read(iterator.progress, DRAWN)
     is_over = arithmetic(machine, "ge", drawn, iterator.length)
     if default is MISSING and any(handler.catches("StopIteration") for handler in machine.handlers):
         machine.branch(is_over, lambda: loops.leave_program(machine, "StopIteration"), lambda: None)
         machine.has_left = False
-    machine.store.write(iterator.progress, _DRAWN, arithmetic(machine, "add", drawn, 1))
+    machine.store.write(iterator.progress, DRAWN, arithmetic(machine, "add", drawn, 1))
     item.is_object = True
     return item if default is MISSING else choice(is_over, default, item)
 
@@ -353,11 +367,14 @@ def _super(machine: Machine, owner: Any = None, receiver: Any = None) -> Any:
 
 
 @native("builtins.eval", "ast.literal_eval")
-def _eval(machine: Machine, text: Any, *_: Any) -> Any:
+def _eval(machine: Machine, text: Any, *places: Any) -> Any:
     """The text is followed as any other code is."""
     scope = machine.caller
+    if scope and places and all(isinstance(each, Cells) for each in places):
+        for names in places:
+            scope = Scope(names, scope.module, scope)
     if isinstance(text, Choice):
-        return machine.each_way(text, lambda each: _eval(machine, each))
+        return machine.each_way(text, lambda each: _eval(machine, each, *places))
     try:
         body = parsed(text.strip(), "").body if isinstance(text, str) else []
     except LrschedError:
@@ -379,4 +396,9 @@ def _exec(machine: Machine, text: Any, *places: Any) -> None:
     ):
         raise LrschedError(f"{machine.site}: exec runs code that cannot be seen, and that may set anything.")
     machine.spend(len(text))
-    machine.execute(parsed(text, f"{machine.site}: the text given to exec").body, machine.caller)
+    scope = machine.caller
+    if places:
+        scope = Scope(scope.module.names, scope.module)
+    elif scope.function:  # it cannot set a function's own variables
+        scope = Scope(machine.store.new_cells(), scope.module, scope)
+    machine.execute(parsed(text, f"{machine.site}: the text given to exec").body, scope)

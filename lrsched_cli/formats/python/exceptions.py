@@ -24,8 +24,14 @@ def raise_statement(machine: Machine, node: ast.Raise, scope: Scope) -> bool:
 
 
 def try_statement(machine: Machine, node: Any, scope: Scope) -> bool:
-    goes_on = _guarded(machine, node, scope) if node.handlers else machine.execute(node.body, scope)
-    return machine.execute(node.finalbody, scope) and goes_on
+    exits = machine.store.exits
+    try:
+        goes_on = _guarded(machine, node, scope) if node.handlers else machine.execute(node.body, scope)
+    except calls.Raised:
+        machine.execute(node.finalbody, scope)
+        raise
+    with machine.store.despite_exits(exits):
+        return machine.execute(node.finalbody, scope) and goes_on
 
 
 def _guarded(machine: Machine, node: Any, scope: Scope) -> bool:

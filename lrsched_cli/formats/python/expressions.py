@@ -111,7 +111,8 @@ def _tuple(machine: Machine, node: ast.Tuple, scope: Scope) -> Any:
 
 def _list(machine: Machine, node: ast.List | ast.Set, scope: Scope) -> Any:
     values, rest = _spread(machine, node.elts, scope)
-    return rest or machine.store.new_list(values)
+    is_set = isinstance(node, ast.Set) and operators.is_plain(tuple(values))
+    return rest or machine.store.new_list(dict.fromkeys(values) if is_set else values)
 
 
 def _dict(machine: Machine, node: ast.Dict, scope: Scope) -> Cells:
@@ -210,6 +211,8 @@ def _conditional(machine: Machine, node: ast.IfExp, scope: Scope) -> Any:
 
 def _named(machine: Machine, node: ast.NamedExpr, scope: Scope) -> Any:
     value = evaluate(machine, node.value, scope)
+    while scope.parent and scope.is_comprehension:
+        scope = scope.parent
     machine.assign(node.target, value, scope)
     return value
 
@@ -231,6 +234,7 @@ def _formatted(machine: Machine, node: ast.FormattedValue, scope: Scope) -> Any:
 
 def _comprehension(machine: Machine, node: Any, scope: Scope) -> Any:
     inner = Scope(machine.store.new_cells(), scope.module, scope, function=scope.function, receiver=scope.receiver)
+    inner.is_comprehension = True
     if scope.is_class:
         inner.names.update(scope.names)
     is_dict = isinstance(node, ast.DictComp)
@@ -268,6 +272,7 @@ def _each_element(
             with machine.store.given(passes):
                 found.append((passes, evaluate(machine, element, scope)))
         elif is_open(passes):
+            callbacks.out_of_order(machine, lambda: evaluate(machine, element, scope))
             return None
         elif passes and len(clauses) == 1:
             found.append((True, evaluate(machine, element, scope)))

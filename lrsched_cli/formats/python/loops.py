@@ -10,17 +10,20 @@ import ast
 import itertools
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import reduce
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from lrsched_cli.errors import LrschedError
 from lrsched_cli.formats.python import calls, expressions, sequences, statements
-from lrsched_cli.formats.python.objects import REST, Cells, Event, Guard, Scope, Stream
+from lrsched_cli.formats.python.objects import DRAWN, REST, Cells, Event, Guard, Items, Scope, Stream
 from lrsched_cli.formats.python.store import Change, all_of, put
 from lrsched_cli.formats.python.terms import (
+    LOST,
     MISSING,
     After,
     Carried,
+    Choice,
     Loop,
     Term,
     Unknown,
@@ -32,6 +35,8 @@ from lrsched_cli.formats.python.terms import (
     is_number,
     negated,
     planned,
+    reachable,
+    same,
 )
 
 if TYPE_CHECKING:
@@ -77,12 +82,29 @@ class Variable(NamedTuple):
 
 
 def for_loop(machine: Machine, node: ast.For, scope: Scope) -> bool:
+    site = machine.site
     source = sequences.iterated(machine, machine.evaluate(node.iter, scope), node.iter)
     items = None if isinstance(source, Stream) else sequences.listed(machine, source)
     if items is not None and len(items) <= _LONGEST_UNROLLED_LIST:
-        return _unrolled(machine, node, scope, len(items), items.__getitem__)
-    stream = sequences.stream_of(machine, source, node.iter)
+        goes_on = _unrolled(machine, node, scope, len(items), items.__getitem__)
+        if isinstance(source, Items) and len(source) != len(items):
+            raise LrschedError(f"{site}: cannot follow a loop over a list that grows or shrinks within it.")
+        return goes_on
+    whole = sequences.stream_of(machine, source, node.iter)
+    if whole.progress is None:
+        return _over_stream(machine, node, scope, whole)
+    # An iterator goes on from where it was left.
+    drawn = machine.store.read(whole.progress, DRAWN)
+    rest = whole if same(drawn, 0) else sequences.stream_item(machine, whole, slice(drawn, None))
+    goes_on = _over_stream(machine, node, scope, replace(rest, data=whole.data))
+    may_stop = any(isinstance(each, ast.Break | ast.Return) for each in ast.walk(node))
+    left_at = Unknown(node.iter, machine.site, varies=True, tag=LOST) if may_stop else whole.length
+    if whole.length != math.inf:
+        machine.store.write(whole.progress, DRAWN, left_at)
+    return goes_on
 
+
+def _over_stream(machine: Machine, node: ast.For, scope: Scope, stream: Stream) -> bool:
     def body(loop: Loop) -> None:
         machine.assign(node.target, stream.item(loop.index), scope)
         machine.execute(node.body, scope)
@@ -100,6 +122,7 @@ def while_loop(machine: Machine, node: ast.While, scope: Scope) -> bool:
     def body(loop: Loop) -> None:
         is_done = negated(expressions.test(machine, node.test, scope))
         if statements.branches(machine, is_done, lambda: leave_iteration(machine, is_break=True), lambda: True):
+            loop.breaks.clear()
             machine.execute(node.body, scope)
 
     endless = Stream(math.inf, lambda _: None)
@@ -212,9 +235,18 @@ def _lost(machine: Machine, loop: Loop, change: Change, last: Any) -> Unknown:
         unknown = Unknown(
             change.key if isinstance(change.key, str) else "a container that a loop fills", loop.site, True
         )
+        unknown.tag = LOST if _is_own_doing(last) else ""
     if not isinstance(last, Unknown) or not isinstance(change.before, Unknown | int | float | Term):
         unknown.memory = Cells({calls.HOLDS: (change.before, last)})
     return unknown
+
+
+def _is_own_doing(value: Any) -> bool:
+    """Whether it is text or the like that no loss or clock has had a part in."""
+    if isinstance(value, Choice):
+        unknowns = (each for each in reachable([value]) if isinstance(each, Unknown))
+        return all(each.tag == LOST or not each.varies for each in unknowns) and any(map(_is_own_doing, value.args[1:]))
+    return value is None or isinstance(value, str)
 
 
 def _closed(machine: Machine, loop: Loop, variables: list[tuple[Change, Any]], node: Any, scope: Scope) -> bool:
@@ -231,14 +263,19 @@ def _closed(machine: Machine, loop: Loop, variables: list[tuple[Change, Any]], n
             after.varies = after.varies and store.loop is not None
             store.write(change.cells, change.key, after)
     for target, taken in loop.leaves.items():
-        flag = Carried(loop, False)
-        flag.next = taken
-        loop.carried.append(flag)
-        _leave(machine, target, After(flag))
+        _leave(machine, target, _ended_by(loop, taken))
     if not node.orelse:
         return True
-    ran_out = machine.unknown("the else of a loop that may be left early") if loop.stops else True
+    ran_out = negated(_ended_by(loop, reduce(either, loop.breaks))) if loop.breaks else True
     return statements.branches(machine, ran_out, lambda: machine.execute(node.orelse, scope), lambda: True)
+
+
+def _ended_by(loop: Loop, stop: Any) -> After:
+    """Whether a condition held in the loop's last iteration."""
+    flag = Carried(loop, False)
+    flag.next = stop
+    loop.carried.append(flag)
+    return After(flag)
 
 
 def leave_iteration(machine: Machine, *, is_break: bool) -> bool:
@@ -255,6 +292,7 @@ def leave_iteration(machine: Machine, *, is_break: bool) -> bool:
         store.leave(iteration, taken)
         if is_break:
             iteration.loop.stops.append(taken)
+            iteration.loop.breaks.append(taken)
     return False
 
 

@@ -24,6 +24,7 @@ class _Rest:
 
 
 REST = _Rest()
+DRAWN = "drawn"  # in an iterator's `progress`
 
 
 class Cells(dict[Any, Any]):
@@ -76,6 +77,7 @@ class Scope:
     outer: dict[str, Cells] = field(default_factory=dict)  # its `global` and `nonlocal` names, with their homes
     function: "Function | None" = None
     receiver: Any = None  # the first argument, for `super()`
+    is_comprehension: bool = False
 
 
 @dataclass(eq=False)

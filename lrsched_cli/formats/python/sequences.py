@@ -3,12 +3,24 @@
 from __future__ import annotations
 
 import ast
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from lrsched_cli.formats.python import containers, operators
 from lrsched_cli.formats.python.objects import REST, Cells, Data, Instance, Items, Stream
 from lrsched_cli.formats.python.store import if_set, may_be_missing
-from lrsched_cli.formats.python.terms import MISSING, Choice, Fact, Term, Unknown, choice, derived, is_number, text_of
+from lrsched_cli.formats.python.terms import (
+    LOST,
+    MISSING,
+    Choice,
+    Fact,
+    Term,
+    Unknown,
+    choice,
+    derived,
+    is_number,
+    text_of,
+)
 
 if TYPE_CHECKING:
     from lrsched_cli.formats.python.machine import Machine
@@ -43,12 +55,12 @@ def length(machine: Machine, value: Any, node: ast.AST | None) -> Any:
         return _of_instance(machine, value, node)
     if not isinstance(value, Unknown) and (items := listed(machine, value)) is not None:
         return len(items)
-    if isinstance(value, Items):
+    if is_list := isinstance(value, Items):
         value = if_set(machine.store.read(value.state, REST))
     if not isinstance(value, Unknown):
         return machine.unknown(varies=machine.store.loop is not None)
     if value.varies and machine.store.loop and not value.is_object:
-        return derived(value)
+        return replace(derived(value), tag=LOST) if is_list else derived(value)
     value.memory = Cells() if value.memory is None else value.memory
     value.memory[_LENGTH] = _named(machine, value.memory.get(_LENGTH), machine.unknown(), node)
     return value.memory[_LENGTH]

@@ -164,8 +164,10 @@ def _chain(machine: Machine, *iterables: Any) -> Any:
 @native("copy.copy")
 def _copy(machine: Machine, value: Any, depth: int = 1) -> Any:
     machine.spend()
-    if depth == 0 or id(value) in machine.watched:
+    if depth == 0:
         return value
+    if isinstance(value, Instance) and id(value) in machine.watched:
+        return machine.unknown()
     if isinstance(value, Cells):
         return machine.store.new_cells(
             {key: _copy(machine, machine.store.read(value, key), depth - 1) for key in value}

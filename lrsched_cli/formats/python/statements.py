@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from lrsched_cli.formats.python import (
@@ -18,7 +19,7 @@ from lrsched_cli.formats.python import (
     requirements,
     sequences,
 )
-from lrsched_cli.formats.python.objects import Class, Event, Function, Items, Scope
+from lrsched_cli.formats.python.objects import Cells, Class, Event, Function, Items, Scope, Stream
 from lrsched_cli.formats.python.store import all_of
 from lrsched_cli.formats.python.terms import MISSING, Choice, Site, Unknown, both, either, is_open, same
 
@@ -92,6 +93,14 @@ def _augmented(machine: Machine, node: ast.AugAssign, scope: Scope) -> None:
     old, operand = machine.evaluate(node.target, scope), machine.evaluate(node.value, scope)
     if isinstance(old, Items) and isinstance(node.op, ast.Add):
         containers.extend(machine, old, operand)
+    elif isinstance(old, Cells) and isinstance(node.op, ast.BitOr):
+        containers.update(machine, old, operand)
+    elif isinstance(old, Stream) and old.is_array and machine.store.loop is None and not machine.store.guard:
+        result = operators.binary(machine, node.op, replace(old), operand, node.value)
+        old.item = lambda _: machine.unknown("an array that is changed in place")  # under its other names
+        assign(machine, node.target, result, scope)
+    elif isinstance(node.op, ast.Add) and (method := machine.method(old, "__iadd__")):
+        assign(machine, node.target, machine.call(method, operand), scope)
     else:
         assign(machine, node.target, operators.binary(machine, node.op, old, operand, node.value), scope)
 
@@ -194,10 +203,12 @@ def _with(machine: Machine, node: ast.With, scope: Scope) -> bool:
             value = value[0]
         if item.optional_vars:
             assign(machine, item.optional_vars, value, scope)
+    exits = machine.store.exits
     goes_on = execute(machine, node.body, scope)
     for manager in reversed(managers):
         if leave := machine.method(manager, "__exit__"):
-            machine.call(leave, None, None, None)
+            with machine.store.despite_exits(exits):
+                machine.call(leave, None, None, None)
     return goes_on
 
 

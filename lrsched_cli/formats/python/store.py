@@ -88,6 +88,16 @@ class Store:
         finally:
             self.set_path(outer, self.exits)
 
+    @contextmanager
+    def despite_exits(self, earlier: tuple[Exit, ...]) -> Iterator[None]:
+        """Follow code that runs however the code since an earlier point was left, as a `finally` does."""
+        pending = [each for each in self.exits if each not in earlier]
+        self.set_path(self.branches, earlier)
+        try:
+            yield
+        finally:
+            self.set_path(self.branches, (*self.exits, *pending))
+
     def leave(self, target: object, taken: Any) -> None:
         if is_open(taken):
             self.set_path(self.branches, (*self.exits, Exit(target, condition_of(taken, False))))

@@ -11,6 +11,7 @@ _MAX_ROOTS = 6
 _LARGEST = 1e300
 _LONGEST_TEXT = 70
 _SAME_DEPTH = 12
+LOST = "lost"  # the tag of an unknown that the code itself fixes, in a way that cannot be followed
 
 
 class Site(NamedTuple):
@@ -81,6 +82,7 @@ class Loop:
     carried: list["Carried"] = field(default_factory=list)
     cells: dict[Any, "Carried"] = field(default_factory=dict)  # the same, by the cell that each stands for
     is_discarded: bool = False  # a later look at its body has replaced it
+    breaks: list[Any] = field(default_factory=list)  # those of the stops that skip its `else`
     index: Any = None  # the term that counts its iterations from 0
     leaves: dict[Any, Any] = field(default_factory=dict)  # the calls and handlers that a stop leaves too, and when
 

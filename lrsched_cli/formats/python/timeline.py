@@ -14,6 +14,7 @@ import numpy as np
 from lrsched_cli.formats.python import arrays
 from lrsched_cli.formats.python.objects import Event
 from lrsched_cli.formats.python.terms import (
+    LOST,
     After,
     Carried,
     Choice,
@@ -155,7 +156,7 @@ class Timeline:
         is_episode = left.parent and left.parent not in self.once and not left.parent.stops and not left.stream.data
         if arrays.has_nan(taken) and records_anything(left) and not is_episode:
             unknowns = (each for each in reachable([condition], self.inputs) if isinstance(each, Unknown))
-            if any(each.varies for each in unknowns):
+            if any(each.varies and each.tag != LOST for each in unknowns):
                 return np.nan_to_num(taken) != 0
         return taken
 

@@ -1,0 +1,29 @@
+"""Run one of the tests' own scripts under torch, and read the same script with lrsched."""
+
+import contextlib
+import runpy
+
+from lrsched_cli import LrschedError, load
+
+
+def applied_rates(path):
+    """The first group's rate at each update."""
+    from torch.optim.optimizer import register_optimizer_step_post_hook
+
+    rates = []
+    hook = register_optimizer_step_post_hook(lambda optimizer, *_: rates.append(optimizer.param_groups[0]["lr"]))
+    try:
+        with contextlib.suppress(SystemExit):
+            runpy.run_path(str(path), run_name="__main__")
+    finally:
+        hook.remove()
+    return [float(rate) for rate in rates]
+
+
+def read_rates(path):
+    """None if lrsched refuses the script."""
+    try:
+        schedule = load(path)
+    except LrschedError:
+        return None
+    return schedule.lr(range(schedule.total)).tolist()
