@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from lrsched_cli.formats.python.machine import Machine
 
 MAX_LISTED = 500  # a longer stream stays one
-_LENGTH = ("len",)
+LENGTH = ("len",)
 
 
 def listed(machine: Machine, value: Any) -> list[Any] | None:
@@ -62,8 +62,8 @@ def length(machine: Machine, value: Any, node: ast.AST | None) -> Any:
     if value.varies and machine.store.loop and not value.is_object:
         return replace(derived(value), tag=LOST) if is_list else derived(value)
     value.memory = Cells() if value.memory is None else value.memory
-    value.memory[_LENGTH] = _named(machine, value.memory.get(_LENGTH), machine.unknown(), node)
-    return value.memory[_LENGTH]
+    value.memory[LENGTH] = _named(machine, value.memory.get(LENGTH), machine.unknown(), node)
+    return value.memory[LENGTH]
 
 
 def _of_instance(machine: Machine, value: Instance, node: ast.AST | None) -> Any:

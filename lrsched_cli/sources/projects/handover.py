@@ -23,11 +23,12 @@ from lrsched_cli.sources.frameworks.translate import read_framework
 from lrsched_cli.sources.frameworks.unread import refuse_code
 from lrsched_cli.sources.projects import refusals
 from lrsched_cli.sources.projects.facts import known_values
+from lrsched_cli.sources.projects.requirements import pinned
 from lrsched_cli.sources.projects.trainer_intrinsics import Handover
 from lrsched_cli.sources.projects.updates import assume_reached
 from lrsched_cli.sources.source import Origin, Overrides, Source
 
-# For what a script may use, the last modelled release that has it, and the first that lacks it.
+# For what a script may use, the last modelled release that has it.
 _LAST_WITH = {"evaluation_strategy": "4.51", "create_optimizer_and_scheduler": "4.57"}
 _NOT_CALLED_FROM = (5, 1)
 _SCHEDULER_KEYS = ("lr_scheduler_type", "lr_scheduler_kwargs", "warmup_steps", "warmup_ratio")
@@ -140,10 +141,9 @@ class _Reading:
             # Only the length and the batch are Trainer's.
             values = {key: value for key, value in values.items() if key not in _SCHEDULER_KEYS}
             values |= {"lr_scheduler_type": "constant", "learning_rate": 1.0}
-        release = _LAST_WITH.get(run.dated_by) or ("4.57" if "warmup_ratio" in self.values else None)
         microbatches = self._whole(run.microbatches)
         document = HandedArguments(
-            str(self.site), values, (), "", run.job, microbatches, run.builds_its_own, release=release
+            str(self.site), values, (), "", run.job, microbatches, run.builds_its_own, *self._release()
         )
         stated = {"workers": self.machine.outside.workers, "dataset_size": size}
         flags = {**overrides.flags, **{key: value for key, value in stated.items() if value}}
@@ -169,6 +169,18 @@ class _Reading:
             assumptions=tuple(dict.fromkeys(self.machine.assumptions)),
         )
 
+    def _pinned(self, package: str) -> str | None:
+        pin = None if "@" in (self.overrides.framework or "") else pinned(self.machine, package, self.script.text)
+        if pin:
+            self.machine.assumptions.append(f"{package} {pin.release}, as in {pin.file}")
+        return pin.release if pin else None
+
+    def _release(self) -> tuple[str | None, bool]:
+        """The release of transformers, where the project or the code points to one, and whether it is pinned."""
+        last = _LAST_WITH.get(self.run.dated_by) or ("4.57" if "warmup_ratio" in self.values else None)
+        pin = self._pinned("transformers")
+        return (pin, True) if pin else (last, False)
+
     def _framework(self) -> str:
         own = "trl" if self.run.job else "transformers"
         typed, at, version = (self.overrides.framework or own).partition("@")
@@ -181,7 +193,8 @@ class _Reading:
                 f"{self.site}: transformers {version} never calls the script's create_optimizer_and_scheduler. "
                 "Move its code to create_optimizer and create_scheduler, or name an older release."
             )
-        return f"{own}{at}{version}"
+        version = version if at else (own == "trl" and self._pinned("trl")) or ""
+        return f"{own}@{version}" if at or version else own
 
     def _explained(self, error: LrschedError) -> LrschedError:
         """If the framework has asked for an argument that the script leaves open, say what that depends on."""

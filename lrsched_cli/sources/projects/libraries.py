@@ -13,7 +13,7 @@ from lrsched_cli.sources.projects import (  # noqa: F401  # noqa: F401
     keras_intrinsics,
     loop_intrinsics,
     tensor_functions,
-    trainer_intrinsics,
+    hub_datasets, trainer_intrinsics,
 )
 
 # Each file of `models/`, with the packages that it stands for.

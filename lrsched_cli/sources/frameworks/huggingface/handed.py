@@ -12,4 +12,5 @@ class HandedArguments(Document):
     job: str = ""  # the name of its trainer, if that is one of TRL's
     microbatches: int | None = None  # that each process gets in an epoch, if the script has a loader of its own
     builds_its_own: str = ""  # "optimizer" or "scheduler", if Trainer's is replaced
-    release: str | None = None  # the last of transformers that can run the script, if it is not the latest
+    release: str | None = None  # of transformers: the last that can run the script, if that is not the latest
+    is_pinned: bool = False  # the project asks for that very release

@@ -38,7 +38,7 @@ def under_wrapper(reader: KeyReader, pins: Pins, *, passes_ratio: bool = True) -
     release = [pin for first, pin in pins.items() if reader.version >= first][-1]
     ratio_needs_older = passes_ratio and version_numbers(release) >= WITHOUT_WARMUP_RATIO
     if isinstance(document, HandedArguments) and document.release:
-        release = min(release, document.release, key=version_numbers)
+        release = document.release if document.is_pinned else min(release, document.release, key=version_numbers)
     elif isinstance(document, SavedArguments) or ratio_needs_older:
         release = dated(document) or release
     return reader.as_release(release)
