@@ -113,8 +113,10 @@ LIGHTNING = {
         "scheduler": "falling(optimizer, 9 * len(self.trainer.datamodule.train_dataloader()))",
         "fit": "trainer.fit(Task(), Data(2))",
     },
-    "several loaders": {"fit": 'trainer.fit(Task(), [DataLoader(data(), 4), DataLoader(data(5))])',
-        "methods": "def training_step(self, batch):\n    return self.net(batch[0][0]).sum()"},
+    "several loaders": {
+        "fit": "trainer.fit(Task(), [DataLoader(data(), 4), DataLoader(data(5))])",
+        "methods": "def training_step(self, batch):\n    return self.net(batch[0][0]).sum()",
+    },
     "warmup in optimizer_step": {
         "options": "max_epochs=3, accumulate_grad_batches=2",
         "returned": "[optimizer], [lr_scheduler.ExponentialLR(optimizer, 0.5)]",

@@ -29,6 +29,7 @@ def read(lrsched, *parts, flags=("--dataset-size", 100)):
         ("keras.optimizers.RMSprop()", 1e-3),
         ("keras.optimizers.Adadelta()", 1e-3),
         ("keras.optimizers.Adam(lr=1e-3)", 1e-3),
+        ("keras.optimizers.Adam(lr=0.4, decay=0.0)", 0.4),
         ("keras.optimizers.legacy.Adam(lr=0.5)", 0.5),
         ("keras.mixed_precision.LossScaleOptimizer(keras.optimizers.AdamW(learning_rate=0.2))", 0.2),
     ],
@@ -187,7 +188,7 @@ def test_own_train_step(lrsched):
 
 
 def test_old_keywords_need_the_release(lrsched):
-    old = ["model.compile(keras.optimizers.SGD(lr=0.1, decay=1), 'mse')", "model.fit(x, y)"]
+    old = ["model.compile(keras.optimizers.SGD(0.1, decay=1), 'mse')", "model.fit(x, y)"]
     expected = pytest.approx([0.1, 0.05, 0.1 / 3, 0.025])
     assert lrsched("show --dataset-size 100", script(START, *old)).refused("train.py:7", "keras.__version__")
     assert read(lrsched, *old, flags=["--dataset-size", 100, "--set", "keras.__version__=2.10"]) == expected

@@ -163,17 +163,17 @@ def unseen_call(machine: Machine, function: Unknown, args: Sequence[Any], kwargs
     memory = function.memory or {}
     use_of(machine, function)
     receiver, name = memory.get(RECEIVER), memory.get(METHOD_NAME) or function.path.rpartition(".")[2]
+    # A native called `?.name` may recognise a method of any unseen object, and `package.?.name` one of that package.
+    for key in (f"?.{name}", f"{function.package}.?.{name}"):
+        known = machine.libraries.natives.get(key)
+        if known and (found := known.run(machine, receiver, args, kwargs)) is not MISSING:
+            return found
     if isinstance(receiver, Instance | Unknown) and name in _KEEPS_RECEIVER:
         return receiver
     if isinstance(receiver, Unknown) and name == "size" and list(args) == [0]:
         return sequences.length(machine, receiver, None)
     if isinstance(receiver, Unknown) and name == "get" and receiver.tag == CHECKPOINT and args:
         return containers.item(machine, receiver, args[0], machine.node)
-    # A native called `?.name` may recognise a method of any unseen object, and `package.?.name` one of that package.
-    for key in (f"?.{name}", f"{function.package}.?.{name}"):
-        known = machine.libraries.natives.get(key)
-        if known and (found := known.run(machine, receiver, args, kwargs)) is not MISSING:
-            return found
     given = (*args, *kwargs.values())
     callbacks.handed_over(machine, given, name or "code", function.package)
     if not machine.libraries.is_harmless(function, name):

@@ -9,11 +9,13 @@ from lrsched_cli.formats.python.machine import Libraries
 from lrsched_cli.formats.python.natives import NATIVES
 from lrsched_cli.formats.python.terms import Unknown
 from lrsched_cli.sources.projects import (  # noqa: F401  # noqa: F401
+    hub_datasets,
     intrinsics,
     keras_intrinsics,
     loop_intrinsics,
+    other_trainers,
     tensor_functions,
-    hub_datasets, trainer_intrinsics,
+    trainer_intrinsics,
 )
 
 # Each file of `models/`, with the packages that it stands for.
@@ -26,6 +28,11 @@ _MODELS = {
     "accelerate": "accelerate",
     "lightning": "lightning pytorch_lightning lightning_fabric",
     "keras": "keras tensorflow tf_keras tensorflow_addons",
+    "timm": "timm",
+    "torch_optimizers": "torch_optimizer pytorch_optimizer bitsandbytes apex deepspeed lion_pytorch adamp madgrad "
+    "adabelief_pytorch adabound prodigyopt dadaptation schedulefree ranger21",
+    "warmups": "pytorch_warmup warmup_scheduler pl_bolts",
+    "optax": "optax flax jax equinox",
     "keras_data": "lrsched_keras_data",
     "huggingface": "transformers pytorch_transformers",
     "trainer": "lrsched_trainer",
@@ -49,7 +56,7 @@ _HARMLESS_PACKAGES = {
         "PIL",
         "cv2",
     ),
-    *("keras", "tensorflow", "tf_keras"),
+    *("keras", "tensorflow", "tf_keras", "timm", "optax", "flax", "equinox", "orbax"),
     *("wandb", "mlflow", "tensorboardX", "comet_ml", "neptune", "clearml", "swanlab", "loguru", "rich", "tqdm", "yaml"),
     *(
         "datasets",
@@ -71,6 +78,8 @@ _RELEVANT = re.compile(r"add_argument|[rR]egist|DEFINE_|sys\.path|os\.environ|\.
 
 
 def _is_harmless(function: Unknown, name: str) -> bool:
+    if function.package == "timm" and ("optim" in function.path or "sched" in function.path):
+        return False
     if function.package in ("torch", "keras", "tensorflow") and "optim" in function.path.lower():
         return False
     if function.package in _HUGGING_FACE:

@@ -112,10 +112,16 @@ def _per_epoch(updates: Updates, schedule: Schedule | None, scheduler: Instance,
         is_in_updates = length / jump > math.sqrt(total * epochs)
     else:
         # A length in epochs may be any number, as when a run is cut short. Only the run's own length is a sign.
-        is_in_updates = abs(length / jump - total) <= epochs or (length / jump > total / _NEAR and _is_from_the_data(updates))
+        is_in_updates = abs(length / jump - total) <= epochs or (
+            length / jump > total / _NEAR and _is_from_the_data(updates)
+        )
     if is_in_updates and length > 2 * epochs * jump and not _steps_within_an_epoch(updates):
         is_lightnings = _noted(updates.optimizer, "_loop", "") == "lightning"
-        who = f"Lightning steps the scheduler of {scheduler.site}" if is_lightnings else f"{stepped_at} steps the scheduler"
+        who = (
+            f"Lightning steps the scheduler of {scheduler.site}"
+            if is_lightnings
+            else f"{stepped_at} steps the scheduler"
+        )
         found = f"{who} once an epoch, so it takes {epochs * jump:,.0f} of its {length:,.0f} steps."
         yield _finding("per_epoch", found, updates)
 

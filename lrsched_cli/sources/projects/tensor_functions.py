@@ -1,10 +1,11 @@
 """The arithmetic of TensorFlow, Keras and JAX, on the single numbers that a schedule is made of."""
 
+from collections.abc import Callable
 from typing import Any
 
 from lrsched_cli.formats.python import built_ins, operators, standard_library  # noqa: F401 (they fill NATIVES)
 from lrsched_cli.formats.python.machine import Machine
-from lrsched_cli.formats.python.natives import NATIVES, native
+from lrsched_cli.formats.python.natives import NATIVES, F, native
 from lrsched_cli.formats.python.objects import Bound, Class, Function, Native
 from lrsched_cli.formats.python.operators import arithmetic, as_number
 from lrsched_cli.formats.python.terms import Unknown, both, either, is_number, negated
@@ -23,7 +24,7 @@ _BINARY = {
 }
 
 
-def _everywhere(names: str) -> Any:
+def _everywhere(names: str) -> Callable[[F], F]:
     return native(*(f"{module}.{name}" for module in _MODULES for name in names.split()))
 
 
