@@ -19,7 +19,7 @@ class Result(NamedTuple):
     def refused(self, *words):
         """Exit 2, with one message that has all the words, and no data."""
         assert (self.code, self.out) == (2, ""), self
-        assert self.err.count("\n") == 1, self.err
+        assert self.err.count("\n") == 1 + self.err.count("\n  "), self.err  # a list's items are indented
         assert all(word in self.err for word in words), self.err
         return True
 

@@ -9,8 +9,8 @@ from lrsched_cli.diagnosis.observations import StatedEdit
 from lrsched_cli.errors import LrschedError, MissingFacts
 from lrsched_cli.evidence.records import CarriedPlan
 from lrsched_cli.sources.documents import SavedArguments
-from lrsched_cli.sources.resolve import changed_keys, resolve_carried, source_of_schedule
-from lrsched_cli.sources.source import Overrides, Source
+from lrsched_cli.sources.resolve import changed_keys, overrides_of, resolve_carried, source_of_schedule
+from lrsched_cli.sources.source import Source
 from lrsched_cli.spelling import flag_name, spelled
 
 
@@ -47,9 +47,7 @@ def edit_between(old: Source, new: Source, resumed_at: int | None) -> StatedEdit
 
 def _source_of_carried(carried: CarriedPlan, options: Mapping[str, Any]) -> Source:
     if carried.own_state is None and carried.arguments is not None:
-        flags = {key: value for key, value in options.items() if key not in ("framework", "deepspeed")}
-        overrides = Overrides(flags, options.get("framework"), options.get("deepspeed"))
-        return resolve_carried(carried.name, carried.arguments, carried.total, overrides)
+        return resolve_carried(carried.name, carried.arguments, carried.total, overrides_of(options))
     if options:
         given, config = spelled(command="flags", python="keywords"), spelled(command="CONFIG", python="plan")
         raise LrschedError(

@@ -7,7 +7,7 @@ from typing import Any
 from lrsched_cli.analysis import compare as analysis
 from lrsched_cli.analysis.compare import Comparison, View
 from lrsched_cli.api.counts import update_number
-from lrsched_cli.api.plans import PlanLike, schedule_of, source_of
+from lrsched_cli.api.plans import PlanLike, schedule_of, source_of, with_shared_values
 from lrsched_cli.api.results import Result
 from lrsched_cli.core.difference import headline
 from lrsched_cli.errors import LrschedError
@@ -55,7 +55,8 @@ def compare(
     if not plans or not 2 <= len(plans) + (1 if to else 0) <= _MAX_SCHEDULES:
         change = spelled(command="--to key=value", python="to={key: value}")
         raise LrschedError(f"compare takes 2 to {_MAX_SCHEDULES} schedules. Pass two, or one with {change}.")
-    sources = tuple(source_of(plan, **keys) for plan in plans)
+    plain = keys | {"set": None, "pick": None}
+    sources = tuple(with_shared_values(lambda plan, takes: source_of(plan, **(keys if takes else plain)), plans))
     named = [(source.title, source.schedule) for source in sources]
     if to:
         what_if = ", ".join(f"{key}={value}" for key, value in to.items())

@@ -1,14 +1,15 @@
 """How the API takes a plan: as a path, a mapping, a trainer's arguments or a `Schedule`."""
 
 import os
-from collections.abc import Mapping
-from typing import Any, TypeAlias
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypeAlias, TypeVar
 
 from lrsched_cli.core.schedule import Schedule
 from lrsched_cli.errors import LrschedError
 from lrsched_cli.sources.resolve import load_source, revised, source_of_schedule
-from lrsched_cli.sources.source import Source
+from lrsched_cli.sources.source import NotTaken, Source
 
+T = TypeVar("T")
 PathLike: TypeAlias = str | os.PathLike[str]
 PlanLike: TypeAlias = object  # a path, a mapping, a Schedule, or a trainer's live arguments
 
@@ -19,17 +20,22 @@ def load(
     call: str | None = None,
     framework: str | None = None,
     deepspeed: str | None = None,
+    set: Mapping[str, Any] | None = None,
+    pick: int | str | None = None,
     **keys: Any,
 ) -> Schedule:
-    """Read a schedule from a spec or a framework's config, from a `TrainingArguments` object, or from a pasted call.
+    """Read a schedule from a spec, a config, a script, a project's folder, a `TrainingArguments` or a pasted call.
 
-    `source` is a path or a mapping. Further keyword arguments are spec keys, and act as the command's flags do.
-    Unusable input raises `LrschedError`.
+    `source` is a path or a mapping. `set` has the values that a script takes from outside, by name, and `pick` is the
+    number or name of one of several schedules. Further keyword arguments are spec keys, and act as the command's
+    flags do. Unusable input raises `LrschedError`.
 
     >>> load(peak=1.0, warmup=10, total=110).lr(5)
     0.5
     """
-    return schedule_of(source_of(source, call=call, framework=framework, deepspeed=deepspeed, **keys))
+    return schedule_of(
+        source_of(source, call=call, framework=framework, deepspeed=deepspeed, set=set, pick=pick, **keys)
+    )
 
 
 def schedule_of(source: Source) -> Schedule:
@@ -46,8 +52,23 @@ def source_of(plan: PlanLike, **options: Any) -> Source:
     if not options:
         return source or source_of_schedule("the schedule", plan)
     if source is None or options.keys() & {"call", "framework", "deepspeed", "set", "pick"}:
-        raise LrschedError(f"{', '.join(options)} cannot change this Schedule. Pass its config instead.")
+        error = NotTaken if options.keys() & {"set", "pick"} else LrschedError
+        raise error(f"{', '.join(options)} cannot change this Schedule. Pass its config instead.")
     return revised(source, options)
+
+
+def with_shared_values(read: Callable[[T, bool], Source], plans: Sequence[T]) -> list[Source]:
+    """Read each plan with `set` and `pick`, or without them where it has no use for them. One of them must have."""
+    sources, refusals = [], []
+    for plan in plans:
+        try:
+            sources.append(read(plan, True))
+        except NotTaken as refusal:
+            refusals.append(refusal)
+            if len(refusals) == len(plans):
+                raise refusals[0] from None
+            sources.append(read(plan, False))
+    return sources
 
 
 def is_named(plan: PlanLike, options: Mapping[str, Any]) -> bool:

@@ -35,7 +35,7 @@ SpecOutput = Annotated[Path | None, typer.Option("--output", "-o", metavar="SPEC
 
 _BRACKETS = {"(": 1, "[": 1, ")": -1, "]": -1}
 _SOURCE_FLAGS = {
-    "call": Flag("EXPR", "A pasted PyTorch, optax or Keras constructor, in place of CONFIG."),
+    "call": Flag("EXPR", "A pasted constructor, function or scheduler class, in place of CONFIG."),
     "framework": Flag("NAME[@VERSION]", "Force a framework, or pick an older release's behaviour."),
     "deepspeed": Flag("FILE", "The DeepSpeed config that a Trainer config names, or none."),
     "set": Flag("NAME=VALUE", "A value that a script takes from outside, such as one of its options. Repeatable."),

@@ -136,6 +136,16 @@ class Script(Document):
     used_values: frozenset[str] = frozenset()  # those of the user's values that the launch script took
     working_folder: Path | None = None
     written: Mapping[Path, str] = field(default_factory=dict)  # the files that a notebook's cells write
+    # Code of lrsched's own that runs around a pasted text.
+    setup: str = ""
+    ending: str = ""
+
+
+@dataclass(frozen=True)
+class PastedCode(Document):
+    """A hand-written function or scheduler, without the loop that uses it."""
+
+    text: str = ""
 
 
 @dataclass(frozen=True)

@@ -17,6 +17,7 @@ from lrsched_cli.sources.documents import (
     LaunchScript,
     MappingDocument,
     PastedCall,
+    PastedCode,
     PythonFile,
     SavedArguments,
     Script,
@@ -82,13 +83,16 @@ def from_text(text: str, path: Path) -> Document:
     return MappingDocument(name, settings, paths, syntax=syntax, text=text)
 
 
-def from_call(text: str) -> PastedCall:
-    """The schedule's constructor in some pasted Python."""
+def from_call(text: str) -> PastedCall | PastedCode:
+    """The schedule's constructor in some pasted Python, or the code itself where that is written by hand."""
     from lrsched_cli.formats.python.plain import outermost, read_calls
+    from lrsched_cli.formats.python.source_text import pasted
 
     name = option_name("call")
     if len(text) > MAX_CONFIG_BYTES:
         raise LrschedError(f"{name}: longer than the limit of 10 MB.")
+    if _is_hand_written(text, name):
+        return PastedCode(name, text=pasted(text))
     calls = read_calls(text, name)
     if not calls:
         raise LrschedError(f"{name} is {brief(text)}: paste a constructor, such as 'StepLR(optimizer, step_size=30)'")
@@ -101,6 +105,21 @@ def from_call(text: str) -> PastedCall:
             "ChainedScheduler([a, b]) if all are stepped, or SequentialLR(optimizer, [a, b], milestones) if in turn."
         )
     return PastedCall(name, call=(schedules or calls)[-1])
+
+
+def _is_hand_written(text: str, name: str) -> bool:
+    """Whether pasted Python has a formula of its own. A lambda among an optimizer's arguments is none."""
+    import ast
+
+    from lrsched_cli.formats.python.source_text import parsed, pasted
+
+    for node in ast.walk(parsed(pasted(text), name)):
+        match node:
+            case ast.FunctionDef() | ast.ClassDef() | ast.Expr(ast.Lambda()) | ast.Assign(_, ast.Lambda()):
+                return True
+            case ast.Name("LambdaLR" | "MultiplicativeLR") | ast.Attribute(_, "LambdaLR" | "MultiplicativeLR"):
+                return True
+    return False
 
 
 def from_object(arguments: object, base: type) -> SavedArguments:

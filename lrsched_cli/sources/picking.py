@@ -1,11 +1,11 @@
 """Choose among the schedules of a source that has several."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from lrsched_cli.core.difference import differences
 from lrsched_cli.errors import ErrorWithList, LrschedError
-from lrsched_cli.sources.source import Source
+from lrsched_cli.sources.source import NotTaken, Source
 from lrsched_cli.spelling import option, option_name
 
 _MAX_LISTED = 50
@@ -14,6 +14,10 @@ _MAX_FOLLOWED = 8  # entries whose code is followed for a list. The rest are rea
 
 class NoTraining(ErrorWithList):
     """A script or a command that starts no training."""
+
+    def __init__(self, message: str, items: Iterable[str] = (), *, is_expected: bool = False) -> None:
+        super().__init__(message, items)
+        self.is_expected = is_expected  # it is not worth a word where something else trains
 
 
 class Candidate(NamedTuple):
@@ -106,12 +110,17 @@ def _candidates(entries: Sequence[Entry], chosen: Sequence[int]) -> Iterator[Can
 
 
 def _unpicked(name: str, entries: Sequence[Entry], candidates: Sequence[Candidate]) -> Source:
+    if not all(isinstance(each.outcome, NotTaken | NoTraining) for each in candidates):
+        # A value for one script says that the others are not meant.
+        candidates = [each for each in candidates if not isinstance(each.outcome, NotTaken)]
     idle = [each for each in candidates if isinstance(each.outcome, NoTraining)]
     trainings = [each for each in candidates if not isinstance(each.outcome, NoTraining)]
+    notable = [each for each in idle if isinstance(each.outcome, NoTraining) and not each.outcome.is_expected]
+    idle = notable if trainings else notable or idle[-1:]
     if not trainings and len(idle) > 1:
         raise NoTraining(f"{name}: found no training.", map(Candidate.summary, idle))
     source = _common(name, trainings or idle, trainings)
-    passed_over = [f"no training in {title_of(each)}, where none was found" for each in idle]
+    passed_over = [f"{title_of(each)} trains nothing" for each in idle]
     return source.assuming(*passed_over)
 
 

@@ -4,7 +4,6 @@ The frameworks and the shell reader are imported where they are needed, since a 
 """
 
 import os
-import re
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -21,6 +20,7 @@ from lrsched_cli.sources.documents import (
     LaunchScript,
     MappingDocument,
     PastedCall,
+    PastedCode,
     PythonFile,
     SavedArguments,
     Script,
@@ -31,9 +31,6 @@ from lrsched_cli.sources.source import Overrides, Source, setting_value
 from lrsched_cli.sources.spec.keys import KEYS, known_key
 from lrsched_cli.sources.spec.read import is_meant_as_spec, is_spec, read_spec
 from lrsched_cli.spelling import option, option_name, spelled
-
-_SCHEDULE_WORD = re.compile("lr|learning|sched|warm")
-_MAX_HINTS = 4
 
 
 def load_source(
@@ -63,8 +60,22 @@ def load_source(
     else:
         document = _live_arguments(source)
     return resolve(
-        document, Overrides(flags, framework, deepspeed, dict(set or {}), None if pick is None else str(pick))
+        document, overrides_of({**flags, "framework": framework, "deepspeed": deepspeed, "set": set, "pick": pick})
     )
+
+
+def overrides_of(keywords: Mapping[str, Any]) -> Overrides:
+    """The keyword arguments of `load`, other than `call`."""
+    flags = {key: value for key, value in keywords.items() if value is not None}
+    framework, deepspeed, named, pick = (flags.pop(key, None) for key in ("framework", "deepspeed", "set", "pick"))
+    if named is not None and not (isinstance(named, Mapping) and all(isinstance(name, str) for name in named)):
+        raise LrschedError(f"set is {brief(named)}: pass a mapping by name, such as set={{'epochs': 10}}")
+    if pick is not None and (isinstance(pick, bool) or not isinstance(pick, int | str | os.PathLike)):
+        raise LrschedError(f"pick is {brief(pick)}: pass a number from 1, or a name")
+    values = {
+        name: os.fspath(value) if isinstance(value, os.PathLike) else value for name, value in (named or {}).items()
+    }
+    return Overrides(flags, framework, deepspeed, values, None if pick is None else str(pick))
 
 
 def source_of_values(name: str, spec_values: Mapping[str, Any], overrides: Overrides) -> Source:
@@ -111,25 +122,51 @@ def _read(document: Document, overrides: Overrides) -> Source:
         from lrsched_cli.sources.projects.folders import read_folder
 
         return read_folder(document, overrides, _read)
-    if overrides.framework is None and is_spec(document):
-        return read_spec(document, overrides)
     if isinstance(document, LaunchScript):
         from lrsched_cli.sources.launch.scripts import read_script
 
         return read_script(document, overrides)
-    if isinstance(document, Script):
+    if isinstance(document, PastedCode):
+        from lrsched_cli.sources.projects.pasted import read_pasted
+
+        return read_pasted(document, overrides)
+    if isinstance(document, Script) and document.is_notebook and overrides.framework is None:
+        from lrsched_cli.sources.launch.notebooks import read_notebook
+
+        return read_notebook(document, overrides)
+    if isinstance(document, Script) and overrides.framework is None:
         from lrsched_cli.sources.projects.reading import read_project
 
         return read_project(document, overrides)
-    from lrsched_cli.sources.frameworks.translate import read_framework
-
-    if source := read_framework(document, overrides):
+    if source := _read_settings(document, overrides):
+        overrides.refuse_unused(document.name)
         return source
     if isinstance(document, PythonFile):
-        return _read(Script(document.name, paths=document.paths, text=document.text), overrides)
+        return _read_python(document, overrides)
     if is_meant_as_spec(document):
         return read_spec(document, overrides)
     raise _unknown_kind(document)
+
+
+def _read_settings(document: Document, overrides: Overrides) -> Source | None:
+    if overrides.framework is None and is_spec(document):
+        return read_spec(document, overrides)
+    from lrsched_cli.sources.frameworks.translate import read_framework
+
+    return read_framework(document, overrides)
+
+
+def _read_python(document: PythonFile, overrides: Overrides) -> Source:
+    """Python without functions or loops is a short script, or else some script's config."""
+    from lrsched_cli.sources.picking import NoTraining
+    from lrsched_cli.sources.unowned import likely_keys
+
+    try:
+        return _read(Script(document.name, paths=document.paths, text=document.text), overrides)
+    except NoTraining:
+        if likely_keys(document):
+            raise _unknown_kind(document) from None
+        raise
 
 
 def revised(source: Source, flags: Mapping[str, Any], keys: Mapping[str, Any] | None = None) -> Source:
@@ -201,9 +238,9 @@ def _live_arguments(source: object) -> SavedArguments:
     )
 
 
-def _unknown_kind(document: Document) -> Unsupported:
+def _unknown_kind(document: Document) -> LrschedError:
     if isinstance(document, PastedCall):
         return Unsupported(document.name, f"found a call of {document.call!r}")
-    hints = [f"{key} = {brief(value)}" for key, value in document.values.items() if _SCHEDULE_WORD.search(key)]
-    with_hints = f" with {', '.join(hints[:_MAX_HINTS])}" if hints else ""
-    return Unsupported(document.name, f"found an unknown kind of config{with_hints}")
+    from lrsched_cli.sources.unowned import unowned
+
+    return unowned(document)

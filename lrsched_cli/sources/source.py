@@ -8,9 +8,10 @@ from typing import Any, Literal, NamedTuple
 
 from lrsched_cli.core.plan import Plan
 from lrsched_cli.core.schedule import Schedule
+from lrsched_cli.errors import LrschedError
 from lrsched_cli.formats.values import BadValue, exact
 from lrsched_cli.sources.documents import Document
-from lrsched_cli.spelling import flag_name, spelled
+from lrsched_cli.spelling import flag_name, option, option_name, spelled
 
 
 class Finding(NamedTuple):
@@ -18,6 +19,10 @@ class Finding(NamedTuple):
 
     code: str
     message: str
+
+
+class NotTaken(LrschedError):
+    """`set` or `pick` was given for a source that has no use for it."""
 
 
 class Overrides(NamedTuple):
@@ -32,6 +37,16 @@ class Overrides(NamedTuple):
     def with_flags(self, flags: Mapping[str, Any]) -> "Overrides":
         """With some flags replaced; None removes one."""
         return self._replace(flags={key: value for key, value in {**self.flags, **flags}.items() if value is not None})
+
+    def refuse_unused(self, name: str) -> None:
+        """For a source that has no code to follow, and one schedule."""
+        if self.values:
+            raise NotTaken(
+                f"{name} takes no value called {next(iter(self.values))} from outside. {option_name('set')} is for "
+                f"scripts: change this one with a spec key, such as {option('peak')} or {option('total')}."
+            )
+        if self.pick not in (None, "1"):
+            raise NotTaken(f"{option_name('pick')} is {self.pick!r}, and {name} has one schedule. Remove it.")
 
 
 class Origin(NamedTuple):

@@ -4,12 +4,13 @@ from typing import Annotated
 import typer
 
 from lrsched_cli.api.compare import compare
-from lrsched_cli.api.plans import schedule_of
+from lrsched_cli.api.plans import schedule_of, with_shared_values
 from lrsched_cli.cli.choosing import choose
 from lrsched_cli.cli.options import Given, Json, Plot, targets, with_schedule_flags
 from lrsched_cli.cli.output import finish
 from lrsched_cli.render.reports import compare as report
 from lrsched_cli.render.terminal import remark
+from lrsched_cli.sources.source import Source
 from lrsched_cli.sources.spec.keys import KEYS
 from lrsched_cli.spelling import flag_name
 
@@ -36,9 +37,14 @@ def command(
     Example: lrsched compare config.yaml --to workers=32
     """
     changes = targets(to or [], KEYS)
-    sources = [choose(given._replace(call=None), config) for config in configs or []]
-    if given.call is not None or (changes and not sources):
-        sources.append(choose(given, None))
+    named: list[Path | None] = [*(configs or [])]
+    named += [None] if given.call is not None or (changes and not named) else []
+
+    def read(config: Path | None, takes_values: bool) -> Source:
+        overrides = given.overrides if takes_values else given.overrides._replace(values={}, pick=None)
+        return choose(Given(overrides, None if config else given.call), config)
+
+    sources = with_shared_values(read, named)
     result = compare(*map(schedule_of, sources), to=changes, window=window)
     for key, value in given.overrides.flags.items() if len(sources) > 1 else ():
         stating = [source.name for source in sources if str(source.document.get(key) or value) != value]

@@ -62,6 +62,7 @@ def _read(
     pick: str | None,
 ) -> Source:
     name, owners = os.path.relpath(found.path), _owners(launch)
+    overrides = overrides._replace(pick=None)
     try:
         by_code = _by_code(found, program, launch, script, overrides._replace(pick=pick))
     except SeveralSchedules:

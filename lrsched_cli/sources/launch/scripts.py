@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
-from lrsched_cli.errors import LrschedError
 from lrsched_cli.formats.shell.statements import read_commands
 from lrsched_cli.formats.shell.words import readable
 from lrsched_cli.sources.documents import LaunchScript
@@ -14,7 +13,7 @@ from lrsched_cli.sources.launch.commands import Launch, launches
 from lrsched_cli.sources.launch.programs import files_of, program_of
 from lrsched_cli.sources.picking import Entry, NoTraining, picked_entry
 from lrsched_cli.sources.source import Overrides, Source
-from lrsched_cli.spelling import option, option_name
+from lrsched_cli.spelling import option
 
 
 def read_script(script: LaunchScript, overrides: Overrides) -> Source:
@@ -54,9 +53,8 @@ def _entries_of(launch: Launch, script: LaunchScript, overrides: Overrides, *, i
 
 
 def _by_flags(launch: Launch, overrides: Overrides, pick: str | None) -> Source:
-    if pick not in (None, "1"):
-        raise LrschedError(f"{option_name('pick')} is {pick!r}, and {launch.place} has one schedule. Remove it.")
-    source = read_framework(launch.document, overrides)
+    overrides._replace(pick=pick).refuse_unused(launch.place)
+    source = read_framework(launch.document, overrides._replace(pick=None))
     if source is None:
         raise NoTraining(f"{launch.place}: found no command of a framework that lrsched models.")
     return source
@@ -71,5 +69,6 @@ def _unreadable(script: LaunchScript, found: list[Launch], overrides: Overrides,
     )
     raise NoTraining(
         f"{script.name}: found no command of a framework that lrsched models{absent}. Force a framework with "
-        f"{option('framework', 'NAME')}, or state the schedule as a spec: `lrsched init` writes one."
+        f"{option('framework', 'NAME')}, or state the schedule as a spec: `lrsched init` writes one.",
+        is_expected=not programs,
     )

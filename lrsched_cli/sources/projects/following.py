@@ -17,6 +17,8 @@ from lrsched_cli.sources.projects.libraries import LIBRARIES
 
 def follow(script: Script, outside: Outside) -> Machine:
     """The interpreter as the script leaves it, with the updates that it has recorded."""
+    if not script.paths:
+        return _follow_pasted(script, outside)
     path = real(script.paths[-1])
     folder = project_folder(path.parent)
     machine = Machine(folder, LIBRARIES, outside)
@@ -37,6 +39,14 @@ def follow(script: Script, outside: Outside) -> Machine:
         _follow_cells(machine, script.text, scope)
     else:
         machine.run(parsed(script.text, label).body, scope)
+    return machine
+
+
+def _follow_pasted(script: Script, outside: Outside) -> Machine:
+    machine = Machine(None, LIBRARIES, outside)
+    scope = imports.main_scope(machine, script.name, None, script.text)
+    for code in (script.setup, script.text, script.ending):
+        machine.run(parsed(code, script.name).body, scope)
     return machine
 
 

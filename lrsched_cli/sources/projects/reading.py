@@ -21,7 +21,7 @@ from lrsched_cli.sources.projects.following import follow
 from lrsched_cli.sources.projects.loop_faults import loop_faults, scheduler_of
 from lrsched_cli.sources.projects.trainer_intrinsics import Handover
 from lrsched_cli.sources.projects.updates import Updates, events_in, updates_of
-from lrsched_cli.sources.source import Origin, Overrides, Source
+from lrsched_cli.sources.source import NotTaken, Origin, Overrides, Source
 from lrsched_cli.sources.spec.keys import BATCH_KEYS
 from lrsched_cli.sources.spec.overlay import with_spec_flags
 from lrsched_cli.spelling import option, option_name
@@ -59,7 +59,7 @@ def candidates(script: Script, overrides: Overrides) -> list[Candidate]:
                 found += [Candidate(name, str(site), source)] if source else []
     known_values(machine, None, facts)
     if unused := [name for name in overrides.values if name not in {*outside.used, *script.used_values}]:
-        raise LrschedError(
+        raise NotTaken(
             f"{script.name} takes no value called {unused[0]} from outside. "
             f"Give {option_name('set')} an option's name in the code, or an expression as an error printed it."
         )
