@@ -1,5 +1,6 @@
 """YAML, JSON and TOML as plain data."""
 
+import re
 import sys
 import warnings
 from collections.abc import Callable
@@ -10,13 +11,30 @@ from lrsched_cli.formats.values import Unresolved, brief
 
 MAX_DEPTH = 50
 SYNTAX_BY_SUFFIX = {".yaml": "yaml", ".yml": "yaml", ".json": "json", ".toml": "toml"}
+# PyYAML's float needs a point, and a sign in its exponent. OmegaConf's needs neither.
+_PYYAML_FLOAT = re.compile(r"[^eE]*|.*\..*[eE][-+]\d+")
 
 
-def _yaml(text: str, version: tuple[int, int] | None = None) -> Any:
+def _is_text_for_pyyaml(word: str, tag: str) -> bool:
+    return word in ("y", "Y", "n", "N") or (tag.endswith(":float") and not _PYYAML_FLOAT.fullmatch(word))
+
+
+def _is_text_for_omegaconf(word: str, tag: str) -> bool:
+    return word in ("y", "Y", "n", "N", "=") or tag.endswith(":timestamp")
+
+
+def _yaml(text: str, is_text: Callable[[str, str], bool] | None = None) -> Any:
+    """YAML 1.2; or, given `is_text`, YAML 1.1 as a library that leaves some words as text reads it."""
     from ruamel.yaml import YAML
     from ruamel.yaml.composer import Composer
     from ruamel.yaml.constructor import SafeConstructor
     from ruamel.yaml.error import YAMLError
+    from ruamel.yaml.resolver import VersionedResolver
+
+    class Dialect(VersionedResolver):
+        def resolve(self, kind: Any, value: Any, implicit: Any) -> Any:
+            tag = super().resolve(kind, value, implicit)
+            return self.DEFAULT_SCALAR_TAG if is_text and value and is_text(value, str(tag)) else tag
 
     class Shallow(Composer):
         levels = 0
@@ -40,8 +58,8 @@ def _yaml(text: str, version: tuple[int, int] | None = None) -> Any:
 
     Inert.add_multi_constructor("", tagged)
     reader = YAML(typ="safe", pure=True)
-    reader.Composer, reader.Constructor = Shallow, Inert
-    reader.version = version
+    reader.Composer, reader.Constructor, reader.Resolver = Shallow, Inert, Dialect
+    reader.version = (1, 1) if is_text else None
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
@@ -77,18 +95,25 @@ def _toml(text: str) -> Any:
 
 _PARSERS: dict[str, Callable[[str], Any]] = {"yaml": _yaml, "json": _json, "toml": _toml}
 # As PyYAML reads it, where `no` and `off` are false.
-_PARSERS["yaml 1.1"] = lambda text: _yaml(text, (1, 1))
+_PARSERS["yaml 1.1"] = lambda text: _yaml(text, _is_text_for_pyyaml)
+_PARSERS["omegaconf"] = lambda text: _yaml(text, _is_text_for_omegaconf)
 
 
-def parse_mapping(text: str, syntax: str, name: str) -> dict[Any, Any]:
-    """The settings in a text whose `syntax` is yaml, json or toml. `name` is what an error calls it."""
+def parse_data(text: str, syntax: str, name: str) -> Any:
+    """Whatever a text holds whose `syntax` is yaml, json or toml. `name` is what an error calls it."""
     try:
-        data = _PARSERS[syntax](text)
+        return _PARSERS[syntax](text)
     except RecursionError:
         raise LrschedError(f"{name}: nested more than {MAX_DEPTH} levels deep. Flatten it.") from None
     except (ValueError, TypeError, LookupError, AssertionError) as error:
         fix = "Keep one of the two." if "duplicate" in str(error) else "Correct the syntax there."
-        raise LrschedError(f"{name}: not valid {syntax.upper()}: {str(error)[:300]}. {fix}") from None
+        language = "YAML" if syntax == "omegaconf" else syntax.upper()
+        raise LrschedError(f"{name}: not valid {language}: {str(error)[:300]}. {fix}") from None
+
+
+def parse_mapping(text: str, syntax: str, name: str) -> dict[Any, Any]:
+    """As `parse_data`, for a text that must hold settings."""
+    data = parse_data(text, syntax, name)
     if not data:
         raise LrschedError(f"{name}: the file is empty of settings. `lrsched init` writes a spec to start from.")
     if not isinstance(data, dict):

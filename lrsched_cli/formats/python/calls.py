@@ -202,6 +202,8 @@ def _forget(machine: Machine, value: Any) -> None:
         containers.spoil(machine, value)
     elif isinstance(value, Class) and not (value.unseen_base or value.module.is_model):
         containers.spoil(machine, value.attributes)
+    elif forget := machine.method(value, "__forget__"):  # a model that keeps its content elsewhere
+        machine.call(forget)
     elif isinstance(value, Instance) and not value.of.unseen_base:
         containers.spoil(machine, value.attributes)
         _forget(machine, value.items)

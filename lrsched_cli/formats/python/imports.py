@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import builtins
 import os
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path, PurePath
@@ -138,9 +139,17 @@ def external(machine: Machine, path: str) -> Any:
     return machine.externals[path]
 
 
+def _is_shadowed(machine: Machine, package: str) -> bool:
+    """Whether Python would find the project's own module, beside the script, before a library of that name."""
+    files = (
+        folder / file for folder in machine.search_path[:1] for file in (f"{package}.py", f"{package}/__init__.py")
+    )
+    return package not in sys.stdlib_module_names and any(project_file(machine, file) for file in files)
+
+
 def module_named(machine: Machine, name: str, scope: Scope) -> Module | Any:
     package = name.partition(".")[0]
-    is_library = scope.module.is_model or package in machine.libraries.models
+    is_library = scope.module.is_model or (package in machine.libraries.models and not _is_shadowed(machine, package))
     module = None if is_library else _project_module(machine, name, machine.search_path)
     return module or external(machine, name)
 

@@ -168,6 +168,8 @@ def _copy(machine: Machine, value: Any, depth: int = 1) -> Any:
         return value
     if isinstance(value, Instance) and id(value) in machine.watched:
         return machine.unknown()
+    if isinstance(value, Instance) and value.of.is_a("DictConfig"):  # its copy is always deep
+        return machine.call(machine.method(value, "copy"))
     if isinstance(value, Cells):
         return machine.store.new_cells(
             {key: _copy(machine, machine.store.read(value, key), depth - 1) for key in value}
@@ -188,9 +190,6 @@ native("copy.deepcopy")(lambda machine, value: _copy(machine, value, _DEEPEST_CO
     "dataclasses.dataclass",
     "pydantic.dataclasses.dataclass",
     "flax.struct.dataclass",
-    "attr.s",
-    "attr.define",
-    "attrs.define",
 )
 def _dataclass(machine: Machine, owner: Any = None, **_: Any) -> Any:
     if isinstance(owner, Class):

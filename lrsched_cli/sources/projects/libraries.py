@@ -8,12 +8,15 @@ from lrsched_cli.formats.python import built_ins, standard_library  # noqa: F401
 from lrsched_cli.formats.python.machine import Libraries
 from lrsched_cli.formats.python.natives import NATIVES
 from lrsched_cli.formats.python.terms import Unknown
-from lrsched_cli.sources.projects import (  # noqa: F401  # noqa: F401
+from lrsched_cli.sources.projects import (  # noqa: F401
     hub_datasets,
+    hydra_configs,
     intrinsics,
     keras_intrinsics,
     loop_intrinsics,
+    omegaconf_nodes,
     other_trainers,
+    settings_files,
     tensor_functions,
     trainer_intrinsics,
 )
@@ -24,6 +27,16 @@ _MODELS = {
     "argparse": "argparse configargparse",
     "loaders": "torch_geometric monai dgl torchdata",
     "running": "multiprocessing importlib runpy",
+    "omegaconf": "omegaconf",
+    "hydra": "hydra",
+    "attribute_dicts": "easydict addict munch box yacs ml_collections",
+    "settings_files": "ruamel ruamel_yaml configparser dotenv",
+    "wandb": "wandb",
+    "records": "pydantic pydantic_settings attr attrs",
+    "command_line": "lrsched_command_line",
+    "click": "click typer optparse",
+    "absl": "absl",
+    "signatures": "fire tyro simple_parsing draccus pyrallis jsonargparse",
     "torch": "torch",
     "accelerate": "accelerate",
     "lightning": "lightning pytorch_lightning lightning_fabric",
