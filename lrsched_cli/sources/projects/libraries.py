@@ -39,7 +39,9 @@ _MODELS = {
     "signatures": "fire tyro simple_parsing draccus pyrallis jsonargparse",
     "torch": "torch",
     "accelerate": "accelerate",
-    "lightning": "lightning pytorch_lightning lightning_fabric",
+    "lightning": "lightning pytorch_lightning",
+    "lightning_modules": "lrsched_lightning_modules",
+    "fabric": "lightning_fabric",
     "keras": "keras tensorflow tf_keras tensorflow_addons",
     "timm": "timm",
     "torch_optimizers": "torch_optimizer pytorch_optimizer bitsandbytes apex deepspeed lion_pytorch adamp madgrad "
