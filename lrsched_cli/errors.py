@@ -23,6 +23,13 @@ class Unsupported(LrschedError):
         )
 
 
+class Unowned(Unsupported):
+    """A config that no framework owns. Its message has other advice."""
+
+    def __init__(self, message: str) -> None:
+        LrschedError.__init__(self, message)
+
+
 class ErrorWithList(LrschedError):
     """A message whose items each have a line."""
 

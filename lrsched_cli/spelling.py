@@ -35,7 +35,12 @@ def option(key: str, value: object = None) -> str:
         return f"{key}=" if value is None else f"{key}={value!r}"
     if value is None or value is True:
         return flag_name(key)
-    return f"{flag_name(key)} {shlex.quote(str(value))}"
+    return f"{flag_name(key)} {_quoted(str(value))}"
+
+
+def _quoted(text: str) -> str:
+    """As one word of a shell. Code has single quotes in it, and is easier to read within double ones."""
+    return f'"{text}"' if "'" in text and set(text).isdisjoint('"$`\\!\n') else shlex.quote(text)
 
 
 def option_name(key: str) -> str:

@@ -11,6 +11,7 @@ from lrsched_cli.api.plans import PlanLike, schedule_of, source_of, with_shared_
 from lrsched_cli.api.results import Result
 from lrsched_cli.core.difference import headline
 from lrsched_cli.errors import LrschedError
+from lrsched_cli.sources.resolve import what_if
 from lrsched_cli.sources.source import Source
 from lrsched_cli.spelling import spelled
 
@@ -49,8 +50,8 @@ def compare(
 ) -> CompareResult:
     """Set plans against the first, by update and by example.
 
-    `to` adds the first with some spec keys changed. `window` is the span of the early area. `keys` are those of
-    `load`, and apply to every plan.
+    `to` adds the first with some spec keys, or a script's own values, changed. `window` is the span of the early
+    area. `keys` are those of `load`, and apply to every plan.
     """
     if not plans or not 2 <= len(plans) + (1 if to else 0) <= _MAX_SCHEDULES:
         change = spelled(command="--to key=value", python="to={key: value}")
@@ -59,8 +60,9 @@ def compare(
     sources = tuple(with_shared_values(lambda plan, takes: source_of(plan, **(keys if takes else plain)), plans))
     named = [(source.title, source.schedule) for source in sources]
     if to:
-        what_if = ", ".join(f"{key}={value}" for key, value in to.items())
-        named.append((f"{sources[0].name} with {what_if}", source_of(schedule_of(sources[0]), **to).schedule))
+        changed = what_if(sources[0], to) if sources[0].is_code else source_of(schedule_of(sources[0]), **to)
+        changes = ", ".join(f"{key}={value}" for key, value in to.items())
+        named.append((f"{sources[0].name} with {changes}", changed.schedule))
     return CompareResult(sources, analysis.compare(named, update_number(window, "window")))
 
 

@@ -70,7 +70,10 @@ def with_schedule_flags(*, sources: bool = True) -> Callable[[Callable[..., None
         def command(**arguments: Any) -> None:
             typed = {key: value for key in flags if (value := arguments.pop(key)) is not None}
             call, framework, deepspeed, pairs, pick = (typed.pop(key, None) for key in _SOURCE_FLAGS)
-            function(Given(Overrides(typed, framework, deepspeed, _named_values(pairs or ()), pick), call), **arguments)
+            function(
+                Given(Overrides(typed, framework, deepspeed, named_values(pairs or (), "--set"), pick), call),
+                **arguments,
+            )
 
         parameters = list(inspect.signature(function).parameters.values())[1:]
         for key, flag in flags.items():
@@ -87,14 +90,14 @@ def with_schedule_flags(*, sources: bool = True) -> Callable[[Callable[..., None
     return decorate
 
 
-def _named_values(pairs: Sequence[str]) -> dict[str, str]:
-    """The `--set NAME=VALUE` options. A name may be a call, so an `=` within brackets does not end it."""
+def named_values(pairs: Sequence[str], flag: str) -> dict[str, str]:
+    """A flag's NAME=VALUE pairs. A name may be a call, so an `=` within brackets does not end it."""
     found = {}
     for pair in pairs:
         depths = accumulate(_BRACKETS.get(letter, 0) for letter in pair)
         split = next((place for place, depth in enumerate(depths) if pair[place] == "=" and depth == 0), 0)
         if not pair[:split].strip():
-            raise LrschedError(f"--set is {brief(pair)}: write NAME=VALUE, such as epochs=10")
+            raise LrschedError(f"{flag} is {brief(pair)}: write NAME=VALUE, such as epochs=10")
         found[pair[:split].strip()] = pair[split + 1 :].strip()
     return found
 

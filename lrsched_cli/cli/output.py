@@ -30,11 +30,13 @@ def name_sources(*sources: Source) -> None:
     """CSV and JSON have no heading, and a default file is easily forgotten."""
     for source in sources:
         remark(f"From {source.title}")
-        note_epochs(source)
+        add_notes(source)
 
 
-def note_epochs(source: Source) -> None:
-    """Say how to turn an answer in epochs into one in updates."""
+def add_notes(source: Source) -> None:
+    """What `show` would say of code, and how to turn an answer in epochs into one in updates."""
+    for finding in source.findings if source.is_code else ():
+        remark(f"{finding.code}: {finding.message}")
     if source.in_epochs:
         remark(f"This counts epochs. Pass {option('dataset_size')} to count updates.")
 

@@ -183,6 +183,17 @@ def revised(source: Source, flags: Mapping[str, Any], keys: Mapping[str, Any] | 
         return resolve(source.document.with_values(keys or {}), overrides)
 
 
+def what_if(source: Source, changes: Mapping[str, Any]) -> Source:
+    """Code with some values changed. A name that is no spec key is one of its own values."""
+    own = {name: value for name, value in changes.items() if name not in KEYS}
+    if "total" in changes and isinstance(source.document, Script) and "total" not in source.overrides.flags:
+        how = spelled(command="--to epochs=10", python="to={'epochs': 10}")
+        raise LrschedError(f"{source.name} works out its own total. Change the value that it comes from, as in {how}.")
+    flags = {name: value for name, value in changes.items() if name not in own and value is not None}
+    overrides = source.overrides._replace(values={**source.overrides.values, **own})
+    return revised(replace(source, overrides=overrides), flags)
+
+
 def resolve_carried(name: str, config: Path | Mapping[str, Any], total: int | None, overrides: Overrides) -> Source:
     """The config that a log or a checkpoint carries. `total` is the run's length, where the run states it."""
     if isinstance(config, Path):

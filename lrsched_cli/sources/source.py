@@ -10,7 +10,7 @@ from lrsched_cli.core.plan import Plan
 from lrsched_cli.core.schedule import Schedule
 from lrsched_cli.errors import LrschedError
 from lrsched_cli.formats.values import BadValue, exact
-from lrsched_cli.sources.documents import Document
+from lrsched_cli.sources.documents import Document, PastedCode, Script
 from lrsched_cli.spelling import flag_name, option, option_name, spelled
 
 
@@ -115,6 +115,11 @@ class Source:
     def title(self) -> str:
         """The name, with the framework and release that it was read as."""
         return f"{self.name} ({self.framework} {self.version})" if self.framework else self.name
+
+    @property
+    def is_code(self) -> bool:
+        """Whether its rates come from following Python."""
+        return isinstance(self.document, Script | PastedCode)
 
     @property
     def tick(self) -> str:

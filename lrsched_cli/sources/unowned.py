@@ -9,7 +9,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from lrsched_cli.errors import LrschedError
+from lrsched_cli.errors import LrschedError, Unowned
 from lrsched_cli.formats.files import project_folder
 from lrsched_cli.formats.values import Unresolved, brief
 from lrsched_cli.sources.documents import Document
@@ -46,7 +46,7 @@ def unowned(document: Document) -> LrschedError:
         command="`lrsched init --peak RATE --warmup W --total T`", python="load(peak=RATE, warmup=W, total=T)"
     )
     example = _example(document.paths[0]) if document.paths else _reading("train.py", None, None)
-    return LrschedError(
+    return Unowned(
         f"{found}. Only the script that loads it says what its keys do, so name that script: {example}. "
         f"Or state the schedule as a spec, with {spec}."
     )

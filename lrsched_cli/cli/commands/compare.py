@@ -6,7 +6,7 @@ import typer
 from lrsched_cli.api.compare import compare
 from lrsched_cli.api.plans import schedule_of, with_shared_values
 from lrsched_cli.cli.choosing import choose
-from lrsched_cli.cli.options import Given, Json, Plot, targets, with_schedule_flags
+from lrsched_cli.cli.options import Given, Json, Plot, named_values, targets, with_schedule_flags
 from lrsched_cli.cli.output import finish
 from lrsched_cli.render.reports import compare as report
 from lrsched_cli.render.terminal import remark
@@ -22,7 +22,8 @@ def command(
         list[Path] | None, typer.Argument(metavar="A B...", show_default=False, help="Specs or configs, of any kinds.")
     ] = None,
     to: Annotated[
-        list[str] | None, typer.Option(metavar="KEY=VALUE", help="Add the first one with this spec key changed.")
+        list[str] | None,
+        typer.Option(metavar="KEY=VALUE", help="Add the first one with a spec key, or a script's value, changed."),
     ] = None,
     window: Annotated[
         str | None, typer.Option(metavar="N", help="Updates for the early area. Default: the longest warmup.")
@@ -36,15 +37,15 @@ def command(
 
     Example: lrsched compare config.yaml --to workers=32
     """
-    changes = targets(to or [], KEYS)
     named: list[Path | None] = [*(configs or [])]
-    named += [None] if given.call is not None or (changes and not named) else []
+    named += [None] if given.call is not None or (to and not named) else []
 
     def read(config: Path | None, takes_values: bool) -> Source:
         overrides = given.overrides if takes_values else given.overrides._replace(values={}, pick=None)
         return choose(Given(overrides, None if config else given.call), config)
 
     sources = with_shared_values(read, named)
+    changes = named_values(to or [], "--to") if sources and sources[0].is_code else targets(to or [], KEYS)
     result = compare(*map(schedule_of, sources), to=changes, window=window)
     for key, value in given.overrides.flags.items() if len(sources) > 1 else ():
         stating = [source.name for source in sources if str(source.document.get(key) or value) != value]

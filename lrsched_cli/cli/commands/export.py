@@ -7,7 +7,7 @@ import typer
 
 from lrsched_cli.cli.choosing import choose
 from lrsched_cli.cli.options import Config, Force, Given, Steps, with_schedule_flags
-from lrsched_cli.cli.output import name_sources
+from lrsched_cli.cli.output import add_notes, name_sources
 from lrsched_cli.cli.steps import step_ranges
 from lrsched_cli.render.outputs import written
 from lrsched_cli.render.rows import write_csv
@@ -38,5 +38,6 @@ def command(
         write_csv(source.schedule, ranges, file, advance)
     if output:
         remark(f"Wrote {size:,} rows of {source.name} to {output}")
+        add_notes(source)
     else:
         name_sources(source)

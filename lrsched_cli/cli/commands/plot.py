@@ -5,7 +5,7 @@ import typer
 
 from lrsched_cli.cli.choosing import choose
 from lrsched_cli.cli.options import Config, Given, Steps, with_schedule_flags
-from lrsched_cli.cli.output import note_epochs
+from lrsched_cli.cli.output import add_notes
 from lrsched_cli.cli.steps import step_ranges
 from lrsched_cli.render.chart_data import Axis, both_axes, curve_of, one_update_an_epoch
 from lrsched_cli.render.terminal import Page, remark
@@ -44,4 +44,4 @@ def command(
         path = output or Path(f"{source.paths[0].stem if source.paths else 'schedule'}-lr.png")
         plot_schedule(path, source, axes, curve, log_y=log_y)
         remark(f"Wrote {path} from {source.title}")
-    note_epochs(source)
+    add_notes(source)

@@ -2,7 +2,7 @@ import sys
 
 from lrsched_cli.cli.choosing import choose
 from lrsched_cli.cli.options import Config, Given, Json, Steps, with_schedule_flags
-from lrsched_cli.cli.output import name_sources, note_epochs
+from lrsched_cli.cli.output import add_notes, name_sources
 from lrsched_cli.cli.steps import step_ranges
 from lrsched_cli.render import rows
 from lrsched_cli.render.terminal import Page
@@ -26,4 +26,4 @@ def command(given: Given, config: Config = None, steps: Steps = None, json: Json
     page.say(source.summary())
     page.line()
     rows.print_table(page, schedule, ranges, mark_gaps=steps is None, in_epochs=source.in_epochs)
-    note_epochs(source)
+    add_notes(source)

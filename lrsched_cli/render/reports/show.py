@@ -42,6 +42,7 @@ def print_report(found: Preflight) -> None:
         page.say(f"This counts epochs. Pass {option('dataset_size')} to count updates.")
     else:
         page.facts([*rows, *_sum_rows(found)])
+    if not (source.in_epochs or source.is_code):
         page.line()
         page.heading("For a hand-written scheduler")
         page.table(["stepped", "warmup", "total"], _hand_written(schedule))
@@ -128,6 +129,8 @@ def _origin(source: Source, key: str, value: str) -> str:
     is_given = key in source.origins and source.origins[key].kind != "default"
     if key == "updates_per_epoch" and not is_given:
         return "from dataset_size and the batch"
+    if key in ("indexed_by", "decay_start", "decay_end") and source.is_code and not is_given:
+        return str(source.origins.get("decay", "the code"))
     if key == "indexed_by" and source.framework and not is_given:
         return f"{source.framework}'s loop"
     if key in ("decay_start", "decay_end") and not is_given:

@@ -13,9 +13,9 @@ _MAX_IMPORTED = 300  # files that are looked at for one script
 _SKIPPED = {"node_modules", "site-packages", "__pycache__", "wandb", "mlruns", "build", "tests", "test", "third_party"}
 _LAUNCH_SUFFIXES = (".sh", ".bash", ".slurm", ".sbatch")
 _IMPORT = re.compile(r"^[ \t]*(?:from[ \t]+([\w.]+)[ \t]+import[ \t]+(\([^)]*|.*)|import[ \t]+(.*))", re.MULTILINE)
-_TRAINS = re.compile(
-    r"\.backward\(|opt\w*\.step\(|\.fit(?:_generator)?\(|Trainer\b|apply_(?:gradients|updates)\(|LightningCLI"
-)
+_TRAINS = re.compile(r"\.backward\(|opt\w*\.step\(|Trainer\(|apply_(?:gradients|updates)\(|LightningCLI|value_and_grad")
+_FITS = re.compile(r"\.fit(?:_generator)?\(")
+_FITTING_LIBRARY = re.compile(r"keras|tensorflow|lightning|sentence_transformers|epochs *=")  # and not scikit-learn
 _CALLS_TRAINING = re.compile(
     r"(?<!def )(?<![a-z])(?:pre)?(?:train|fit|fine_?tune)(?!(?:ing|ed)?_?(?:data|load|set|trans|test))\w*\("
     r"|Trainer\b|Solver\("
@@ -24,10 +24,15 @@ _NAMED_FOR_TRAINING = re.compile(r"train|main|run|tune|sft|dpo|experiment", re.I
 _NAMED_FOR_OTHER_WORK = re.compile(r"test|eval|infer|predict|demo|sampl|generat|export|convert|prep|setup|visual|plot")
 # A guard for being run, or a statement at the top level that does more than define something.
 _RUNS = re.compile(
-    r"^(?:if\s*\(?\s*__name__|for |while |with |[\w., =]*(?:main|train|fit|run|Fire|CLI)\w*\()", re.MULTILINE
+    r"^(?:if\s*\(?\s*__name__|(?:for|while|with) .*: *(?:#|$)|[\w., =]*(?:main|[Tt]rain|fit|run|Fire|CLI)\w*\()",
+    re.MULTILINE,
 )
 _STARTS_PROGRAM = re.compile(r"(?<![\w.])((?:[\w.-]+/)*[\w.-]+\.(?:py|sh))\b|\s-m\s+([\w.]+)")
 _SCHEDULE_FLAG = re.compile(r"--(?:lr|learning.rate|num.train.epochs|train.iters)\b|(?:-cli|axolotl) train")
+
+
+def _is_named_for_training(path: Path) -> bool:
+    return re.search(r"(train(?!(ing|ed)?.?(data|set|token))|fine.?tun|^sft|^dpo)", path.stem.lower()) is not None
 
 
 class Survey:
@@ -77,20 +82,21 @@ class Survey:
 
     def _has_training_code(self, path: Path) -> bool:
         if path not in self._trains:
-            self._trains[path] = _TRAINS.search(self.text(path)) is not None
+            text = self.text(path)
+            self._trains[path] = bool(_TRAINS.search(text) or (_FITS.search(text) and _FITTING_LIBRARY.search(text)))
         return self._trains[path]
 
     def may_train(self, path: Path) -> bool:
         """Whether a script is named for training, or it or what it imports has a training's code."""
-        return "train" in path.stem.lower() or any(map(self._has_training_code, self.with_imports(path)))
+        return _is_named_for_training(path) or any(map(self._has_training_code, self.with_imports(path)))
 
     def entry_points(self, folder: Path) -> list[Path]:
         """The scripts, notebooks and launch scripts under a folder that seem to train, the likeliest first."""
         files = list(self._files(folder))
         scripts = [path for path in files if path.suffix == ".py" and self._is_training_script(path)]
-        names = {path.name for path in scripts}
+        names = {f"{path.parent.name}.py" if path.stem == "__main__" else path.name for path in scripts}
         others = [path for path in files if path.suffix != ".py" and self._starts_training(path, names)]
-        return sorted([*scripts, *others], key=lambda path: ("train" not in path.stem.lower(), len(path.parts), path))
+        return sorted([*scripts, *others], key=lambda path: (not _is_named_for_training(path), len(path.parts), path))
 
     def _files(self, folder: Path) -> Iterator[Path]:
         seen = 0
@@ -111,7 +117,7 @@ class Survey:
             return False
         if self._has_training_code(path):
             return True
-        is_named = "train" in path.stem.lower()
+        is_named = _is_named_for_training(path)
         if not is_named and _NAMED_FOR_OTHER_WORK.search(path.stem.lower()):
             return False
         is_likely = _NAMED_FOR_TRAINING.search(path.stem) or _CALLS_TRAINING.search(text)
