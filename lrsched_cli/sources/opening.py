@@ -159,6 +159,8 @@ def _is_script(text: str, name: str) -> bool:
         match node:
             case ast.FunctionDef() | ast.ClassDef() | ast.For() | ast.While():
                 return True
+            case ast.Call(ast.Attribute(_, "train")):
+                return True
             case ast.keyword(str(name)) | ast.Attribute(_, name, ast.Store()):
                 names = [name]
             case ast.Subscript(_, ast.Constant(str(name)), ast.Store()):

@@ -141,7 +141,7 @@ def _bad_pick(name: str, pick: str | None, candidates: Sequence[Candidate]) -> S
 def _are_alike(a: Source | LrschedError, b: Source | LrschedError | None) -> bool:
     if isinstance(a, Source) and isinstance(b, Source):
         is_same = a.schedule == b.schedule or bool(
-            a.framework and b.framework and not differences(a.schedule, b.schedule)
+            (a.framework or b.framework) and not differences(a.schedule, b.schedule)
         )
         return is_same and (a.in_epochs, len(a.findings)) == (b.in_epochs, len(b.findings))
     return isinstance(a, LrschedError) and isinstance(b, LrschedError) and str(a) == str(b)

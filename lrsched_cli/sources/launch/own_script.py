@@ -86,7 +86,7 @@ def _read(
     with suppress(LrschedError):
         # The framework's reading knows more, such as its releases and its keys for a new plan.
         by_flags = read_framework(launch.document, overrides) if owners and not overrides.values else None
-        if by_flags and _agree(by_flags, by_code):
+        if by_flags and by_code.version in ("", by_flags.version) and _agree(by_flags, by_code):
             findings = {finding.code: finding for finding in (*by_code.findings, *by_flags.findings)}
             paths = tuple(dict.fromkeys((*by_flags.paths, *by_code.paths)))
             return replace(by_flags, findings=tuple(findings.values()), paths=paths).assuming(*by_code.assumptions)

@@ -29,7 +29,7 @@ from lrsched_cli.sources.projects.updates import assume_reached
 from lrsched_cli.sources.source import Origin, Overrides, Source
 
 # For what a script may use, the last modelled release that has it.
-_LAST_WITH = {"evaluation_strategy": "4.51", "create_optimizer_and_scheduler": "4.57"}
+_LAST_WITH = {"TRL 0.12": "4.51", "evaluation_strategy": "4.51", "create_optimizer_and_scheduler": "4.57"}
 _NOT_CALLED_FROM = (5, 1)
 _SCHEDULER_KEYS = ("lr_scheduler_type", "lr_scheduler_kwargs", "warmup_steps", "warmup_ratio")
 _BATCH_ROLES = {"batch_size": "per_device_train_batch_size", "accumulation": "gradient_accumulation_steps"}
@@ -126,13 +126,21 @@ class _Reading:
     def dataset_size(self, facts: Mapping[str, int]) -> int | None:
         """The examples in an epoch."""
         size = facts.get("dataset_size") or self._whole(self.run.examples)
-        drawn = self.run.drawn
-        if drawn is None or self._whole(drawn):
-            return self._whole(drawn) or size
-        while isinstance(drawn, Fact):
-            drawn = drawn.args[0]
-        # Of a sampler that cannot be seen into, the user says how many examples it draws.
-        return facts.get("dataset_size") if isinstance(drawn, Unknown | Choice) else None
+
+        def counted(drawn: Any) -> int | None:
+            if drawn is None or self._whole(drawn):
+                return self._whole(drawn) or size
+            if isinstance(drawn, Fact):
+                return counted(drawn.args[0])
+            if isinstance(drawn, Choice):
+                condition = self.timeline.number(drawn.args[0])
+                sides = drawn.args[1:] if math.isnan(condition) else [drawn.args[1 if condition else 2]]
+                counts = set(map(counted, sides))
+                return counts.pop() if len(counts) == 1 else None
+            # Of a sampler that cannot be seen into, the user says how many examples it draws.
+            return facts.get("dataset_size") if isinstance(drawn, Unknown) else None
+
+        return counted(self.run.drawn)
 
     def source(self, size: int | None) -> Source:
         run, overrides = self.run, self.overrides
@@ -141,9 +149,14 @@ class _Reading:
             # Only the length and the batch are Trainer's.
             values = {key: value for key, value in values.items() if key not in _SCHEDULER_KEYS}
             values |= {"lr_scheduler_type": "constant", "learning_rate": 1.0}
-        microbatches = self._whole(run.microbatches)
+        microbatches, (release, is_pinned) = self._whole(run.microbatches), self._release()
+        named = (overrides.framework or "").partition("@")[2] or release
+        if run.keeps_ratio and "warmup_ratio" in values and version_numbers(named or "0") >= (5,):
+            values = dict(values)
+            ratio = values.pop("warmup_ratio")
+            values["warmup_steps"] = values.get("warmup_steps") or ratio
         document = HandedArguments(
-            str(self.site), values, (), "", run.job, microbatches, run.builds_its_own, *self._release()
+            str(self.site), values, (), "", run.job, microbatches, run.builds_its_own, release, is_pinned
         )
         stated = {"workers": self.machine.outside.workers, "dataset_size": size}
         flags = {**overrides.flags, **{key: value for key, value in stated.items() if value}}

@@ -89,7 +89,7 @@ _HARMLESS_NAME = re.compile(r"(log|print|pprint|save|dump|write|plot)(_|$)|(info
 # These too, apart from their optimizers, schedulers and trainers.
 _HUGGING_FACE = {"transformers", "trl", "peft", "unsloth", "diffusers", "sentence_transformers", "huggingface_hub"}
 _MAY_SET_RATES = re.compile(r"[Oo]ptim|[Ss]ched|Trainer|Adam|Warmup")
-_RELEVANT = re.compile(r"add_argument|[rR]egist|DEFINE_|sys\.path|os\.environ|\.store\(")
+_RELEVANT = re.compile(r"add_argument|(import|from) (unsloth|trl)|[rR]egist|DEFINE_|sys\.path|os\.environ|\.store\(")
 
 
 def _is_harmless(function: Unknown, name: str) -> bool:

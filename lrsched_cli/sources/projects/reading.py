@@ -111,8 +111,9 @@ def _stepped_by_trainer(
             f"{steps[0].site}: Trainer's own scheduler and other code may both drive this optimizer. "
             f"If an option decides between them, pass {refusals.setting('NAME')}."
         )
-    assumed: dict[Any, Any] = machine.store.assumed
-    machine.store.assumed = assumed | {term: value for run in runs for term, value in run.known.items()}
+    assumed = machine.store.assumed
+    known: dict[Any, Any] = {term: value for run in runs for term, value in run.known.items()}
+    machine.store.assumed = assumed | known
     try:
         source = _source(script, overrides._replace(flags={}), machine, steps[0].subject, steps)
     finally:

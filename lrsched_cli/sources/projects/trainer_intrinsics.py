@@ -2,15 +2,16 @@
 
 import ast
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from lrsched_cli.formats.python import calls, containers, sequences
+from lrsched_cli.formats.python import calls, containers
 from lrsched_cli.formats.python.machine import Machine
 from lrsched_cli.formats.python.natives import native
-from lrsched_cli.formats.python.objects import REST, Cells, Class, Event, Function, Instance, Items
-from lrsched_cli.formats.python.terms import Choice, Site, Unknown, same
+from lrsched_cli.formats.python.objects import REST, Cells, Class, Function, Instance
+from lrsched_cli.formats.python.terms import Site, Unknown, same
+from lrsched_cli.sources.projects.trainer_hooks import site_of
 
 # The arguments that the framework modules read.
 KEYS = (
@@ -27,7 +28,6 @@ _KINDS = {
     "int": r"\bint\b",
     "bool": r"\bbool\b",
 }
-_MAY_REACH_OPTIMIZER = re.compile(r"optim|sched|param_groups|\blr\b|\*\*kwargs")
 
 
 @dataclass(eq=False)
@@ -44,6 +44,7 @@ class Handover:
     microbatches: Any = None  # of the script's own loader
     builds_its_own: str = ""
     dated_by: str = ""  # something that the script uses, and that later releases lack
+    keeps_ratio: bool = False  # its arguments take `warmup_ratio` with any release
     refusal: str = ""
 
 
@@ -53,12 +54,17 @@ native("lrsched.initialise")(lambda machine, instance, args, kwargs: calls.initi
 
 
 @native("lrsched.is_imported_after")
-def _is_imported_after(machine: Machine, first: str, second: str) -> Any:
-    """Whether a package that patches another is imported in time. If it comes later, that is not known."""
-    packages = [name.partition(".")[0] for name in machine.externals]
-    if first not in packages:
-        return False
-    return packages.index(first) < packages.index(second) or machine.unknown(f"{first}_patches_{second}")
+def _is_imported_after(machine: Machine, package: str, instance: Instance) -> bool:
+    """Whether a package that replaces an object's class was imported before the script took that class."""
+    for name, value in machine.externals.items():
+        if name == package:
+            return True
+        if name.startswith("trl.") and isinstance(value, Class) and value in instance.of.order:
+            break
+    return False
+
+
+native("lrsched.assuming")(lambda machine, what: machine.assumptions.append(f"{what}, at {machine.site}"))
 
 
 @native("lrsched.places_of_arguments")
@@ -97,14 +103,6 @@ def _only_fields(machine: Machine, owner: Any, values: Any) -> Any:
     return machine.store.new_cells({key: value for key, value in cells.items() if key in names})
 
 
-def _own_methods(owner: Class) -> Iterator[Function]:
-    """Those that the script defines, the last to be defined first."""
-    for each in owner.order:
-        for method in each.attributes.values():
-            if isinstance(method, Function) and not method.scope.module.is_model:
-                yield method
-
-
 @native("lrsched.replaced")
 def _replaced(machine: Machine, instance: Instance, names: Sequence[str]) -> tuple[Function, ...]:
     """Those of some methods that the script replaces with code that does not call the original."""
@@ -114,70 +112,9 @@ def _replaced(machine: Machine, instance: Instance, names: Sequence[str]) -> tup
     return tuple(method for method in own if f"super().{method.name}(" not in ast.unparse(method.node))
 
 
-def _site_of(method: Function) -> Site:
-    return Site(getattr(method.node, "label", method.scope.module.label), method.node.lineno)
-
-
 @native("lrsched.refuse_run")
 def _refuse_run(machine: Machine, trainer: Instance, method: Function, how: str) -> None:
-    machine.record(trainer, Handover(trainer, refusal=f"{_site_of(method)}: {method.name} {how}"))
-
-
-@native("lrsched.check_hooks")
-def _check_hooks(machine: Machine, optimizer: Any, scheduler: Any, holders: Any, followed: Sequence[str]) -> None:
-    """Follow each method that Trainer may call as it runs. One that moves the rate is refused."""
-    trainer, *others = holders
-    hooks = [(trainer, each) for each in _own_methods(trainer.of) if each.name not in followed]
-    hooks = [(owner, each) for owner, each in hooks if _is_hook(machine, trainer, each)]
-    for callback in _callbacks(machine, others):
-        hooks += [(callback, each) for each in _own_methods(callback.of) if each.name.startswith("on_")]
-    given = {"optimizer": optimizer, "lr_scheduler": scheduler, "args": machine.attribute(trainer, "args")}
-    for owner, method in hooks:
-        if _MAY_REACH_OPTIMIZER.search("\n".join(map(ast.unparse, getattr(method.node, "body", ())))):
-            _check_hook(machine, owner, method, given)
-
-
-def _is_hook(machine: Machine, trainer: Instance, method: Function) -> bool:
-    """A method that only the script's own code calls is followed where it is called."""
-    call = f"self.{method.name}("
-    return method.kind == "function" and not any(call in ast.unparse(each.node) for each in _own_methods(trainer.of))
-
-
-def _check_hook(machine: Machine, owner: Instance, method: Function, given: dict[str, Any]) -> None:
-    store = machine.store
-    steps = store.loop.steps if store.loop else machine.steps
-    state, count = machine.watched_state(), len(steps)
-    names = [arg.arg for arg in method.node.args.args[1:]]
-    kwargs = {name: machine.unknown(name, varies=True) for name in names} | given
-    with store.given(machine.unknown(f"a call of {method.name}", varies=True)):
-        calls.attempt(machine, lambda: calls.call(machine, method, [owner], kwargs), None)
-    has_stepped = any(isinstance(step, Event) for step in steps[count:])
-    del steps[count:]
-    optimizer = given["optimizer"]
-    if isinstance(optimizer, Instance) and (has_stepped or machine.watched_state()[optimizer] != state[optimizer]):
-        outer, machine.site = machine.site, _site_of(method)
-        calls.escape(machine, optimizer, f"is stepped or changed by {method.name}")
-        machine.site = outer
-
-
-def _callbacks(machine: Machine, values: Sequence[Any]) -> Iterator[Instance]:
-    for value in values:
-        if isinstance(value, Instance):
-            yield value
-        elif isinstance(value, Class):
-            yield Instance(value, machine.store.new_cells(), machine.site)
-        elif isinstance(value, Choice):
-            yield from _callbacks(machine, value.args[1:])
-        elif isinstance(value, Items | tuple):
-            items = sequences.listed(machine, value)
-            yield from _callbacks(machine, _callback_classes(machine) if items is None else items)
-
-
-def _callback_classes(machine: Machine) -> list[Class]:
-    """Any of these may be in a list that cannot be followed."""
-    modules = [module for module in machine.modules.values() if not module.is_model]
-    classes = (value for module in modules for value in module.names.values() if isinstance(value, Class))
-    return [each for each in classes if each.unseen_base and each.unseen_base.path.endswith("Callback")]
+    machine.record(trainer, Handover(trainer, refusal=f"{site_of(method)}: {method.name} {how}"))
 
 
 @native("lrsched.hand_over")
@@ -233,8 +170,10 @@ def _read_arguments(machine: Machine, run: Handover, arguments: Any) -> None:
         if value is not None and (is_needed or not is_default):
             run.values[key] = value
             run.places[key] = place if isinstance(place, str | Site) else arguments.site
-    if "evaluation_strategy" in places:
-        run.dated_by = "evaluation_strategy"
+    run.dated_by = (
+        "evaluation_strategy" if "evaluation_strategy" in places else run.trainer.attributes.get("_dated_by", "")
+    )
+    run.keeps_ratio = machine.attribute(arguments, "_keeps_ratio") is True
 
 
 def _read_optimizer(machine: Machine, run: Handover, optimizer: Any, stated: Any) -> None:
