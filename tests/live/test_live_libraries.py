@@ -160,7 +160,7 @@ def test_bolts(assert_read_as_run, torch_rates, warmup, position):
     "transformation",
     [
         "optax.sgd(optax.warmup_cosine_decay_schedule(0.01, 0.1, 3, 10, 0.02))",
-        "optax.chain(optax.clip(5.0), optax.scale_by_schedule(lambda t: jnp.minimum(1, (t + 1) / 4)), optax.scale(-0.1))",
+        "optax.chain(optax.scale_by_schedule(lambda t: jnp.minimum(1, t / 4 + 0.2)), optax.scale(-0.1))",
         "optax.sgd(optax.join_schedules([optax.linear_schedule(0.1, 1, 4), optax.exponential_decay(1, 2, 0.5)], [4]))",
         "optax.MultiSteps(optax.sgd(optax.linear_schedule(1.0, 0.1, 4)), 3)",
     ],

@@ -200,3 +200,37 @@ def test_old_keywords_need_the_release(lrsched):
 def test_later_releases_ignore_the_old_keyword(lrsched):
     Path("requirements.txt").write_text("tensorflow==2.13.0\n")
     assert read(lrsched, "model.compile(keras.optimizers.SGD(lr=0.1))", "model.fit(x, y)") == pytest.approx([0.01] * 4)
+
+
+GRAPH = """
+import tensorflow.compat.v1 as tf
+step, fed = tf.Variable(0, trainable=False), tf.placeholder(tf.float32)
+train = tf.train.AdamOptimizer({}).minimize(loss{})
+with tf.Session() as session:
+    for index in range(4):
+        _, value = session.run([train, loss], feed_dict={{fed: 0.1 * (index + 1)}})
+"""
+
+
+@pytest.mark.parametrize(
+    ("rate", "counter", "expected"),
+    [
+        ("", "", [1e-3] * 4),
+        ("fed", "", [0.1, 0.2, 0.3, 0.4]),
+        ("tf.train.exponential_decay(0.8, step, 1, 0.5)", ", global_step=step", [0.8, 0.4, 0.2, 0.1]),
+        ("tf.train.exponential_decay(0.8, step, 1, 0.5)", "", [0.8] * 4),
+        ("tf.train.piecewise_constant(step, [1], [0.5, 0.1])", ", step", [0.5, 0.5, 0.1, 0.1]),
+    ],
+)
+def test_graph(lrsched, rate, counter, expected):
+    assert rates(lrsched, script(GRAPH.format(rate, counter))) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("rate", ["tf.Variable(0.1)", "0.1 / (1 + tf.cast(step, tf.float32))"])
+def test_variables_of_a_graph_are_refused(lrsched, rate):
+    assert lrsched("show", script(GRAPH.format(rate, ", step"))).refused("train.py:3", "variable of the graph")
+
+
+def test_catalogue(lrsched):
+    load = "import tensorflow_datasets as tfds; (data, test), info = tfds.load('d', split=['a', 'b'], with_info=True)"
+    assert len(read(lrsched, SGD, load, "model.fit(data.map(abs).batch(30), epochs=2)")) == 8

@@ -11,7 +11,9 @@ from lrsched_cli.formats.python.objects import Cells
 from lrsched_cli.formats.python.source_text import literal
 from lrsched_cli.formats.python.terms import Unknown, derived
 
-_DOTENV_LINE = re.compile(r"""(?:export +)?(\w+) *= *(?:"([^"]*)"|'([^']*)'|([^\s"']\S*(?: +[^\s#]\S*)*))?\s*(?:#.*)?""")
+_DOTENV_LINE = re.compile(
+    r"""(?:export +)?(\w+) *= *(?:"([^"]*)"|'([^']*)'|([^\s"']\S*(?: +[^\s#]\S*)*))?\s*(?:#.*)?"""
+)
 _LONGEST_LINE = 2_000
 _MAX_NAMED = 12
 
@@ -88,4 +90,6 @@ def missing_choice(machine: Machine, name: str, choices: list[Any]) -> MissingFa
     from lrsched_cli.sources.projects.refusals import setting
 
     examples = f", such as one of {', '.join(map(str, choices[:_MAX_NAMED]))}" if choices else ""
-    return MissingFacts(f"{machine.site}: the code leaves {name} open. Pass {setting(name, 'NAME')}{examples}.", ["set"])
+    return MissingFacts(
+        f"{machine.site}: the code leaves {name} open. Pass {setting(name, 'NAME')}{examples}.", ["set"]
+    )
