@@ -139,3 +139,25 @@ def test_fabric_shares_the_data_and_leaves_the_scheduler_alone(lrsched):
         Fabric(devices=2).launch(train)
     """
     assert rates(lrsched, script(HEAD.format(examples=9), loop)) == pytest.approx([1, 5 / 6, 4 / 6])
+
+
+@pytest.mark.parametrize(
+    ("methods", "fit"),
+    [
+        ("def train_dataloader(self):\n    return DataLoader(other.load(), 2)", "trainer.fit(Task())"),
+        ("", "trainer.fit(Task(), DataLoader(other.load(), 2))"),
+    ],
+)
+def test_a_loader_that_the_module_asks_for_is_the_one_that_it_trains_on(lrsched, methods, fit):
+    scheduler = "falling(optimizer, 20 * len(self.train_dataloader()))"
+    found = positions(
+        lrsched, "--dataset-size", 9, scheduler=scheduler, methods=methods, before="import other", fit=fit
+    )
+    assert found == list(range(15))
+
+
+@pytest.mark.parametrize("hook", ["validation_step", "on_batch_end", "on_before_zero_grad"])
+def test_a_hook_whose_time_is_not_known_may_not_touch_the_rate(lrsched, hook):
+    assert len(positions(lrsched, methods=f"def {hook}(self, *args):\n    self.log('lr', self.optimizers())")) == 15
+    name = script(lightning_script(methods=f"def {hook}(self, *args):\n    self.lr_schedulers().step()"))
+    assert lrsched("show", name).refused(f"when Lightning calls {hook}")

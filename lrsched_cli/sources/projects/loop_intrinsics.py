@@ -6,7 +6,7 @@ from lrsched_cli.formats.python import containers, operators, sequences
 from lrsched_cli.formats.python.machine import Machine
 from lrsched_cli.formats.python.natives import native
 from lrsched_cli.formats.python.objects import Bound, Cells, Data, Function, Instance, Stream
-from lrsched_cli.formats.python.terms import Fact, Unknown
+from lrsched_cli.formats.python.terms import Fact, Unknown, reachable
 
 
 @native("lrsched.share_of")
@@ -88,3 +88,12 @@ def _start_workers(machine: Machine, count: Any) -> None:
     """The script itself starts so many processes. From here on, `workers` gives that number."""
     if isinstance(count, int) and count >= 1:
         machine.outside.workers, machine.workers = count, machine.fact(count, "", "workers")
+
+
+@native("lrsched.same_size")
+def _same_size(machine: Machine, first: Any, again: Any) -> None:
+    """The same code has built a dataset twice. If the code does not give its size, one number stands for both."""
+    if not isinstance(first, Fact) or not isinstance(again, Fact) or again.loop or again in reachable([first]):
+        return
+    if any(isinstance(part, Unknown) for part in reachable([again])):
+        again.args = (first,)
