@@ -27,7 +27,7 @@ def test_random_scripts(batch):
         script = write("train.py", random_script(random.Random(seed)))
         try:
             applied = applied_rates(script)
-        except (ValueError, TypeError, AttributeError, ArithmeticError):
+        except (ValueError, TypeError, AttributeError, ArithmeticError, NotImplementedError):
             continue  # torch itself refuses some chains of schedulers
         read = read_rates(script)
         assert read is None or read == about(applied), f"seed {seed}"

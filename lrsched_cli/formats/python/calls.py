@@ -226,6 +226,7 @@ def watched_in(machine: Machine, value: Any, depth: int = _ESCAPE_DEPTH) -> Iter
     elif depth and isinstance(value, Instance | Cells | Items):
         cells = value.attributes if isinstance(value, Instance) else value
         inner, depth = cells.values() if isinstance(cells, Cells) else cells[:100], depth - 1
+    machine.spend(len(inner) // 4)
     for each in inner:
         if not isinstance(each, int | float | str | Unknown):
             yield from watched_in(machine, each, depth)

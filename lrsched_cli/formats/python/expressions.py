@@ -11,6 +11,7 @@ from lrsched_cli.formats.python.objects import REST, Cells, Imported, Native, Sc
 from lrsched_cli.formats.python.source_text import literal
 from lrsched_cli.formats.python.store import if_set
 from lrsched_cli.formats.python.terms import (
+    LARGEST,
     MISSING,
     Choice,
     Term,
@@ -74,6 +75,10 @@ def look_up(machine: Machine, name: str, scope: Scope) -> Any:
     return imports.unbound_name(machine, name, scope.module)
 
 
+def _constant(machine: Machine, node: ast.Constant, scope: Scope) -> Any:
+    return machine.unknown(node) if isinstance(node.value, int) and node.value >= LARGEST else node.value
+
+
 def _name(machine: Machine, node: ast.Name, scope: Scope) -> Any:
     value = look_up(machine, node.id, scope)
     return machine.unknown(node) if value is MISSING else value
@@ -106,7 +111,7 @@ def _spread(machine: Machine, nodes: Sequence[ast.expr], scope: Scope) -> tuple[
 
 def _tuple(machine: Machine, node: ast.Tuple, scope: Scope) -> Any:
     values, rest = _spread(machine, node.elts, scope)
-    return rest or tuple(values)
+    return rest or operators.bounded(machine, tuple(values))
 
 
 def _list(machine: Machine, node: ast.List | ast.Set, scope: Scope) -> Any:
@@ -301,7 +306,7 @@ def _yield(machine: Machine, node: ast.Yield | ast.YieldFrom, scope: Scope) -> A
 
 
 _HANDLERS: dict[type, Callable[[Machine, Any, Scope], Any]] = {
-    ast.Constant: lambda machine, node, scope: node.value,
+    ast.Constant: _constant,
     ast.Name: _name,
     ast.Attribute: _attribute,
     ast.Subscript: _subscript,

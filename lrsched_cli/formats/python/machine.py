@@ -15,6 +15,7 @@ from lrsched_cli.formats.python.store import Store, all_of
 from lrsched_cli.formats.python.terms import Choice, Fact, Site, Term, Unknown, choice, derived
 
 MAX_STEPS = 400_000  # statements and calls; a large project takes a tenth of this
+_CHEAP_GUARD = 16  # conditions
 _STACK = 3_000  # Python frames
 
 
@@ -102,7 +103,8 @@ class Machine:
                 self.ended = raised
 
     def spend(self, steps: int = 1) -> None:
-        self._work += steps
+        # Each step takes longer under many open conditions.
+        self._work += steps * (1 + len(self.store.guard) ** 2 // _CHEAP_GUARD**2)
         if self._work > MAX_STEPS:
             raise LrschedError(f"{self.site}: following the code takes more than the limit of {MAX_STEPS:,} steps.")
 
@@ -140,6 +142,7 @@ class Machine:
 
     def watched_state(self) -> dict[Instance, list[int]]:
         """What the watched objects hold, to see whether some code changes it."""
+        self.spend(len(self.watched) // 4)
         return {
             subject: [id(value) for cells in parts for value in cells.values()]
             for subject, parts in self.watched_cells.items()

@@ -20,7 +20,9 @@ _TEXT_METHODS = {
     *("split", "rsplit", "splitlines", "partition", "rpartition", "replace", "removeprefix", "removesuffix"),
     *("find", "rfind", "index", "count", "isdigit", "isalpha", "isnumeric", "isupper", "islower", "format", "join"),
 }
-_RISKY_FORMAT = re.compile(r"\{[^}]*(\d{3}|[.\[{][A-Za-z_0-9{]*[A-Za-z_]{2})")  # a huge width, or an attribute
+_RISKY_FORMAT = re.compile(
+    r"\{[^}]*(\d{3}|:[^}]?[^}]?\{|[.\[{][A-Za-z_0-9{]*[A-Za-z_]{2})"
+)  # a huge width, or an attribute
 _PATH_PARTS = ("name", "stem", "suffix", "parent")
 _SAME_VALUE = ("item", "float", "double", "cpu", "cuda", "to", "detach", "clone", "numpy", "tolist", "copy")
 
@@ -63,6 +65,8 @@ def _of_text(machine: Machine, text: str, name: str, /, *args: Any, **kwargs: An
     given = (*args, *kwargs.values())
     if unknowns := [arg for arg in given if isinstance(arg, Unknown)]:
         return derived(*unknowns)
+    if any(isinstance(operators.bounded(machine, arg), Unknown) for arg in given):
+        return machine.unknown()
     longest = max((len(arg) for arg in given if isinstance(arg, str | tuple)), default=1)
     if not operators.is_plain(given) or (name == "format" and _RISKY_FORMAT.search(text)):
         return machine.unknown(varies=machine.store.loop is not None)

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 from lrsched_cli.formats.python import containers, sequences
 from lrsched_cli.formats.python.objects import Cells, Instance, Items, Stream
 from lrsched_cli.formats.python.terms import (
+    LARGEST,
     Choice,
     Term,
     Unknown,
@@ -49,11 +50,16 @@ def is_plain(value: Any) -> bool:
 
 
 def bounded(machine: Machine, value: Any) -> Any:
-    if isinstance(value, str | bytes | tuple | list):
-        machine.spend(len(value) // 100)
-        if len(value) > MAX_LENGTH:
-            return machine.unknown()
-    return value
+    """The value, or an unknown if it is too large. A tuple counts with all that it holds, as often as it does."""
+    if isinstance(value, int):
+        return value if abs(value) < LARGEST else machine.unknown()
+    size, pending = 0, [value]
+    while pending and size <= MAX_LENGTH:
+        each = pending.pop()
+        size += len(each) if isinstance(each, str | bytes | tuple) or (each is value and isinstance(each, list)) else 0
+        pending += each if type(each) is tuple else ()
+    machine.spend(min(size, MAX_LENGTH) // (10 if type(value) is tuple else 100))
+    return value if size <= MAX_LENGTH else machine.unknown()
 
 
 def formatted(machine: Machine, value: Any, style: Any = "") -> Any:
@@ -92,6 +98,7 @@ def as_number(machine: Machine, value: Any) -> Any:
 
 def arithmetic(machine: Machine, op: str, *args: Any) -> Any:
     """On numbers, or on each item of arrays."""
+    machine.spend()
     args = tuple(as_number(machine, arg) for arg in args)
     arrays = [arg for arg in args if isinstance(arg, Stream) and arg.is_array]
     if arrays:
@@ -133,7 +140,7 @@ def _on_other_kinds(machine: Machine, op: ast.operator, left: Any, right: Any) -
         return left + right
     if isinstance(op, ast.Mult) and isinstance(right, int) and isinstance(left, str | tuple | Items):
         items = left if isinstance(left, str | tuple) else sequences.listed(machine, left)
-        if items is None or len(items) * right > MAX_LENGTH:
+        if items is None or max(len(items), 1) * abs(right) > MAX_LENGTH:
             return None
         return machine.store.new_list(items * right) if isinstance(left, Items) else items * right
     if isinstance(op, ast.Div) and isinstance(left, PurePath) and isinstance(right, str | PurePath):
@@ -205,6 +212,7 @@ def equal(machine: Machine, left: Any, right: Any, *, by_identity: bool = False)
         ours, theirs = sequences.listed(machine, left), sequences.listed(machine, right)
         if ours is None or theirs is None:
             return machine.unknown()
+        machine.spend(len(ours))
         result: Any = len(ours) == len(theirs)
         for a, b in zip(ours, theirs, strict=False):
             result = both(result, equal(machine, a, b))

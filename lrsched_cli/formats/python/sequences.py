@@ -34,6 +34,7 @@ def listed(machine: Machine, value: Any) -> list[Any] | None:
     store = machine.store
     value = iterated(machine, value, None)
     value = value.items if isinstance(value, Instance) else value
+    machine.spend(len(value) // 10 if isinstance(value, Cells | Items | str | tuple) else 0)
     if isinstance(value, Cells):
         is_sure = store.is_whole(value) and not any(may_be_missing(store.read(value, key)) for key in value)
         return list(value) if is_sure else None

@@ -17,6 +17,7 @@ _PYTHON_CELLS = ("%%time", "%%capture", "%%wandb", "%%prun")
 _MAGIC = re.compile(
     r"(\s*)(?:([\w, ]+?)\s*=\s*)?[!%](?![=\s]*$|=| )|(\s*)! \w|(\s*)(?:pip3?|conda|cd|ls) [\w./-]|(\s*)\??[\w.]+\?+$"
 )
+_LONG_NUMBER = re.compile(r"0[xXoObB]\w{3000}")
 _TIMED = re.compile(r"(\s*)%time ")
 
 
@@ -24,7 +25,10 @@ def parsed(text: str, label: str) -> ast.Module:
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            return ast.parse(text)
+            tree = ast.parse(text)
+        if _LONG_NUMBER.search(text):
+            ast.dump(tree)  # which fails on a number that Python cannot print
+        return tree
     except SyntaxError as error:
         raise LrschedError(f"{label}: not valid Python: line {error.lineno}: {error.msg}.") from None
     except (RecursionError, MemoryError, ValueError):

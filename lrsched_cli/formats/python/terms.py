@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 _MAX_ROOTS = 6
-_LARGEST = 1e300
+LARGEST = 1e300  # a larger whole number is unknown
 _LONGEST_TEXT = 70
 _SAME_DEPTH = 12
 LOST = "lost"  # the tag of an unknown that the code itself fixes, in a way that cannot be followed
@@ -250,7 +250,7 @@ def computed(op: str, args: tuple[Any, ...], failure: Callable[[], Unknown]) -> 
         result = OPERATIONS[op](*args)
     except (ArithmeticError, ValueError, TypeError):
         return failure()
-    is_usable = isinstance(result, float) or (isinstance(result, int) and abs(result) < _LARGEST)
+    is_usable = isinstance(result, float) or (isinstance(result, int) and abs(result) < LARGEST)
     return result if is_usable else failure()
 
 

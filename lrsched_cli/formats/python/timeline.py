@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from lrsched_cli.errors import LrschedError
 from lrsched_cli.formats.python import arrays
 from lrsched_cli.formats.python.objects import Event
 from lrsched_cli.formats.python.terms import (
@@ -29,7 +30,8 @@ from lrsched_cli.formats.python.terms import (
 
 MAX_ITERATIONS = 200_000_000
 MAX_EVENTS = 20_000_000
-_MAX_EVALUATIONS = 2_000_000  # of terms, each for one iteration or one chunk
+_MAX_EVALUATIONS = 1_500_000  # of terms, each for one iteration or one chunk
+_STEP_COST, _CHUNK_COST = 10, 20  # in evaluations
 _FIRST_CHUNK, _LARGEST_CHUNK = 1 << 11, 1 << 15
 _GUESSES = 4
 _POOR_PROGRESS = 32  # iterations settled by a chunk, below which stepping is quicker
@@ -43,8 +45,9 @@ class Undetermined(Exception):
         self.term, self.loop = term, loop
 
 
-class TooLong(Exception):
+class TooLong(LrschedError):
     def __init__(self, loop: Loop) -> None:
+        super().__init__(f"{loop.site}: the loop has no end within lrsched's limits.")
         self.loop = loop
 
 
@@ -202,6 +205,8 @@ class Timeline:
         count = 1 if loop in self.once else float(self._value(loop.count))
         if count != count:
             raise Undetermined(loop.count, loop)
+        if count > MAX_ITERATIONS and not loop.stops and self.enough == math.inf:
+            raise TooLong(loop)
         self._passages += 1
         passage, done, is_stopped = self._passages, 0, False
         bursts: list[Burst] = []
@@ -229,7 +234,7 @@ class Timeline:
 
     def _step(self, loop: Loop, state: dict[Carried, Any], index: int, passage: int, bursts: list[Burst]) -> bool:
         """One iteration. Whether it is the last."""
-        self._evaluations += 10
+        self._evaluations += _STEP_COST + len(state)
         self._now[loop] = {loop.index: np.float64(index), **state}
         bursts += self._walk(loop.steps, loop, passage, index)
         is_last = any(self._decided(stop, loop) for stop in loop.stops)
@@ -248,6 +253,7 @@ class Timeline:
         """Some iterations at once. How many of them are settled, and whether the last of those ends the loop."""
         indices = np.arange(rows.start, rows.stop, dtype=np.float64)
         for _ in range(_GUESSES):
+            self._evaluations += _CHUNK_COST
             self._now[loop] = {loop.index: indices}
             self._size, self._start, self._guesses, self._solving = len(rows), state, guesses, {}
             solved = {each: self._value(each) for each in state}

@@ -68,8 +68,7 @@ def updates_of(machine: Machine, events: Sequence[Event], flags: Mapping[str, An
         return Updates(optimizer, events[0], rates, positions, Batches(), data, timeline, in_epochs=True)
     except TooLong as error:
         raise LrschedError(
-            f"{error.loop.site}: the loop has no end within lrsched's limits. "
-            f"Pass {option('total')} with the number of updates after which you stop it."
+            f"{error} Pass {option('total')} with the number of updates after which you stop it."
         ) from None
     if not bursts:
         return None
