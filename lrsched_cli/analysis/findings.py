@@ -30,10 +30,15 @@ def preflight(source: Source) -> Preflight:
     schedule, top = source.schedule, highest(source.schedule)
     findings = (
         *source.findings,
-        *_unkept_promises(schedule, top, source.tick),
+        *(each for each in _unkept_promises(schedule, top, source.tick) if not _is_of_fitted_peak(each, source)),
         *_past_the_curve(schedule, source.tick),
     )
     return Preflight(source, top, totals(schedule), findings)
+
+
+def _is_of_fitted_peak(finding: Finding, source: Source) -> bool:
+    """The peak of code is worked out from its rates, so no one has promised it."""
+    return source.is_code and finding.code == "peak_not_reached"
 
 
 def _unkept_promises(schedule: Schedule, top: int, tick: str) -> Iterator[Finding]:

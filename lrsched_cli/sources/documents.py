@@ -123,6 +123,13 @@ class PythonFile(Document):
     text: str = ""
 
 
+class OpenAssignment(NamedTuple):
+    """A word `key=value` of a command line, whose value is not known."""
+
+    key: str
+    source: str  # the name under which the user can supply it
+
+
 @dataclass(frozen=True)
 class Script(Document):
     """A program or a notebook. It has no settings of its own: `projects/` follows its code."""

@@ -1,6 +1,10 @@
 """The programs that start a training's processes. Nothing else in the package names one."""
 
 import re
+from typing import Any
+
+from lrsched_cli.formats.values import Unresolved
+from lrsched_cli.sources.documents import Document
 
 _COMMANDS = ("torchrun", "deepspeed", "accelerate")
 _MODULES = ("torch.distributed.run", "torch.distributed.launch")
@@ -20,6 +24,16 @@ def is_launcher(word: str) -> bool:
 def passes_local_rank(word: str) -> bool:
     """Whether that launcher gives the script its rank as a flag, unless it is told otherwise."""
     return word.endswith(("deepspeed", "torch.distributed.launch"))
+
+
+def environment_from(settings: Document) -> dict[str, Any]:
+    """The variables by which a launcher hands its own settings on. Accelerate does so only when it runs DeepSpeed."""
+    key = "gradient_accumulation_steps"
+    steps = settings.get(key) or settings.get(f"deepspeed_config.{key}")
+    is_handed_on = settings.has("use_deepspeed") or settings.get("distributed_type") == "DEEPSPEED"
+    if not (steps and is_handed_on) or steps == Unresolved("auto"):
+        return {}
+    return {"ACCELERATE_GRADIENT_ACCUMULATION_STEPS": steps if isinstance(steps, Unresolved) else str(steps)}
 
 
 def takes_visible_devices(word: str) -> bool:

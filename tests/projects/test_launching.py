@@ -52,6 +52,8 @@ def notebook(*cells):
         "conda run -n ml python src/train.py",
         'run() { shift; python src/train.py "$@"; }\nrun ignored',
         "bash inner.sh",
+        "cd /no/such/machine/code\npython src/train.py",
+        "cd $WORK\npython src/train.py",
         "python src/prepare.py --out data\npython src/train.py",
     ],
 )
@@ -91,6 +93,9 @@ def test_values_from_outside(text, given, expected):
     ("text", "words"),
     [
         ("python train.py --lr $RATE", ["--set RATE=VALUE"]),
+        ("if [ -d a ]; then R=1; else R=2; fi\npython train.py --lr $R", ["--set R=VALUE"]),
+        ("N=$(wc -l < data)\npython train.py --steps $N", ["--set N=VALUE"]),
+        ("accelerate launch --config_file zero3.yaml train.py", ["--deepspeed none"]),
         ("python train.py --lr=$1", ["--set 1=VALUE"]),
         ("python train.py $LR_ARGS", ["more flags", "--set LR_ARGS=VALUE"]),
         ("[ -d out ] && MORE=--halve\npython train.py $MORE", ["2 schedules", "with --halve"]),
@@ -107,6 +112,25 @@ def test_the_launcher_gives_the_workers():
     script = write("run.sh", "export WORLD_SIZE=2\ntorchrun --nnodes 2 --nproc_per_node 4 train.py")
     assert rates(script) == (4, 10)
     assert rates(script, workers=2) == (1, 10)
+
+
+def test_an_unknown_override_harms_only_its_key(lrsched):
+    write("conf/c.yaml", "lr: 0.5\nout: here\n")
+    head = "import hydra, torch\n@hydra.main(config_path='conf', config_name='c', version_base=None)\ndef main(cfg):\n"
+    body = (
+        "    optimizer = torch.optim.SGD(p, lr=cfg.lr)\n    for step in range(4):\n        optimizer.step()\nmain()\n"
+    )
+    write("train.py", head + body)
+    assert rates(write("run.sh", "python train.py lr=2 out=$HOME/x")) == (2, 4)
+    assert lrsched("show", write("run.sh", "python train.py lr=$RATE")).refused("--set RATE=VALUE")
+
+
+def test_a_what_if_changes_the_script_s_own_values(lrsched):
+    write("train.py", TRAIN)
+    write("run.sh", "python train.py --lr 2")
+    changed = lrsched("compare run.sh --to steps=30 --json").json["schedules"][1]
+    assert (changed["peak"], changed["total_updates"]) == (2, 30)
+    assert lrsched("compare run.sh --to total=5").refused("works out its own total")
 
 
 def test_commands_are_candidates(lrsched):

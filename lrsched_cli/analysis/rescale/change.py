@@ -87,7 +87,7 @@ def change_plan(source: Source, targets: Mapping[str, Any], at: int | str = 0, r
     # What is reported is what the written spec reads back as.
     after = plan_from("the new plan", spec).schedule()
     edited_lr = None
-    if length and at:
+    if length and at and not source.is_code:  # a total only cuts a script's run short
         with suppress(LrschedError):
             edited_lr = revised(source, {"total": after.total}).schedule.lr(at)
     keeps_curve, counts_epochs = not (length or rule), plan.unit == "epochs"

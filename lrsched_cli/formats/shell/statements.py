@@ -1,10 +1,8 @@
 """Follow a shell script's statements to the commands that it would run, without running any."""
 
-import operator
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from fnmatch import fnmatchcase
-from itertools import takewhile
 from pathlib import Path
 from typing import NamedTuple
 
@@ -21,14 +19,11 @@ from lrsched_cli.formats.files import (
     read_bytes,
     real,
 )
+from lrsched_cli.formats.shell.conditions import agreed, truth_of
 from lrsched_cli.formats.shell.words import NODE_WORK, START, Expander, Variables, is_known, readable, text_of, unknown
 
-_COMPARISONS: dict[str, Callable[[int, int], bool]] = {
-    f"-{name}": getattr(operator, name) for name in ("eq", "ne", "lt", "le", "gt", "ge")
-}
 _PARSE_WORK = 1000  # charged for each text, however short, so that a loop of evals meets the limit soon
 _DEVICE_VARIABLES = ("CUDA_VISIBLE_DEVICES", "NPROC_PER_NODE", "NNODES")
-_SUCCEEDS = re.compile(r"(true|cd|pushd|mkdir|echo|source|set)\b")
 _ENVIRONMENT_SETUP = re.compile(r"activate|bashrc|profile|conda|modules?\b|set_?env", re.IGNORECASE)
 
 
@@ -42,6 +37,7 @@ class Command(NamedTuple):
     exported: dict[str, str]  # all that the script puts in its environment
     folder: str  # where it runs
     path: Path  # the script that it stands in
+    holders: dict[str, str]  # for unknown text, the variable that holds it
 
 
 def read_commands(text: str, path: Path, given: Mapping[str, str] = {}, taken: set[str] | None = None) -> list[Command]:
@@ -112,7 +108,7 @@ class _Script:
             case "list" if len(node.children) == 3:
                 left, sign, right = node.children
                 self.run(left)
-                truth = self._truth(left)
+                truth = truth_of(left, self.shell)
                 if sign.type == "||" and truth is not None:
                     truth = not truth
                 self._choose([(truth, [right])])
@@ -120,7 +116,7 @@ class _Script:
                 self._loop(node)
             case "while_statement" if node.children[0].type == "while":
                 # Even if the loop is entered, how often it runs is unknown.
-                is_skipped = self._truth(node.named_children[0]) is False
+                is_skipped = truth_of(node.named_children[0], self.shell) is False
                 self._choose([(False if is_skipped else None, node.named_children)])
             case "while_statement" | "c_style_for_statement":
                 self._choose([(None, node.named_children)])
@@ -208,9 +204,15 @@ class _Script:
             case _ if not self._started_other_script(words, exported):
                 own = {name: variables[name][0] for name in _DEVICE_VARIABLES if variables.get(name)}
                 devices = own | {name: exported[name] for name in _DEVICE_VARIABLES if name in exported}
+                self.shell.spend(len(variables))
+                holders = {
+                    readable(each[0]): name
+                    for name, each in reversed(variables.items())
+                    if len(each) == 1 and name.isidentifier() and each[0] == unknown(each[0])
+                }
                 line, folder = node.start_point.row + 1, "".join(variables["PWD"])
                 self.commands.append(
-                    Command(line, words, devices, self.shell.unread_source, exported, folder, self.path)
+                    Command(line, words, devices, self.shell.unread_source, exported, folder, self.path, holders)
                 )
 
     def _run_inline(self, text: str, node: Node) -> None:
@@ -261,7 +263,7 @@ class _Script:
         rest = [child for child in node.children[then:] if child.is_named]
         clauses = [child for child in rest if child.type in ("elif_clause", "else_clause")]
         self._run_all(tests)
-        own = (self._truth(tests[-1]) if tests else None, [child for child in rest if child not in clauses])
+        own = (truth_of(tests[-1], self.shell) if tests else None, [child for child in rest if child not in clauses])
         return [own, *(branch for clause in clauses for branch in self._branches(clause))]
 
     def _case(self, node: Node) -> None:
@@ -288,61 +290,8 @@ class _Script:
                     outcomes.append(self.shell.variables)
             if holds:
                 break
-        self.shell.variables = _agreed(outcomes or [before])
-
-    def _truth(self, node: Node) -> bool | None:
-        parts = node.named_children
-        sign = next((text_of(c) for c in node.children if c.type == "test_operator" or not c.is_named), "")
-        operands = [part for part in parts if part.type != "test_operator"]
-        if node.type == "test_command" and len(parts) == 1:
-            return self._truth(parts[0])
-        if sign in ("&&", "||") and len(operands) == 2:
-            truths = [self._truth(operand) for operand in operands]
-            decisive = sign == "||"
-            if decisive in truths:
-                return decisive
-            return None if None in truths else not decisive
-        if node.type == "unary_expression" and sign in ("-z", "-n") and operands:
-            text = self.shell.text(operands[0])
-            # A variable that the script never sets is empty here, as in ${NAME:-default}.
-            is_unset = not self.shell.unread_source and re.fullmatch(r"\$(?!SLURM_)\w+", readable(text))
-            if not (is_known(text) or is_unset):
-                return None
-            is_empty = not text or bool(is_unset)
-            return is_empty if sign == "-z" else not is_empty
-        if node.type == "binary_expression" and len(operands) == 2:
-            left, right = (self.shell.text(operand) for operand in operands)
-            if sign in ("=", "==", "!=") and is_known(left + right):
-                matches = fnmatchcase(left, right)
-                return not matches if sign == "!=" else matches
-            if sign in _COMPARISONS and all(re.fullmatch(r"-?[0-9]{1,18}", text) for text in (left, right)):
-                return _COMPARISONS[sign](int(left), int(right))
-        if node.type in ("variable_assignment", "declaration_command") or _SUCCEEDS.match(text_of(node)):
-            return True
-        return False if text_of(node) == "false" else None
+        self.shell.variables = agreed(outcomes or [before])
 
 
 def _own_name(path: Path) -> Variables:
     return {name: [str(real(path.parent) / path.name)] for name in ("0", "BASH_SOURCE")}
-
-
-def _agreed(outcomes: list[Variables]) -> Variables:
-    """Variables as every outcome has them; where they part, the rest is unknown."""
-    merged: Variables = {}
-    for name in {name for outcome in outcomes for name in outcome}:
-        values = [outcome.get(name, []) for outcome in outcomes]
-        if all(value == values[0] for value in values):
-            merged[name] = values[0]
-            continue
-        is_scalar = all(len(value) <= 1 for value in values)
-        lists = [" ".join(value).split() for value in values] if is_scalar else values
-        shared = [words[0] for words in takewhile(lambda words: len(set(words)) == 1, zip(*lists, strict=False))]
-        if shared and shared[-1].startswith("--") and not all(_starts_flag(words[len(shared) :]) for words in lists):
-            shared.pop()
-        items = [*shared, unknown(" or ".join(" ".join(words[len(shared) :]) or "nothing" for words in lists))]
-        merged[name] = [" ".join(items)] if is_scalar else items
-    return merged
-
-
-def _starts_flag(words: list[str]) -> bool:
-    return not words or words[0].startswith("--")

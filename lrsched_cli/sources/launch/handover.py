@@ -9,11 +9,12 @@ from typing import Any
 
 from lrsched_cli.errors import LrschedError
 from lrsched_cli.formats.shell import words as shell
+from lrsched_cli.formats.shell.statements import Command
 from lrsched_cli.formats.values import Unresolved
-from lrsched_cli.sources.documents import LaunchScript, Script
+from lrsched_cli.sources.documents import LaunchScript, OpenAssignment, Script
 from lrsched_cli.sources.launch.commands import HOLDS_FLAGS, Launch, hidden_flags
 from lrsched_cli.sources.launch.programs import Found, Program, text_of
-from lrsched_cli.sources.launchers import is_launcher, passes_local_rank
+from lrsched_cli.sources.launchers import environment_from, is_launcher, passes_local_rank
 from lrsched_cli.sources.projects.refusals import setting
 
 _MAX_VARIANTS = 8
@@ -48,38 +49,39 @@ def started(found: Found, program: Program, launch: Launch, script: LaunchScript
     command, name = launch.command, os.path.relpath(found.path)
     words = [word.replace(shell.START, str(found.start)) for word in program.arguments]
     loose = list(_loose(words))
-    if hidden := hidden_flags(command, [shell.readable(words[index]) for index in loose]):
-        wanted = shell.unknown_parts(words[loose[-1]])[0].removeprefix("$") if loose else "NAME"
-        raise LrschedError(
-            f"{launch.place}: {hidden}. Pass {setting(wanted if wanted.isalnum() or '_' in wanted else 'NAME')}."
-        )
+    for index in loose:
+        if hidden := hidden_flags(command, [shell.readable(words[index])]):
+            raise LrschedError(f"{launch.place}: {hidden}. Pass {setting(_value(words[index], command).text)}.")
     assumptions = [f"{shell.readable(program.name)} at {launch.place} is {name}"] if found.is_guessed else []
     assumptions += [f"no further flags in {shell.readable(words[index])} at {launch.place}" for index in loose]
     dropped = {index for index in loose if HOLDS_FLAGS.search(words[index])}
-    arguments = [part for index, word in enumerate(words) if index not in dropped for part in _argument(word)]
-    pairs = (word.partition("=") for word in program.before if re.match(r"[A-Z_]\w*=", word))  # after `env`
-    exported = command.exported | {key: value for key, _, value in pairs}
-    environment = {key: _value(value.replace(shell.START, str(found.start))) for key, value in exported.items()}
+    arguments = [part for index, word in enumerate(words) if index not in dropped for part in _argument(word, command)]
     launcher = next(filter(is_launcher, program.before), "")
+    if passes_local_rank(launcher) and not launch.launcher.has("use_env", "no_local_rank"):
+        arguments.insert(0, "--local_rank=0")
     count = launch.document.processes.number if launch.document.processes else None
-    if launcher:
-        environment = {key: value for key, value in environment.items() if key != "WORLD_SIZE"} | _PER_PROCESS
-        if passes_local_rank(launcher) and not launch.launcher.has("use_env", "no_local_rank"):
-            arguments.insert(0, "--local_rank=0")
-    # Without a launcher, it is the code that decides what to do with several devices.
-    workers = count if launcher or count == 1 else None
-    paths = (*dict.fromkeys((*script.paths, Path(os.path.relpath(command.path)))), Path(name))
     document = Script(
         f"{name} from {launch.document.name}",
-        paths=paths,
+        paths=(*dict.fromkeys((*script.paths, Path(os.path.relpath(command.path)))), Path(name)),
         text=text_of(found, script),
         arguments=tuple(arguments),
-        environment=environment,
-        workers=workers,
+        environment=_environment(found, program, launch),
+        # Without a launcher, it is the code that decides what to do with several devices.
+        workers=count if launcher or count == 1 else None,
         working_folder=found.working_folder,
         written=script.written,
     )
     return document, assumptions
+
+
+def _environment(found: Found, program: Program, launch: Launch) -> dict[str, Any]:
+    pairs = (word.partition("=") for word in program.before if re.match(r"[A-Z_]\w*=", word))  # after `env`
+    exported = launch.command.exported | {key: value for key, _, value in pairs}
+    known = {key: _value(text.replace(shell.START, str(found.start)), launch.command) for key, text in exported.items()}
+    if not any(map(is_launcher, program.before)):
+        return known
+    known.pop("WORLD_SIZE", None)
+    return known | _PER_PROCESS | environment_from(launch.launcher)
 
 
 def _loose(words: list[str]) -> Iterator[int]:
@@ -92,17 +94,16 @@ def _loose(words: list[str]) -> Iterator[int]:
             yield index
 
 
-def _argument(word: str) -> list[Any]:
-    if shell.is_known(word):
-        return [word]
-    flag, equals, value = word.partition("=")
-    if equals and flag.startswith("-") and shell.is_known(flag):
-        return [flag, _value(value)]
-    return [_value(word)]
+def _argument(word: str, command: Command) -> list[Any]:
+    key, equals, value = word.partition("=")
+    if shell.is_known(word) or not (equals and shell.is_known(key)):
+        return [_value(word, command)]
+    return [key, _value(value, command)] if key.startswith("-") else [OpenAssignment(key, _value(value, command).text)]
 
 
-def _value(word: str) -> Any:
+def _value(word: str, command: Command) -> Any:
     """An unknown one goes by the name under which `--set` supplies its first unknown part."""
     if shell.is_known(word):
         return word
-    return Unresolved(re.sub(r"^\$(\w+)$", r"\1", next(iter(shell.unknown_parts(word)), shell.readable(word))))
+    part = next(iter(shell.unknown_parts(word)), shell.readable(word))
+    return Unresolved(part[1:] if re.fullmatch(r"\$\w+", part) else command.holders.get(part, part))

@@ -1,5 +1,6 @@
 """A notebook's shell lines as a launch script, and the files that its cells write."""
 
+import ast
 import re
 import shlex
 from collections.abc import Iterator
@@ -91,42 +92,49 @@ class _Python:
             return f"{self.code}\n{code}"
         return self.code
 
-    def expanded(self, text: str, before: str, cell: str, *, is_nested: bool) -> str:
-        """A shell line with those values. One that is not known becomes a variable, which `--set` can supply."""
+    def expanded(self, text: str, cell: str, start: int, *, is_nested: bool) -> str:
+        """A shell line of a cell, with those values. One that is not known stays unknown, for `--set` to supply."""
         written = [match[1] or match[2] for match in _PYTHON_VALUE.finditer(text) if match[1] or match[2]]
-        # Within a loop or a branch, only what the cell leaves alone is known.
-        values = self._values(written, self.code if is_nested else self.with_cell(before))
-        changing = (
-            {
-                name
-                for target in re.findall(r"^\s*(?:for (.*) in |(.*?)=)", cell, re.MULTILINE)
-                for name in re.findall(r"\w+", " ".join(target))
-            }
-            if is_nested
-            else set()
-        )
+        self._followed += bool(written)
+        values: dict[str, str] = {}
+        if written and self._followed <= _MAX_EXPANDED:
+            # Within a loop or a branch, only what the cell leaves alone is known.
+            changing = _assigned(cell) if is_nested else set()
+            steady = [each for each in written if changing.isdisjoint(re.findall(r"\w+", each))]
+            values = _values(steady, self.code if is_nested else self.with_cell(cell[:start]))
 
         def value(match: re.Match[str]) -> str:
             expression = match[1] or match[2]
             if not expression:
                 return match[0][0]
-            is_known = expression in values and changing.isdisjoint(re.findall(r"\w+", expression))
-            if is_known and expression not in self.given:
+            if expression in values and expression not in self.given:
                 return values[expression]
             return f"${{{expression}}}" if expression.isidentifier() else f"$({expression})"
 
         return _PYTHON_VALUE.sub(value, text)
 
-    def _values(self, expressions: list[str], code: str) -> dict[str, str]:
-        self._followed += bool(expressions)
-        if not expressions or self._followed > _MAX_EXPANDED:
-            return {}
-        asked = "".join(f"\nasked_{n} = ({each})" for n, each in enumerate(expressions))
+
+def _assigned(cell: str) -> set[str]:
+    try:
+        nodes = ast.walk(parsed(without_magics(cell), ""))
+    except LrschedError:
+        return set(re.findall(r"\w+", cell))
+    targets = (node for node in nodes if isinstance(getattr(node, "ctx", None), ast.Store) or isinstance(node, ast.arg))
+    return {name for target in targets for name in re.findall(r"\w+", ast.unparse(target))}
+
+
+def _values(expressions: list[str], code: str) -> dict[str, str]:
+    """The text of those expressions that are known after the code."""
+    valid = []
+    for expression in expressions:
         with suppress(LrschedError):
-            names = read_names(f"pass\n{code}{asked}", "")
-            found = {each: names.get(f"asked_{n}") for n, each in enumerate(expressions)}
-            return {each: str(value) for each, value in found.items() if isinstance(value, str | int | float)}
-        return {}
+            parsed(f"({expression})", "")
+            valid.append(expression)
+    with suppress(LrschedError):
+        names = read_names(f"pass\n{code}" + "".join(f"\nasked_{n} = ({each})" for n, each in enumerate(valid)), "")
+        found = {each: names.get(f"asked_{n}") for n, each in enumerate(valid)}
+        return {each: str(value) for each, value in found.items() if isinstance(value, str | int | float)}
+    return {}
 
 
 def _commands(source: str, python: _Python) -> Iterator[str]:
@@ -140,7 +148,7 @@ def _commands(source: str, python: _Python) -> Iterator[str]:
         kind, text = (match[2].strip(), match[3]) if is_magic else ("%env", f"{match[1]}={{{match[2].strip()}}}")
         if kind == "!" and not _STARTS_RUN.search(text):
             continue
-        text = python.expanded(text, source[: match.start()], source, is_nested=is_magic and bool(match[1]))
+        text = python.expanded(text, source, match.start(), is_nested=is_magic and bool(match[1]))
         if kind == "!":
             yield f"( {text.rstrip().removesuffix(chr(92))}\n)"
         elif kind == "%run":

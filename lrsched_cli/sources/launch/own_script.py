@@ -17,6 +17,7 @@ from lrsched_cli.sources.frameworks.translate import read_framework
 from lrsched_cli.sources.launch.commands import Launch, own_launcher_keys
 from lrsched_cli.sources.launch.handover import started, variants
 from lrsched_cli.sources.launch.programs import Found, Program
+from lrsched_cli.sources.launchers import ENGINE_PATTERN
 from lrsched_cli.sources.picking import Entry, SeveralSchedules
 from lrsched_cli.sources.projects.survey import Survey
 from lrsched_cli.sources.source import Overrides, Source
@@ -96,9 +97,15 @@ def _read(
 def _by_code(found: Found, program: Program, launch: Launch, script: LaunchScript, overrides: Overrides) -> Source:
     from lrsched_cli.sources.projects.reading import read_project
 
-    if keys := own_launcher_keys(launch.launcher):
-        raise LrschedError(f"{launch.place}: the launcher sets {', '.join(keys)}, and that does not show in the code.")
     document, assumptions = started(found, program, launch, script)
+    unread = launch.launcher.hidden
+    if unread and not re.search(f"{ENGINE_PATTERN}|zero", unread):
+        assumptions.append(f"the launcher's {unread}, which was not found, sets no schedule")
+    elif own_launcher_keys(launch.launcher) and overrides.deepspeed != "none":
+        raise LrschedError(
+            f"{launch.place}: the launcher's config may give the run another schedule or batch than its code does. "
+            f"If it does not, pass {option('deepspeed', 'none')}."
+        )
     return read_project(document, overrides).assuming(*assumptions)
 
 

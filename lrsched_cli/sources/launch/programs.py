@@ -68,6 +68,8 @@ def files_of(program: Program, launch: Launch, script: LaunchScript) -> list[Fou
     found: dict[Path, Found] = {}
     for start, file in product(starts, program.files):
         folder, is_foreign = _local(launch.command.folder, start, start, root)
+        if not (folder.is_relative_to(root) or os.path.exists(folder)):  # noqa: PTH110 (never raises)
+            folder, is_foreign = start, True  # a folder of the machine that trains
         path, is_guessed = _local(file, folder, start, root)
         if real(path) in script.written or is_file_in(path, root):
             found.setdefault(real(path), Found(real(path), start, folder, is_foreign or is_guessed))
@@ -78,15 +80,18 @@ def _local(text: str, folder: Path, start: Path, root: Path) -> tuple[Path, bool
     """A path of the launch script on this machine, and whether its beginning had to be guessed."""
     text = text.replace(shell.START, str(start)).replace("\0", "")
     if not shell.is_known(text):
-        return start / shell.known_end(text).lstrip("/"), True
+        return _in_copy(shell.known_end(text), root) or start / shell.known_end(text).lstrip("/"), True
     path = real(folder / text)
     if path.is_relative_to(root) and os.path.exists(path):  # noqa: PTH110 (never raises)
         return path, False
-    # The project's copy on another machine, or the clone that the script makes first.
-    parts = Path(text.removeprefix(str(start))).parts
-    if root.name in parts:
-        return root.joinpath(*parts[parts.index(root.name) + 1 :]), True
-    return path, False
+    copy = _in_copy(text.removeprefix(str(start)), root)
+    return copy or path, copy is not None
+
+
+def _in_copy(text: str, root: Path) -> Path | None:
+    """A path through the project's copy on another machine, or through the clone that the script makes first."""
+    parts = Path(text).parts
+    return root.joinpath(*parts[parts.index(root.name) + 1 :]) if root.name in parts else None
 
 
 def text_of(found: Found, script: LaunchScript) -> str:

@@ -3,6 +3,7 @@
 import ast
 import os
 from pathlib import Path
+from typing import Any
 
 from lrsched_cli.errors import LrschedError
 from lrsched_cli.formats.files import project_folder, real
@@ -10,8 +11,8 @@ from lrsched_cli.formats.python import containers, imports
 from lrsched_cli.formats.python.machine import Machine, Outside
 from lrsched_cli.formats.python.objects import Scope
 from lrsched_cli.formats.python.source_text import notebook_cells, parsed, without_magics
-from lrsched_cli.formats.python.terms import Site
-from lrsched_cli.sources.documents import Script
+from lrsched_cli.formats.python.terms import Site, Unknown
+from lrsched_cli.sources.documents import OpenAssignment, Script
 from lrsched_cli.sources.projects.libraries import LIBRARIES
 
 
@@ -34,12 +35,18 @@ def follow(script: Script, outside: Outside) -> Machine:
     label = str(script.paths[-1])
     scope = imports.main_scope(machine, label, path, script.text)
     machine.site = Site(os.path.relpath(script.paths[0]), 0)
-    outside.arguments = [containers.from_plain(machine, word) for word in outside.arguments]
+    outside.arguments = [_word(machine, word) for word in outside.arguments]
     if script.is_notebook:
         _follow_cells(machine, script.text, scope)
     else:
         machine.run(parsed(script.text, label).body, scope)
     return machine
+
+
+def _word(machine: Machine, word: Any) -> Any:
+    if isinstance(word, OpenAssignment):
+        return Unknown(word.source, machine.site, tag=f"{word.key}=")  # a model may still see which key it sets
+    return containers.from_plain(machine, word)
 
 
 def _follow_pasted(script: Script, outside: Outside) -> Machine:

@@ -68,6 +68,9 @@ def _command_line(machine: Machine, words: Sequence[Any]) -> tuple[dict[str, Any
     flags, found, pending = {}, [], list(words)
     while pending:
         word = pending.pop(0)
+        if isinstance(word, Unknown) and word.tag.endswith("=") and (override := parse_override(word.tag)):
+            found.append(override._replace(value=Unknown(word.source, word.site)))
+            continue
         if not isinstance(word, str):
             raise LrschedError("a word of the command line is not known, and may override anything. Write it out.")
         name, equals, value = word.partition("=")

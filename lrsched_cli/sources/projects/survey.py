@@ -3,16 +3,19 @@
 import os
 import re
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 
 from lrsched_cli.errors import LrschedError
 from lrsched_cli.formats.files import MAX_CONFIG_BYTES, is_file_in, real
+from lrsched_cli.formats.python.source_text import notebook_cells
 
 MAX_FILES = 20_000
+_LONGEST_LINE = 300
 _MAX_IMPORTED = 300  # files that are looked at for one script
 _SKIPPED = {"node_modules", "site-packages", "__pycache__", "wandb", "mlruns", "build", "tests", "test", "third_party"}
 _LAUNCH_SUFFIXES = (".sh", ".bash", ".slurm", ".sbatch")
-_IMPORT = re.compile(r"^[ \t]*(?:from[ \t]+([\w.]+)[ \t]+import[ \t]+(\([^)]*|.*)|import[ \t]+(.*))", re.MULTILINE)
+_IMPORT = re.compile(r"^[ \t]*(?:from[ \t]+([\w.]+)[ \t]+import[ \t]+(\([^()]*|.*)|import[ \t]+(.*))", re.MULTILINE)
 _TRAINS = re.compile(r"\.backward\(|opt\w*\.step\(|Trainer\(|apply_(?:gradients|updates)\(|LightningCLI|value_and_grad")
 _FITS = re.compile(r"\.fit(?:_generator)?\(")
 _FITTING_LIBRARY = re.compile(r"keras|tensorflow|lightning|sentence_transformers|epochs *=")  # and not scikit-learn
@@ -35,22 +38,28 @@ def _is_named_for_training(path: Path) -> bool:
     return re.search(r"(train(?!(ing|ed)?.?(data|set|token))|fine.?tun|^sft|^dpo)", path.stem.lower()) is not None
 
 
+def _code_in(text: str, path: Path) -> str:
+    """Without a notebook's outputs, and without the ends of lines that hold data."""
+    if path.suffix == ".ipynb":
+        text = "\n".join(source for _, source in notebook_cells(text, path.name))
+    return "\n".join(line[:_LONGEST_LINE] for line in text.split("\n"))
+
+
 class Survey:
     def __init__(self, root: Path, written: Mapping[Path, str] = {}) -> None:
         """No file outside `root` is opened. `written` has files that exist only once a notebook has run."""
         self.root = root
-        self._texts: dict[Path, str] = dict(written)
+        self._texts: dict[Path, str] = {path: _code_in(text, Path()) for path, text in written.items()}
         self._imports: dict[Path, list[Path]] = {}
         self._trains: dict[Path, bool] = {}
 
     def text(self, path: Path) -> str:
         """Empty for a file that is absent, outside the project, unreadable or too large."""
         if path not in self._texts:
-            try:
-                is_readable = is_file_in(path, self.root) and path.stat().st_size <= MAX_CONFIG_BYTES
-                self._texts[path] = path.read_text("utf-8-sig", errors="replace") if is_readable else ""
-            except OSError:
-                self._texts[path] = ""
+            self._texts[path] = ""
+            with suppress(OSError, LrschedError):
+                if is_file_in(path, self.root) and path.stat().st_size <= MAX_CONFIG_BYTES:
+                    self._texts[path] = _code_in(path.read_text("utf-8-sig", errors="replace"), path)
         return self._texts[path]
 
     def with_imports(self, path: Path) -> Iterator[Path]:
