@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, ClassVar, NamedTuple, TypeVar
 
 from lrsched_cli.errors import LrschedError
 from lrsched_cli.formats.values import Unresolved, brief, key_name
@@ -22,6 +22,7 @@ class Document:
     values: Mapping[str, Any] = field(default_factory=dict)
     paths: tuple[Path, ...] = ()  # every file read, the named one first
     hidden: str = ""  # why it may have further settings that cannot be seen
+    names_its_framework: ClassVar[bool] = False  # whatever made it knows which framework is to read it
 
     @property
     def config(self) -> "Document":

@@ -45,6 +45,8 @@ def all_frameworks() -> list[Framework]:
 
 def registered_name(typed: str) -> str:
     """The one of the `NAMES` that the user means, by that name or by an alias."""
+    if typed in NAMES:  # looking for an alias imports every framework
+        return typed
     aliases = {alias: name for name in NAMES for alias in framework(name).aliases}
     return checked(one_of(NAMES), aliases.get(key_name(typed), typed), option_name("framework"))
 
@@ -57,6 +59,8 @@ def claimants(document: Document) -> list[str]:
 
 def answering_to(name: str, document: Document) -> str:
     """The framework that reads a document for which the user names `name`."""
+    if document.names_its_framework:
+        return name
     wrappers = [each for each in NAMES if framework(each).answers_to_wrapped and name in framework(each).wraps]
     claims = _outermost_claimants(document) if wrappers else []
     return next((each for each in wrappers if each in claims), name)
