@@ -135,3 +135,24 @@ def test_a_run_that_counts_steps_needs_no_dataset_size():
 def test_unless_its_passes_matter(rate, stop):
     with pytest.raises(LrschedError, match="dataset_size"):
         load(write("train.py", HEAD + BY_STEPS.format(rate=rate, stop=stop)))
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "loader = torch.utils.data.DataLoader(data, 10, sampler=torch.randperm(len(data)).tolist())\ntrain()",
+        "from prefetching import ahead\nclass Ahead(torch.utils.data.DataLoader):\n"
+        "    def __iter__(self):\n        return ahead(super().__iter__())\nloader = Ahead(data, 10)\ntrain()",
+        "try:\n    start = torch.load('last.pt').finished\nexcept FileNotFoundError:\n    start = 0\ntrain(3, start)",
+        "exec(model.hook, {'names': []})\ntrain()",
+    ],
+)
+def test_more_ways_to_three_epochs(body):
+    assert rates(body) == [0.1] * 30
+
+
+def test_a_value_from_unseen_code_is_asked_for_by_its_variable():
+    body = "from project import settings\ndef main(epochs):\n    train(epochs)\nmain(**settings())"
+    with pytest.raises(LrschedError, match="set={'epochs': VALUE}"):
+        rates(body)
+    assert len(rates(body, set={"epochs": 2})) == 20

@@ -389,6 +389,10 @@ def _eval(machine: Machine, text: Any, *places: Any) -> Any:
 
 @native("builtins.exec")
 def _exec(machine: Machine, text: Any, *places: Any) -> None:
+    modules = [module.names for module in machine.modules.values()]
+    if len(places) == 1 and isinstance(places[0], Cells) and not any(places[0] is names for names in modules):
+        calls.unseen_call(machine, machine.unknown("exec"), [*places[0].values(), places[0]], {})
+        return  # it can reach only what that dict holds
     if (
         not isinstance(text, str)
         or machine.caller is None

@@ -47,6 +47,7 @@ RECEIVER, METHOD_NAME = ("receiver",), ("method name",)  # in the memory of an u
 RESULT, YIELDS = "<result>", "<yields>"
 _ESCAPE_DEPTH = 3  # containers and objects within which something still counts as handed over
 _KEEPS_RECEIVER = {"to", "cuda", "cpu", "train", "eval", "float", "half", "double", "bfloat16", "requires_grad_"}
+_KEEPS_RECEIVER |= {"tolist", "numpy", "long", "astype"}  # as far as its length goes
 
 
 @dataclass(eq=False)
@@ -425,5 +426,9 @@ def assume_fresh_run(machine: Machine) -> None:
 def note_restoring(machine: Machine) -> None:
     """The code being followed reads a checkpoint: to resume, if the run's length turns out to hang on that."""
     if machine.store.loop is None:
+        handler = machine.handlers[-1] if machine.handlers else None
+        if handler and handler.loop is None and handler.catches("FileNotFoundError") and not handler.catches("Any"):
+            handler.raised = "FileNotFoundError"
+            machine.store.leave(handler, machine.unknown("whether the file is missing"))
         unsure = [each for each in machine.store.guard if has_unknown(each.subject)]
         machine.restoring.update({subject: (holds, machine.site) for subject, holds in unsure[-1:]})

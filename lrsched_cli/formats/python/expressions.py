@@ -36,11 +36,11 @@ def evaluate(machine: Machine, node: ast.expr, scope: Scope) -> Any:
     handler = _HANDLERS.get(type(node))
     value = handler(machine, node, scope) if handler else machine.unknown(node)
     outside = machine.outside
-    if outside.values and isinstance(value, Unknown) and isinstance(node, _SETTABLE) and not scope.module.is_model:
-        text = ast.unparse(node)
-        if text in outside.values:
-            outside.used.add(text)
-            return containers.from_plain(machine, literal(outside.values[text]))
+    if isinstance(value, Unknown) and isinstance(node, _SETTABLE) and not scope.module.is_model:
+        if value.first_read is None and not isinstance(node, ast.Call):
+            value.first_read = node
+        if outside.values and (name := outside.name_for(ast.unparse(node))):
+            return containers.from_plain(machine, literal(outside.values[name]))
     return value
 
 

@@ -42,6 +42,12 @@ class Outside:
     workers: int | None = None
     used: set[str] = field(default_factory=set)  # those of the values that the code has asked for
 
+    def name_for(self, expression: str) -> str | None:
+        """The name under which the user sets an expression, with either kind of quotes."""
+        name = next((each for each in (expression, expression.replace("'", '"')) if each in self.values), None)
+        self.used.update(filter(None, [name]))
+        return name
+
 
 class Machine:
     def __init__(self, folder: Path | None, libraries: Libraries, outside: Outside) -> None:
@@ -72,6 +78,7 @@ class Machine:
         self.has_left = False  # the statement being followed has ended the program
         self.escapes: list[calls.Escape] = []
         self.facts: list[Fact] = []
+        self.last_data: Data | None = None  # over which a pass was started last
         self.drawn: list[Data] = []  # that `next` was called on
         self.assumptions: list[str] = []  # in words
         self.loop_memory: dict[ast.AST, list[loops.Variable]] = {}

@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from lrsched_cli.formats.python.machine import Machine
 
 MAX_LISTED = 500  # a longer stream stays one
+_SIZE = ("size",)  # in the memory of an unknown whose length is known
 LENGTH = ("len",)
 
 
@@ -60,11 +61,21 @@ def length(machine: Machine, value: Any, node: ast.AST | None) -> Any:
         value = if_set(machine.store.read(value.state, REST))
     if not isinstance(value, Unknown):
         return machine.unknown(varies=machine.store.loop is not None)
+    if value.memory and _SIZE in value.memory:
+        return value.memory[_SIZE]
     if value.varies and machine.store.loop and not value.is_object:
         return replace(derived(value), tag=LOST) if is_list else derived(value)
     value.memory = Cells() if value.memory is None else value.memory
     value.memory[LENGTH] = _named(machine, value.memory.get(LENGTH), machine.unknown(), node)
     return value.memory[LENGTH]
+
+
+def sized(machine: Machine, size: Any) -> Unknown:
+    """An array of which only the length is known."""
+    array = machine.unknown(varies=machine.store.loop is not None)
+    array.package, array.is_object = "numpy", True
+    array.memory = Cells({_SIZE: size} if is_number(size) else ())
+    return array
 
 
 def _of_instance(machine: Machine, value: Instance, node: ast.AST | None) -> Any:
@@ -89,9 +100,13 @@ def _named(machine: Machine, fact: Fact | None, otherwise: Any, node: ast.AST | 
 def iterated(machine: Machine, value: Any, node: ast.AST | None) -> Any:
     """What an object's own `__iter__` gives; any other value as it is."""
     value = machine.store.narrowed(value)
-    method = machine.method(value, "__iter__")
+    method, earlier = machine.method(value, "__iter__"), machine.last_data
     if method is None or (iterator := machine.call(method)) is value:
         return value
+    if isinstance(iterator, Unknown) and machine.last_data is not earlier and machine.method(value, "__len__"):
+        # A loader whose batches pass through unseen code, such as a prefetcher. Its class says how many there are.
+        count = length(machine, value, node)
+        iterator = Stream(count, lambda _: machine.unknown("a batch", varies=True), machine.last_data)
     if isinstance(iterator, Stream) and isinstance(iterator.length, Fact):
         _named(machine, iterator.length, None, node)
     return iterated(machine, iterator, node)

@@ -84,6 +84,17 @@ def _arange(machine: Machine, first: Any, second: Any = None, step: Any = 1, dty
     return _array(machine, sequences.counting(machine, start, stop, step))
 
 
+@native("torch.randperm", "numpy.random.permutation")
+def _permutation(machine: Machine, of: Any, **_: Any) -> Any:
+    return sequences.sized(machine, of if is_number(of) else sequences.length(machine, of, argument(machine)))
+
+
+@native("torch.randn", "torch.rand", "numpy.random.randn", "numpy.random.rand")
+def _random_array(machine: Machine, *shape: Any, **_: Any) -> Any:
+    first = shape[0][0] if shape and type(shape[0]) is tuple and shape[0] else next(iter(shape), None)
+    return sequences.sized(machine, first) if shape else machine.unknown(varies=machine.store.loop is not None)
+
+
 @native("numpy.linspace")
 def _linspace(machine: Machine, start: Any, stop: Any, num: Any = 50) -> Any:
     gaps = arithmetic(machine, "max", 1, arithmetic(machine, "sub", num, 1))
@@ -233,6 +244,9 @@ for _name in ("joinpath", "with_name", "with_suffix", "as_posix"):
 native("os.path.abspath", "os.path.realpath", "os.path.expanduser")(_on_paths(os.path.normpath))
 native("pathlib.Path", "pathlib.Path.resolve", "pathlib.Path.absolute", "pathlib.Path.expanduser", kind=PurePath)(
     _on_paths(PurePath)
+)
+native("os.path.relpath")(
+    lambda machine, path, start=".": _on_paths(os.path.normpath)(machine, path if str(start) == "." else None)
 )
 native("os.getcwd")(lambda machine: ".")
 native("pathlib.Path.cwd")(lambda machine: PurePath())

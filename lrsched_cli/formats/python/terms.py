@@ -44,6 +44,7 @@ class Unknown:
     option: str = ""  # the option that supplies it, where one does
     tag: str = ""  # what a model knows of it, such as that it was read from a checkpoint
     causes: tuple["Unknown", ...] = ()  # the unknowns that it was computed from; none if it is one itself
+    first_read: ast.AST | None = None  # the name, attribute or item as which the user's code first reads it
     memory: Any = None  # the `Cells` of its attributes, once it has any
 
     @property

@@ -21,8 +21,7 @@ def known_values(machine: Machine, data: Data | None, flags: Mapping[str, Any]) 
             )
         _supply(known, data.examples, flags["dataset_size"])
     for fact in machine.facts:
-        for name in filter(machine.outside.values.__contains__, fact.names):
-            machine.outside.used.add(name)
+        for name in filter(None, map(machine.outside.name_for, fact.names)):
             # A loader may keep its name when it is shared among workers. The name then means the whole.
             if any(isinstance(part, Fact) and name in part.names for part in reachable([fact.args[0]])):
                 continue

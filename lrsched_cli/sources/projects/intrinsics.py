@@ -172,7 +172,8 @@ def _batches(
             machine.call(each, index)
         return machine.unknown("a batch", varies=True)
 
-    return Stream(count, item, Data(examples, batch_size, workers, site or machine.site))
+    machine.last_data = Data(examples, batch_size, workers, site or machine.site)
+    return Stream(count, item, machine.last_data)
 
 
 @native("lrsched.curve")

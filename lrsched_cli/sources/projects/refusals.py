@@ -1,5 +1,6 @@
 """Why a script's rates cannot be known: the line, and what would supply the missing value."""
 
+import ast
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -22,7 +23,8 @@ def after_the_run() -> str:
 
 def setting(name: str, value: str = "VALUE") -> str:
     """How the user supplies a value by its name."""
-    return spelled(command=option("set", f"{name}={value}"), python=f"set={{{name!r}: {value}}}")
+    in_shell = name.replace("'", '"')
+    return spelled(command=option("set", f"{in_shell}={value}"), python=f"set={{{name!r}: {value}}}")
 
 
 def subject_of(gap: Undetermined) -> str:
@@ -53,7 +55,8 @@ def undetermined(timeline: Timeline, terms: Sequence[Any], data: Data | None, su
         return LrschedError(f"{refused.site}: {subject} depends on {refused.source}. {after_the_run()}")
     facts = [part for part in parts if isinstance(part, Fact) and not open_inputs(part)]
     varying = next((each for each in unknowns if each.varies), None)
-    settable: list[Fact | Unknown] = [*facts, *dict.fromkeys(() if varying else unknowns)]
+    nameable = (each for part in parts if isinstance(part, Unknown) and not varying for each in _nameable(part))
+    settable: list[Fact | Unknown] = [*facts, *nameable]
     if settable:
         return _ask_for(settable[:_MAX_ASKED], data, subject)
     if varying:
@@ -61,6 +64,18 @@ def undetermined(timeline: Timeline, terms: Sequence[Any], data: Data | None, su
         return LrschedError(f"{varying.site}: {why}. {after_the_run()}")
     site = next(iter(timeline.events)).site
     return LrschedError(f"{site}: {subject} is not a number. Check the schedule's formula for that update.")
+
+
+def _nameable(unknown: Unknown) -> Sequence[Unknown]:
+    """What to ask for: the settings that it comes from, or else the variable that holds it."""
+
+    def is_setting(root: Unknown) -> bool:
+        is_named = isinstance(root.source, str) and " " not in root.source
+        return is_named or isinstance(root.source, ast.Name | ast.Attribute | ast.Subscript)
+
+    if unknown.first_read is None or all(map(is_setting, unknown.roots)):
+        return unknown.roots
+    return [Unknown(unknown.first_read, unknown.site)]
 
 
 def _outer(timeline: Timeline, value: Any) -> float:
