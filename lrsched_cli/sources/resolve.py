@@ -134,7 +134,7 @@ def _read(document: Document, overrides: Overrides) -> Source:
         from lrsched_cli.sources.launch.notebooks import read_notebook
 
         return read_notebook(document, overrides)
-    if isinstance(document, Script) and overrides.framework is None:
+    if isinstance(document, Script):
         from lrsched_cli.sources.projects.reading import read_project
 
         return read_project(document, overrides)
