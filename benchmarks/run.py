@@ -1,9 +1,10 @@
 """Time lrsched beside its peers, then on inputs of growing size.
 
-Usage: python benchmarks/run.py [peers] [growth]     (needs `pip install ".[bench]"` and 3 GB of temporary space)
+Usage: python benchmarks/run.py [peers] [growth] [projects]     (needs `pip install ".[bench]"` and 3 GB of temporary space)
 """
 
 import os
+import shutil
 import statistics
 import subprocess
 import sys
@@ -97,8 +98,21 @@ def growth() -> None:
         print(f"{name:<34}" + "".join(f"  {timed(LRSCHED, job.format(n=size), 3)}" for size in sizes), flush=True)
 
 
+def projects() -> None:
+    """Reading an ordinary project should take at most twice as long as a table from a plain config."""
+    shutil.copytree(HERE / "project", ".", dirs_exist_ok=True)
+    shutil.copy(HERE.parent / "sample_configs" / "config.yaml", ".")
+    table = timed(LRSCHED, "table config.yaml --steps 0:20", 15)
+    print(f"\n{'table --steps 0:20':<44}{table}")
+    for schedule in ("library", "function"):
+        for epochs, batches in ((10, 100), (100, 10_000)):
+            job = f"show train.py --set schedule={schedule} --set epochs={epochs} --dataset-size {128 * batches}"
+            ours, name = timed(LRSCHED, job, 15), f"show a project, {schedule}, T = {epochs * batches:,}"
+            print(f"{name:<44}{ours}  {ours.seconds / table.seconds:6.2f} times as long", flush=True)
+
+
 if __name__ == "__main__":
-    suites = {"peers": peers, "growth": growth}
+    suites = {"peers": peers, "growth": growth, "projects": projects}
     if not set(sys.argv[1:]) <= suites.keys():
         sys.exit(__doc__)
     with tempfile.TemporaryDirectory() as folder:
