@@ -32,9 +32,9 @@ def first_not_false(value: Any, rows: int) -> int | None:
     return int(hits.argmax()) if hits.any() else None
 
 
-def first_difference(guess: Any, solved: Any) -> int:
+def first_difference(guess: Any, solved: Any, rows: int) -> int:
     differs = (guess != solved) & ((guess == guess) | (solved == solved))
-    return int(differs.argmax()) if differs.any() else len(solved)
+    return int(differs.argmax()) if differs.any() else rows
 
 
 def item(table: Any, index: Any) -> Any:
@@ -57,6 +57,8 @@ def chosen(condition: Any, yes: Callable[[], Any], no: Callable[[], Any]) -> Any
 
 def recurrence(first: float, factor: Any, term: Any, size: int) -> Any:
     """x[0] = first and x[i + 1] = factor[i] x[i] + term[i], with the rounding of doing so step by step."""
+    if not factor.ndim and not term.ndim and factor == 1 and term % 1 == 0 and first % 1 == 0:  # a counter
+        return first + term * np.arange(size, dtype=np.float64) if term else np.float64(first)
     x = np.empty(size)
     x[0] = first
     if not factor.ndim and factor in (0, 1):
@@ -82,18 +84,23 @@ def continued(history: Sequence[float], now: float, size: int) -> Any:
     for period in range(1, min(len(past) // 2, _LONGEST_PERIOD) + 1):
         if past[period:] == past[:-period]:
             return np.resize([now, *past[-period:-1]], size)
-    return np.full(size, now)
+    return np.float64(now)
 
 
 def _arithmetic(function: Callable[..., Any]) -> Callable[..., Any]:
     return lambda *args: function(*map(number, args))
 
 
+def _single_if_alike(truths: Any) -> Any:
+    """Most conditions hold in every row or in none, and what follows from them is then much cheaper."""
+    return truths[0] if truths.ndim and np.count_nonzero(truths) in (0, len(truths)) else truths
+
+
 def _comparison(function: Callable[..., Any]) -> Callable[..., Any]:
     def compare(a: Any, b: Any) -> Any:
         if has_nan(a) or has_nan(b):
             return np.where(np.isnan(number(a)) | np.isnan(number(b)), np.nan, function(a, b))[()]
-        return function(a, b)
+        return _single_if_alike(function(a, b))
 
     return compare
 

@@ -79,6 +79,7 @@ class Timeline:
         self._guesses: dict[Carried, Any] = {}
         self._start: dict[Carried, Any] = {}
         self._mentions: dict[tuple[Term, Carried], bool] = {}
+        self._chunk_sizes: dict[Loop, int] = {}  # that suited a loop's last pass
         self._size = self._evaluations = self._iterations = self._passages = self._count = 0
 
     def inputs(self, value: Any) -> tuple[Any, ...]:
@@ -211,7 +212,7 @@ class Timeline:
         passage, done, is_stopped = self._passages, 0, False
         bursts: list[Burst] = []
         is_innermost = not any(step in self._live for step in loop.steps if isinstance(step, Loop))
-        size, steps_left = _FIRST_CHUNK, 0
+        size, steps_left = self._chunk_sizes.get(loop, _FIRST_CHUNK), 0
         history: dict[Carried, list[float]] = {each: [] for each in state}
         while done < count and not is_stopped and self._count < self.enough:
             if is_innermost and steps_left <= 0:
@@ -230,6 +231,7 @@ class Timeline:
             is_over = self._evaluations > _MAX_EVALUATIONS or self._iterations > MAX_ITERATIONS
             if is_over or self._count > MAX_EVENTS:
                 raise TooLong(loop)
+        self._chunk_sizes[loop] = min(size, max(done, _STEPS))
         return _Outcome(state, bursts)
 
     def _step(self, loop: Loop, state: dict[Carried, Any], index: int, passage: int, bursts: list[Burst]) -> bool:
@@ -258,7 +260,8 @@ class Timeline:
             self._size, self._start, self._guesses, self._solving = len(rows), state, guesses, {}
             solved = {each: self._value(each) for each in state}
             guessed = [each for each, was_used in self._solving.items() if was_used]
-            settled = min((arrays.first_difference(guesses[each], solved[each]) for each in guessed), default=len(rows))
+            agreed = (arrays.first_difference(guesses[each], solved[each], len(rows)) for each in guessed)
+            settled = min(agreed, default=len(rows))
             stop = self._first_stop(loop, settled)
             if settled == len(rows) or stop is not None:
                 break
@@ -285,7 +288,8 @@ class Timeline:
     def _events_of(self, loop: Loop, indices: Any, passage: int) -> Burst | None:
         parts = []
         for event in (step for step in loop.steps if step in self.events):
-            happens = arrays.head(self._value(event.happens), len(indices))
+            happens = self._value(event.happens)
+            happens = happens if not happens.ndim and happens else arrays.head(happens, len(indices))
             if arrays.has_nan(happens):
                 raise Undetermined(event.happens, loop)
             rows: Any = slice(None) if happens.all() else np.flatnonzero(happens)
@@ -330,6 +334,8 @@ class Timeline:
             if any(args[0] is stop for stop in x.loop.stops):
                 return part(args[2])
             condition = self._value(args[0])
+            if not condition.ndim and condition == condition:
+                return part(args[1 if condition else 2])
             factor = arrays.chosen(condition, lambda: part(args[1])[0], lambda: part(args[2])[0])
             return factor, arrays.chosen(condition, lambda: part(args[1])[1], lambda: part(args[2])[1])
         if term.op in ("add", "sub"):
