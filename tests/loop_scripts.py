@@ -1,6 +1,7 @@
 """Small scripts for Accelerate and Lightning, which both lrsched and the real libraries can run."""
 
 import textwrap
+from pathlib import Path
 
 HEAD = """
 import math
@@ -99,3 +100,63 @@ def lightning_script(
     blocks = {"methods": _block(methods, 1), "before": _block(before, 0), "fit": _block(fit, 0)}
     parts = {"options": options, "scheduler": scheduler, "returned": returned, "automatic": automatic}
     return HEAD.format(examples=examples) + _LIGHTNING.format(package=package, **blocks, **parts)
+
+
+CLI = """
+import lightning as L
+from lightning.pytorch.cli import LightningCLI
+
+class Task(L.LightningModule):
+    def __init__(self, lr: float = 1.0, length: int = 100):
+        super().__init__()
+        self.save_hyperparameters()
+        self.net = torch.nn.Linear(1, 1)
+
+    def training_step(self, batch, batch_idx):
+        return self.net(batch[0]).sum()
+
+    def configure_optimizers(self):
+        optimizer = torch.optim.SGD(self.parameters(), lr=self.hparams.lr)
+        return [optimizer], [falling(optimizer, self.hparams.length)]
+
+class Data(L.LightningDataModule):
+    def __init__(self, batch_size: int = 2):
+        super().__init__()
+        self.batch_size = batch_size
+
+    def train_dataloader(self):
+        return DataLoader(data(), self.batch_size)
+
+class Linked(LightningCLI):
+    def add_arguments_to_parser(self, parser):
+        parser.link_arguments("trainer.max_epochs", "model.length")
+        parser.set_defaults({"data.batch_size": 5})
+
+DEFAULTS = {"accelerator": "cpu", "max_epochs": 2, "logger": False, "enable_checkpointing": False}
+OPTIONS = {"trainer_defaults": DEFAULTS, "save_config_callback": None}
+"""
+CLI_CONFIG = """
+model:
+  class_path: __main__.Task
+  init_args: {lr: 5e-1, length: 4}
+data: {class_path: Data, init_args: {batch_size: 3}}
+trainer:
+  max_epochs: 3
+  callbacks:
+    - class_path: lightning.pytorch.callbacks.GradientAccumulationScheduler
+      init_args: {scheduling: {1: 2}}
+"""
+_OPTIMIZER = "fit --optimizer SGD --optimizer.lr=0.2 --lr_scheduler ExponentialLR --lr_scheduler.gamma 0.5"
+# The call, its words, and the rates.
+CLI_CASES = [
+    ("LightningCLI(Task, Data", "fit", [1] * 5 + [0.99] * 5),
+    ("Linked(Task, Data", "fit --trainer.max_epochs 4", [1, 1, 0.75, 0.75, 0.5, 0.5, 0.25, 0.25]),
+    ("LightningCLI(Task, Data", _OPTIMIZER, [0.2] * 5 + [0.1] * 5),
+    ("LightningCLI(None", "fit -c run.yaml --model.length=5", [0.5, 0.5, 0.5, 0.4, 0.4, 0.3, 0.3]),
+]
+
+
+def cli_script(call, words=None):
+    Path("run.yaml").write_text(CLI_CONFIG)
+    Path("train.py").write_text(f"{HEAD.format(examples=9)}{CLI}{call}, args={words and words.split()}, **OPTIONS)")
+    return "train.py"

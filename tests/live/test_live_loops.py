@@ -6,7 +6,7 @@ import subprocess
 import sys
 
 import pytest
-from loop_scripts import ACCUMULATED, HEAD, PREPARE, accelerate_script, lightning_script
+from loop_scripts import ACCUMULATED, CLI_CASES, HEAD, PREPARE, accelerate_script, cli_script, lightning_script
 
 import lrsched_cli
 
@@ -229,7 +229,7 @@ def assert_same_in_this_process(path):
     rates = []
     hook = register_optimizer_step_post_hook(lambda optimizer, *_: rates.append(optimizer.param_groups[0]["lr"]))
     try:
-        runpy.run_path(str(path))
+        runpy.run_path(str(path), run_name="__main__")
     finally:
         hook.remove()
     assert_read_as(path, rates, workers=1)
@@ -249,6 +249,12 @@ def test_accelerate(name, tmp_path):
 @pytest.mark.parametrize("name", LIGHTNING)
 def test_lightning(name, tmp_path):
     assert_same_in_this_process(written(tmp_path, name, lightning_script(**LIGHTNING[name])))
+
+
+@pytest.mark.parametrize(("call", "words"), [case[:2] for case in CLI_CASES])
+def test_lightning_cli(call, words, tmp_path):
+    pytest.importorskip("jsonargparse")
+    assert_same_in_this_process(tmp_path / cli_script(call, words))
 
 
 def test_two_processes(tmp_path):

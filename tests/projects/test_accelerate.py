@@ -1,5 +1,7 @@
 """Accelerate scripts, against rates worked out by hand. Unless a test says otherwise, an epoch has 11 batches."""
 
+from pathlib import Path
+
 import pytest
 from library_scripts import rates, script
 from loop_scripts import ACCUMULATED, PREPARE, accelerate_script
@@ -89,3 +91,12 @@ def test_accumulation_over_a_loader_that_is_drawn_from_by_hand_is_refused(lrsche
         "\n", "\n    "
     )
     assert lrsched("show --workers 1", script(start, loop)).refused("where each pass over the data ends")
+
+
+@pytest.mark.parametrize(("kind", "expected"), [("DEEPSPEED", [0, 2, 4, 6, 8, 10]), ("MULTI_GPU", [0, 2, 4, 6])])
+def test_a_config_files_accumulation_counts_under_deepspeed(lrsched, kind, expected):
+    script(accelerate_script(BY_FOUR))
+    section = "deepspeed_config: {gradient_accumulation_steps: 2}"
+    Path("launcher.yaml").write_text(f"distributed_type: {kind}\nnum_processes: 2\n{section}\n")
+    Path("run.sh").write_text("accelerate launch --config_file launcher.yaml train.py\n")
+    assert rates(lrsched, "run.sh") == pytest.approx([1 - position / 100 for position in expected])

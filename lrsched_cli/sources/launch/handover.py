@@ -12,9 +12,10 @@ from lrsched_cli.formats.shell import words as shell
 from lrsched_cli.formats.shell.statements import Command
 from lrsched_cli.formats.values import Unresolved
 from lrsched_cli.sources.documents import LaunchScript, OpenAssignment, Script
+from lrsched_cli.sources.launch.accelerate_environment import accelerate_environment
 from lrsched_cli.sources.launch.commands import HOLDS_FLAGS, Launch, hidden_flags
 from lrsched_cli.sources.launch.programs import Found, Program, text_of
-from lrsched_cli.sources.launchers import environment_from, is_launcher, passes_local_rank
+from lrsched_cli.sources.launchers import is_launcher, passes_local_rank
 from lrsched_cli.sources.projects.refusals import setting
 
 _MAX_VARIANTS = 8
@@ -81,7 +82,7 @@ def _environment(found: Found, program: Program, launch: Launch) -> dict[str, An
     if not any(map(is_launcher, program.before)):
         return known
     known.pop("WORLD_SIZE", None)
-    return known | _PER_PROCESS | environment_from(launch.launcher)
+    return known | _PER_PROCESS | accelerate_environment(launch.launcher)
 
 
 def _loose(words: list[str]) -> Iterator[int]:

@@ -41,6 +41,7 @@ _MODELS = {
     "accelerate": "accelerate",
     "lightning": "lightning pytorch_lightning",
     "lightning_modules": "lrsched_lightning_modules",
+    "lightning_cli": "lrsched_lightning_cli",
     "fabric": "lightning_fabric",
     "keras": "keras tensorflow tf_keras tensorflow_addons tensorflow_datasets",
     "timm": "timm",
