@@ -9,6 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from lrsched_cli.core.difference import first_difference
 from lrsched_cli.core.schedule import Schedule
 from lrsched_cli.errors import LrschedError, MissingFacts, Unsupported
 from lrsched_cli.formats.files import confined_to
@@ -180,7 +181,13 @@ def revised(source: Source, flags: Mapping[str, Any], keys: Mapping[str, Any] | 
         # Other keys must not change the release that the file is read as.
         overrides = overrides._replace(framework=f"{source.framework}@{source.version}")
     with confined_to(source.project):
-        return resolve(source.document.with_values(keys or {}), overrides)
+        changed = resolve(source.document.with_values(keys or {}), overrides)
+        if source.also_read_as and not keys and flags.keys() <= {"workers", "dataset_size"}:
+            # The code may go by these in ways that its flags do not show, as by scaling the rate.
+            by_code = resolve(source.also_read_as, overrides)
+            if first_difference(by_code.schedule, changed.schedule) is not None:
+                return by_code
+    return replace(changed, project=source.project, also_read_as=source.also_read_as)
 
 
 def what_if(source: Source, changes: Mapping[str, Any]) -> Source:

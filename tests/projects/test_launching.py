@@ -164,6 +164,16 @@ def test_flags_stand_in_for_a_script_that_cannot_be_followed(lrsched):
     assert lrsched("show run.sh --json --workers 1 --framework transformers").json["peak"] == 2e-5
 
 
+def test_flags_that_agree_with_the_script_at_one_size_only():
+    script = PER_WORKER.replace('"--lr"', '"--learning_rate", dest="lr"').replace(
+        '"--steps"', '"--max_steps", dest="steps"'
+    )
+    write("train.py", script)
+    run = write("run.sh", f"torchrun --nproc_per_node 1 train.py {TRAINER_FLAGS}")
+    before, after = lrsched_cli.compare(run, to={"workers": 4}).schedules
+    assert (before["name"][:20], before["peak"], after["peak"]) == ("run.sh (transformers", 2e-5, 8e-5)
+
+
 def test_the_script_outranks_its_flags():
     write("train.py", TRAIN.replace('"--lr"', '"--learning_rate", dest="lr"').replace("lr=rate", "lr=rate * 10"))
     assert rates(write("run.sh", f"python train.py {TRAINER_FLAGS}")) == (pytest.approx(2e-4), 10)

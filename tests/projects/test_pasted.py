@@ -55,10 +55,12 @@ def test_forms(call, options):
     assert plan.lr(np.arange(plan.total)) == pytest.approx([1, 2, 3, 4, 4, 4])
 
 
-def test_lengths_in_epochs():
+def test_lengths_in_epochs(lrsched):
     call = "LambdaLR(optimizer, lambda epoch: 0.5 ** epoch)"
     plan = lrsched_cli.load(call=call, peak=8, total="3 epochs", indexed_by="epochs", updates_per_epoch=2)
     assert plan.lr(np.arange(plan.total)) == pytest.approx([8, 8, 4, 4, 2, 2])
+    report = lrsched("show --json --peak 8 --indexed-by epochs --total", "3 epochs", "--call", call).json
+    assert (report["total_epochs"], report["total_updates"], report["last_lr"]) == (3, None, pytest.approx(2))
 
 
 @pytest.mark.parametrize(

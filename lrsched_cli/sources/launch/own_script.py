@@ -90,7 +90,8 @@ def _read(
         if by_flags and by_code.version in ("", by_flags.version) and _agree(by_flags, by_code):
             findings = {finding.code: finding for finding in (*by_code.findings, *by_flags.findings)}
             paths = tuple(dict.fromkeys((*by_flags.paths, *by_code.paths)))
-            return replace(by_flags, findings=tuple(findings.values()), paths=paths).assuming(*by_code.assumptions)
+            both = replace(by_flags, findings=tuple(findings.values()), paths=paths, also_read_as=by_code.document)
+            return both.assuming(*by_code.assumptions)
     return by_code
 
 

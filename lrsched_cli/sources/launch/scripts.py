@@ -6,7 +6,7 @@ from functools import partial
 
 from lrsched_cli.formats.shell.statements import read_commands
 from lrsched_cli.formats.shell.words import readable
-from lrsched_cli.sources.documents import LaunchScript
+from lrsched_cli.sources.documents import LaunchCommand, LaunchScript
 from lrsched_cli.sources.frameworks import claimants
 from lrsched_cli.sources.frameworks.translate import read_framework
 from lrsched_cli.sources.launch.commands import Launch, launches
@@ -19,7 +19,7 @@ from lrsched_cli.spelling import option
 def read_script(script: LaunchScript, overrides: Overrides) -> Source:
     """The schedule of the command that is picked, or the one that all commands share."""
     source = picked_entry(script.name, entries(script, overrides), overrides.pick)
-    if source.framework and overrides.pick is None:
+    if isinstance(source.document, LaunchCommand) and overrides.pick is None:
         return replace(source, document=replace(source.document, name=script.name))
     return source
 
