@@ -302,3 +302,35 @@ def test_grpo_with_another_sampler_has_no_known_epoch(lrsched):
     own = "class Own(GRPOTrainer):\n    def _get_train_sampler(self): return toy.sampler()"
     name = script(HEAD, "from trl import *", own, "Own(model, train_dataset=data).train()")
     assert lrsched("show", name, *SIZE).refused("the length of an epoch")
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "trainer = Trainer(model, args, optimizers=(AdamW(model.parameters()), toy.Schedule()))",
+        "trainer = Trainer(model, args); trainer.lr_scheduler = toy.schedule()",
+        "trainer = Trainer(model, args); toy.patch(trainer)",
+    ],
+)
+def test_what_cannot_be_seen_is_refused(lrsched, code):
+    assert lrsched("show", script(HEAD, FOUR, code, "trainer.train()")).refused("toy.", "cannot be seen")
+
+
+@pytest.mark.parametrize(
+    "known",
+    ["inspect.signature(TrainingArguments.__init__).parameters", "{each.name for each in fields(TrainingArguments)}"],
+)
+def test_arguments_that_are_filtered_by_the_installed_release(lrsched, known):
+    code = f"""
+        import inspect
+        from dataclasses import fields
+        wanted = dict(num_train_epochs=1, gradient_accumulation_steps=2, evaluation_strategy="epoch", bf16=True)
+        args = TrainingArguments(**{{key: value for key, value in wanted.items() if key in {known}}})
+    """
+    assert total(lrsched, script(HEAD, code, TRAIN), *SIZE) == 7
+
+
+def test_rescale_names_the_arguments_to_change(lrsched):
+    shown = lrsched("rescale --workers 1 --at 0 --to workers=2", trained("max_steps=90, learning_rate=0.1")).out
+    assert "set max_steps to 45" in shown
+    assert "set learning_rate" not in shown

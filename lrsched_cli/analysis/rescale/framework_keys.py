@@ -10,7 +10,7 @@ from lrsched_cli.core.plan import Plan
 from lrsched_cli.core.schedule import Schedule
 from lrsched_cli.errors import LrschedError
 from lrsched_cli.formats.values import integer
-from lrsched_cli.sources.documents import LaunchCommand
+from lrsched_cli.sources.documents import LaunchCommand, Script
 from lrsched_cli.sources.frameworks import framework
 from lrsched_cli.sources.resolve import revised
 from lrsched_cli.sources.source import Source, setting_value
@@ -30,9 +30,10 @@ def framework_edits(source: Source, plan: Plan, wanted: Schedule, at: int) -> Ed
     if restating is None:
         return None
     keys = {}
+    stated = source.settings if isinstance(source.document, Script) else source.document
     for key, value in restating.keys(source.document, plan).items():
         is_known = plan.batches.known or key not in restating.batch_keys
-        if is_known and setting_value(source.document.get(key)) != setting_value(_plain(value)):
+        if is_known and setting_value(stated.get(key)) != setting_value(_plain(value)):
             keys[key] = _plain(value)
     try:
         theirs = revised(source, _flags_after_edit(source, plan), keys).schedule

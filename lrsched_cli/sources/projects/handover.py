@@ -192,6 +192,9 @@ class _Reading:
         """The release of transformers, where the project or the code points to one, and whether it is pinned."""
         last = _LAST_WITH.get(self.run.dated_by) or ("4.57" if "warmup_ratio" in self.values else None)
         pin = self._pinned("transformers")
+        if last and not pin and "@" not in (self.overrides.framework or ""):
+            feature = self.run.dated_by or "warmup_ratio"
+            self.machine.assumptions.append(f"an older transformers, since the script is written for {feature}")
         return (pin, True) if pin else (last, False)
 
     def _framework(self) -> str:

@@ -20,13 +20,13 @@ def site_of(method: Function) -> Site:
 
 
 @native("lrsched.check_hooks")
-def _check_hooks(machine: Machine, trainer: Instance, callbacks: Sequence[Any], followed: Sequence[str]) -> None:
+def _check_hooks(machine: Machine, trainer: Instance, callbacks: Any, followed: Sequence[str]) -> None:
     """Follow each hook once. If one moves the rate, the optimizer has escaped."""
     methods = _own_methods(trainer.of)
     # A method that the script's own code calls is followed from there.
     helpers = {name for name in methods if any(f"self.{name}(" in text for _, text in methods.values())}
     hooks = [(trainer, methods[name][0]) for name in _reaching(methods) if name not in (*followed, *helpers)]
-    for callback in _callbacks(machine, callbacks):
+    for callback in _callbacks(machine, [callbacks]):
         if isinstance(callback, Instance):
             methods = _own_methods(callback.of)
             hooks += [(callback, methods[name][0]) for name in _reaching(methods) if name.startswith("on_")]
@@ -35,6 +35,13 @@ def _check_hooks(machine: Machine, trainer: Instance, callbacks: Sequence[Any], 
             calls.escape(machine, optimizer, f"is passed to {callback.text}, which cannot be seen", into=callback)
     for owner, method in hooks:
         _check(machine, trainer, owner, method)
+
+    def check_scheduler(scheduler: Any) -> None:
+        if isinstance(scheduler, Unknown):
+            how = f"is driven by {scheduler.roots[0].text}, which cannot be seen"
+            calls.escape(machine, machine.attribute(trainer, "optimizer"), how)
+
+    machine.each_way(machine.attribute(trainer, "lr_scheduler"), check_scheduler)
 
 
 def _own_methods(owner: Class) -> dict[str, tuple[Function, str]]:

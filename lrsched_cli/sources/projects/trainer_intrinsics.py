@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from lrsched_cli.formats.python import calls, containers
+from lrsched_cli.formats.python import attributes, calls, containers
+from lrsched_cli.formats.python.built_ins import argument
 from lrsched_cli.formats.python.machine import Machine
 from lrsched_cli.formats.python.natives import native
 from lrsched_cli.formats.python.objects import REST, Cells, Class, Function, Instance
@@ -21,6 +22,7 @@ KEYS = (
     *("dataloader_drop_last", "train_sampling_strategy", "auto_find_batch_size", "max_length", "max_seq_length"),
     *("num_generations", "num_iterations", "steps_per_generation", "generation_batch_size"),
 )
+_OLD_KEY = "evaluation_strategy"  # it sets no rate, but tells the release
 _KINDS = {
     "list": r"\b[Ll]ist\b(?!.*\bstr\]?$)|^(Optional\[)?[Ll]ist\[",
     "str": r"\bstr\b",
@@ -80,7 +82,22 @@ def _places_of_arguments(machine: Machine, owner: Class, kwargs: Cells) -> Cells
             }
     lines = {keyword.arg: keyword.lineno for keyword in getattr(machine.node, "keywords", ())}
     places |= {name: here._replace(line=lines.get(name, here.line)) for name in kwargs if name is not REST}
+    if not isinstance(kwargs.get(_OLD_KEY), str):  # a script that passes it only to some releases runs on any
+        places.pop(_OLD_KEY, None)
     return places
+
+
+@native("inspect.signature")
+def _signature(machine: Machine, owner: Any) -> Unknown:
+    """Scripts that run on several releases pass only the arguments that the installed one has."""
+    written, signature = argument(machine), machine.unknown()
+    match written:
+        case ast.Attribute(ast.Name() | ast.Attribute() as named, "__init__") if machine.caller:
+            owner = machine.evaluate(named, machine.caller)
+    if isinstance(owner, Class) and owner.is_a("TrainingArguments"):
+        parameters = machine.store.new_cells({name: machine.unknown(name) for name in calls.field_names(owner)})
+        attributes.set_attribute(machine, signature, "parameters", parameters)
+    return signature
 
 
 @native("lrsched.field_kinds")
@@ -99,7 +116,7 @@ def _only_fields(machine: Machine, owner: Any, values: Any) -> Any:
     cells = containers.mapping_of(machine, values)
     if cells is None or not isinstance(owner, Class):
         return values
-    names = {REST, *calls.field_names(owner)}
+    names = {REST, *calls.field_names(owner), *([_OLD_KEY] if owner.is_a("TrainingArguments") else [])}
     return machine.store.new_cells({key: value for key, value in cells.items() if key in names})
 
 
@@ -170,9 +187,7 @@ def _read_arguments(machine: Machine, run: Handover, arguments: Any) -> None:
         if value is not None and (is_needed or not is_default):
             run.values[key] = value
             run.places[key] = place if isinstance(place, str | Site) else arguments.site
-    run.dated_by = (
-        "evaluation_strategy" if "evaluation_strategy" in places else run.trainer.attributes.get("_dated_by", "")
-    )
+    run.dated_by = _OLD_KEY if _OLD_KEY in places else run.trainer.attributes.get("_dated_by", "")
     run.keeps_ratio = machine.attribute(arguments, "_keeps_ratio") is True
 
 
