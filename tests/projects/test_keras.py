@@ -234,3 +234,38 @@ def test_variables_of_a_graph_are_refused(lrsched, rate):
 def test_catalogue(lrsched):
     load = "import tensorflow_datasets as tfds; (data, test), info = tfds.load('d', split=['a', 'b'], with_info=True)"
     assert len(read(lrsched, SGD, load, "model.fit(data.map(abs).batch(30), epochs=2)")) == 8
+
+
+def test_short_epochs_need_the_release(lrsched):
+    images = "images = tf.keras.preprocessing.image.ImageDataGenerator().flow_from_directory('d', batch_size=30)"
+    parts = [SGD, images, "model.fit(images, steps_per_epoch=images.samples // 30, epochs=4)"]
+    assert lrsched("show --dataset-size 100", script(START, *parts)).refused("train.py:9", "keras.__version__")
+    for release, total in (("2.15", 3 * 4), ("3", 3 + 1 + 3 + 1)):
+        assert len(read(lrsched, *parts, flags=["--dataset-size=100", f"--set=keras.__version__={release}"])) == total
+    assert len(read(lrsched, "from keras.utils import np_utils", *parts)) == 12
+
+
+def test_addons_take_the_weight_decay_first(lrsched):
+    compiling = "import tensorflow_addons as tfa; model.compile(tfa.optimizers.AdamW(0.5, 0.25), 'mse')"
+    assert read(lrsched, compiling, "model.fit(x, y)") == [0.25] * 4
+
+
+@pytest.mark.parametrize("inputs", ["table", "[table, table]", "{'a': table}"])
+def test_arrays_that_the_script_writes_out(lrsched, inputs):
+    table = "table = np.array([[0, 0], [0, 1], [1, 0], [1, 1], [1, 2]])"
+    assert len(read(lrsched, SGD, table, f"model.fit({inputs}, y, batch_size=2)", flags=())) == 3
+
+
+@pytest.mark.parametrize("part", ["take(int(0.8 * len(batches)))", "skip(3)"])
+def test_the_dataset_size_is_what_a_split_leaves(lrsched, part):
+    assert len(read(lrsched, SGD, DATA, "batches = data.batch(30)", f"model.fit(batches.{part})")) == 4
+
+
+def test_generator_of_batches(lrsched):
+    data = """
+    def batches():
+        while True:
+            yield x, y
+    model.fit(tf.data.Dataset.from_generator(batches, tf.float32), steps_per_epoch=7, epochs=30)
+    """
+    assert len(read(lrsched, SGD, data)) == 210

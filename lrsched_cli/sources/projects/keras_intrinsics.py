@@ -10,19 +10,25 @@ import numpy as np
 from lrsched_cli.errors import LrschedError
 from lrsched_cli.formats.python import attributes, imports
 from lrsched_cli.formats.python.machine import Machine
-from lrsched_cli.formats.python.natives import native
+from lrsched_cli.formats.python.natives import NATIVES, native
 from lrsched_cli.formats.python.objects import Bound, Function, Instance, Stream
 from lrsched_cli.formats.python.terms import MISSING, Site, Term, Unknown, is_number, is_open
+from lrsched_cli.sources.projects.requirements import pinned
 
 _RELEASE = "keras.__version__"
-_PIN = re.compile(r"^[\s-]*(tensorflow(?:[-_](?:gpu|cpu))?|keras)\s*==?\s*(\d+)\.(\d+)", re.IGNORECASE | re.MULTILINE)
-_PIN_FILES = ("requirements.txt", "environment.yml", "environment.yaml")
-# Names that were gone by release 2.11, so a script that uses one runs only under an earlier one.
-_GONE = re.compile(
-    r"keras\.layers\.(advanced_activations|embeddings|merge|recurrent|wrappers)$|keras\.engine\.topology$"
-    r"|keras\.layers\.normalization\.BatchNormalization$|keras\.backend\.tensorflow_backend$"
-    r"|tensorflow\.(contrib|placeholder|Session|ConfigProto|set_random_seed)$"
-)
+_TENSORFLOW = ("tensorflow", "tensorflow-gpu", "tensorflow_gpu", "tensorflow-cpu")
+# Names that were gone by a release, so that a script that uses one runs only under an earlier one.
+_GONE_BY = {
+    (2, 11): re.compile(
+        r"keras\.layers\.(advanced_activations|embeddings|merge|recurrent|wrappers|normalization\.BatchNormalization)$"
+        r"|keras\.(engine\.topology|backend\.tensorflow_backend)$"
+        r"|tensorflow\.(contrib|placeholder|Session|ConfigProto|set_random_seed)$"
+    ),
+    (3, 0): re.compile(
+        r"keras\.(preprocessing\.(text|image\.ImageDataGenerator)|utils\.np_utils|layers\.(core|convolutional))$"
+        r"|(tensorflow\.)?keras\.(layers\.experimental|wrappers\.scikit_learn)$|tf_keras$|tensorflow_addons$"
+    ),
+}
 _TRAINING = ("fit", "fit_generator", "train_on_batch", "optimizer")
 
 # Unlike `is None`, it takes an unknown argument to have been given.
@@ -30,8 +36,15 @@ native("lrsched.is_none")(lambda machine, value: machine.each_way(value, lambda 
 native("lrsched.package")(lambda machine, value: value.package if isinstance(value, Unknown) else "")
 native("lrsched.is_object")(lambda machine, value: isinstance(value, Unknown) and value.is_object)
 native("lrsched.is_imported")(lambda machine, name: name in machine.externals)
-native("lrsched.is_before_keras_2_11")(lambda machine: any(map(_GONE.match, machine.externals)))
+native("lrsched.is_array")(lambda machine, value: isinstance(value, Stream) and value.is_array)
 native("lrsched.steps")(lambda machine, count: Stream(count, lambda _: machine.unknown("a batch", varies=True)))
+
+
+@native("lrsched.is_a")
+def _is_a(machine: Machine, value: Any, kind: Any) -> Any:
+    """As `isinstance`, but false for an unknown."""
+    test = NATIVES["builtins.isinstance"]
+    return machine.each_way(value, lambda each: not isinstance(each, Unknown) and machine.call(test, each, kind))
 
 
 @native("lrsched.note_rate_set")
@@ -40,25 +53,33 @@ def _note_rate_set(machine: Machine, optimizer: Instance, site: Site | None = No
     machine.last_written[optimizer] = site or machine.site
 
 
-@native("lrsched.keras_release")
-def _release(machine: Machine) -> Any:
-    """The major and minor number that the user gives or the project pins, if any. TensorFlow 1 counts as Keras 2.2."""
+@native("lrsched.is_keras_before")
+def _is_keras_before(machine: Machine, release: tuple[int, int]) -> bool | None:
+    """None if nothing tells."""
+    if stated := _release(machine):
+        return stated < release
+    patterns = [pattern for gone, pattern in _GONE_BY.items() if gone <= release]
+    return any(pattern.match(name) for pattern in patterns for name in machine.externals) or None
+
+
+def _release(machine: Machine) -> tuple[int, int] | None:
+    """The release that the user gives or the project pins. TensorFlow 1 counts as Keras 2.2."""
     if _RELEASE in machine.outside.values:
         machine.outside.used.add(_RELEASE)
         numbers = re.findall(r"\d{1,4}", str(machine.outside.values[_RELEASE]))
         if not numbers:
             raise LrschedError(f"{_RELEASE} must be a release of Keras, such as 2.9 or 3.")
         return int(numbers[0]), int([*numbers, 0][1])
-    files = filter(None, (imports.project_file(machine, name) for name in _PIN_FILES))
-    pins = {
-        name.lower()[:5]: (int(major), int(minor))
-        for path in files
-        for name, major, minor in _PIN.findall(imports.text_of_file(machine, path) or "")
-    }
-    if "keras" in pins and ("tenso" not in pins or "tensorflow.keras" not in machine.externals):
-        return pins["keras"]
-    release = pins.get("tenso")
-    return release and ((2, 2) if release < (2, 0) else (3, 0) if release >= (2, 16) else release)
+    keras, tensorflow = _pin(machine, "keras", "Keras"), _pin(machine, *_TENSORFLOW)
+    if tensorflow is None or (keras and "tensorflow.keras" not in machine.externals):
+        return keras
+    return (2, 2) if tensorflow < (2, 0) else (3, 0) if tensorflow >= (2, 16) else tensorflow
+
+
+def _pin(machine: Machine, *packages: str) -> tuple[int, int] | None:
+    pins = (pinned(machine, package, machine.modules["__main__"].text) for package in packages)
+    numbers = next((pin.release.split(".") for pin in pins if pin), None)
+    return (int(numbers[0]), int(numbers[1])) if numbers else None
 
 
 @native("lrsched.binds_second_argument")
@@ -88,6 +109,8 @@ def _checked(site: Site, why: str, number: Any, is_fault: Any) -> Any:
 @native("?.compile")
 def _compile(machine: Machine, receiver: Any, args: Sequence[Any], kwargs: Mapping[Any, Any]) -> Any:
     """An unseen object that is compiled with an optimizer is a Keras model, whichever library has built it."""
+    if machine.method(receiver, "train_step"):
+        return MISSING
     first = args[0] if args else None
     is_optimizer = isinstance(first, Instance) and first.of.is_a("_KerasOptimizer")
     if receiver is None or not (
