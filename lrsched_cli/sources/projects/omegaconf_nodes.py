@@ -16,6 +16,20 @@ from lrsched_cli.sources.projects import config_trees
 from lrsched_cli.sources.projects.config_trees import SCHEMA, built, is_node, tree_of
 from lrsched_cli.sources.projects.declarations import as_kind, field_kind
 
+_FROM_COMMAND_LINE = "omegaconf.<from the command line>"
+
+
+class _NotingLookup(Lookup):
+    """A value of `--set` that went into a config counts as used once its key is read."""
+
+    machine: Machine
+
+    def below(self, place: Place, key: Any) -> Place:
+        found, outside = super().below(place, key), self.machine.outside
+        if _FROM_COMMAND_LINE in self.machine.externals and found.name in outside.values:
+            outside.used.add(found.name)
+        return found
+
 
 def _place_of(machine: Machine, node: Any) -> Place:
     if not is_node(node):
@@ -45,7 +59,8 @@ def _lookup(machine: Machine) -> Lookup:
         given = (_argument(machine, list(arguments)), _view(machine, holder), _view(machine, Place(origin.parents[0])))
         return machine.call(imports.external(machine, "omegaconf._resolve"), name, origin.name, *given)
 
-    lookup = Lookup(resolver, child)
+    lookup = _NotingLookup(resolver, child)
+    lookup.machine = machine
     return lookup
 
 
@@ -82,8 +97,6 @@ def _value(machine: Machine, place: Place, absent: Callable[[], Any] | None = No
         return machine.each_way(place.value, lambda each: _value(machine, place._replace(value=each), absent))
     if place.value is ABSENT or place.value is MISSING or is_mandatory(place.value):
         return absent() if absent else _open(machine, place)
-    if place.name in machine.outside.values and machine.externals.get(_FROM_COMMAND_LINE):
-        machine.outside.used.add(place.name)
     try:
         found = _lookup(machine).resolved(place)
     except LrschedError as error:
@@ -118,12 +131,9 @@ def _typed(machine: Machine, place: Place, value: Any) -> Any:
     return as_kind(machine, value, kind)
 
 
-_FROM_COMMAND_LINE = "omegaconf.<from the command line>"
-
-
 @native("lrsched.config_takes_settings")
 def _takes_settings(machine: Machine) -> Any:
-    """The values of `--set` that nothing has taken, as words. Each counts as used once its key is read."""
+    """The values of `--set` that nothing has taken, as words."""
     machine.externals[_FROM_COMMAND_LINE] = True
     free = {name: value for name, value in machine.outside.values.items() if name not in machine.outside.used}
     return tuple(f"{name}={value}" for name, value in free.items() if "(" not in name)
