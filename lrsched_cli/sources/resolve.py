@@ -131,7 +131,7 @@ def _read(document: Document, overrides: Overrides) -> Source:
         from lrsched_cli.sources.projects.pasted import read_pasted
 
         return read_pasted(document, overrides)
-    if isinstance(document, Script) and document.is_notebook and overrides.framework is None:
+    if isinstance(document, Script) and document.is_notebook:
         from lrsched_cli.sources.launch.notebooks import read_notebook
 
         return read_notebook(document, overrides)

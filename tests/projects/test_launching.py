@@ -174,6 +174,16 @@ def test_flags_that_agree_with_the_script_at_one_size_only():
     assert (before["name"][:20], before["peak"], after["peak"]) == ("run.sh (transformers", 2e-5, 8e-5)
 
 
+def test_a_release_does_not_stop_the_script_from_being_read(lrsched):
+    arguments = "TrainingArguments('out', learning_rate=0.25, max_steps=7, lr_scheduler_type='constant')"
+    write("train.py", f"from transformers import Trainer, TrainingArguments\nTrainer(model, {arguments}).train()\n")
+    write("run.sh", f"python train.py {TRAINER_FLAGS}")
+    notebook(f"!python train.py {TRAINER_FLAGS}")
+    for name in ("run.sh", "a.ipynb"):
+        assert rates(name, workers=1, framework="transformers@4.51") == (0.25, 7)
+        assert rates(name, workers=1, framework="transformers") == (2e-5, 100)
+
+
 def test_the_script_outranks_its_flags():
     write("train.py", TRAIN.replace('"--lr"', '"--learning_rate", dest="lr"').replace("lr=rate", "lr=rate * 10"))
     assert rates(write("run.sh", f"python train.py {TRAINER_FLAGS}")) == (pytest.approx(2e-4), 10)

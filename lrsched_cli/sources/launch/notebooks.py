@@ -14,7 +14,7 @@ from lrsched_cli.formats.python.plain import read_names
 from lrsched_cli.formats.python.source_text import notebook_cells, parsed, without_magics
 from lrsched_cli.sources.documents import LaunchScript, Script
 from lrsched_cli.sources.picking import Entry, NoTraining, picked_entry
-from lrsched_cli.sources.projects.reading import read_project
+from lrsched_cli.sources.projects.reading import candidates, read_project
 from lrsched_cli.sources.source import Overrides, Source
 
 _MAX_EXPANDED = 50  # lines for which the Python above is followed
@@ -38,6 +38,8 @@ def read_notebook(notebook: Script, overrides: Overrides) -> Source:
 
     def read_own(pick: str | None) -> Source:
         try:
+            if overrides.framework:  # it may be meant for a command, so first see whether this code trains at all
+                candidates(notebook, overrides._replace(framework=None))
             return read_project(notebook, overrides._replace(pick=pick))
         except NoTraining as error:
             raise NoTraining(str(error), is_expected=True) from None

@@ -72,7 +72,8 @@ def _read(
         if not owners:
             claimants(launch.document)  # which names a framework that is not modelled
             raise
-        if overrides.values or not _leaves_schedule_to(owners[0], found, survey):
+        is_forced = overrides.framework is not None and not isinstance(error, MissingFacts)
+        if overrides.values or not (is_forced or _leaves_schedule_to(owners[0], found, survey)):
             message = f"{error} To go by the command's flags alone, pass {option('framework', owners[0])}."
             raise (
                 MissingFacts(message, error.keys) if isinstance(error, MissingFacts) else LrschedError(message)

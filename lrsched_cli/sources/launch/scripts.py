@@ -42,7 +42,9 @@ def entries(script: LaunchScript, overrides: Overrides) -> list[Entry]:
 
 def _entries_of(launch: Launch, script: LaunchScript, overrides: Overrides, *, is_alone: bool) -> Iterator[Entry]:
     program = program_of(launch.command.words)
-    files = files_of(program, launch, script) if program and overrides.framework is None else []
+    # A framework's name asks for the flags alone. With a release, it only dates the library that the code uses.
+    follows_code = overrides.framework is None or "@" in overrides.framework
+    files = files_of(program, launch, script) if program and follows_code else []
     if program and files:
         from lrsched_cli.sources.launch.own_script import own_entries
 
