@@ -1,6 +1,7 @@
 """Time lrsched beside its peers, then on inputs of growing size.
 
-Usage: python benchmarks/run.py [peers] [growth] [projects]     (needs `pip install ".[bench]"` and 3 GB of temporary space)
+Usage: python benchmarks/run.py [peers] [growth] [projects]
+It needs `pip install ".[bench]"` and 3 GB of temporary space.
 """
 
 import os
