@@ -2,6 +2,7 @@
 
 import csv
 import json
+import shutil
 
 import pytest
 from helpers import CASES
@@ -21,7 +22,8 @@ def rates_in(lines):
 @pytest.mark.parametrize("folder", SCRIPTS, ids=lambda folder: folder.name)
 def test_script_gives_the_recorded_rates_and_findings(lrsched, folder):
     case = json.loads((folder / "case.json").read_text())
-    words = [folder / case["input"], *flags_of(case["needs"])]
+    shutil.copytree(folder, ".", dirs_exist_ok=True)  # away from this project's own pins
+    words = [case["input"], *flags_of(case["needs"])]
     shown = lrsched("show --json", *words)
     if case.get("refused"):
         assert shown.refused(f"{case['script']}:", "lrsched fit")
