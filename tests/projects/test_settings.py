@@ -106,3 +106,20 @@ def test_a_mistyped_key_is_not_passed_over():
 def test_the_projects_own_module_wins():
     case = Case("import box\ntrain(box.Box(2))", 0, files={"box.py": "def Box(n):\n    return 1 / n\n"})
     assert outcome(case.write()) == (0.5, 3)
+
+
+def test_an_option_of_one_branch_leaves_the_others_known():
+    script = """
+        import argparse, other
+        parser = argparse.ArgumentParser()
+        parser.add_argument('--lr', default=0.1)
+        if other.is_old():
+            parser.add_argument('--steps', default=2, type=int)
+        else:
+            parser.add_argument('--steps', default=4, type=int)
+        args = parser.parse_args()
+        train(args.lr, args.steps)
+        """
+    with pytest.raises(LrschedError, match="steps"):
+        outcome(Case(script, 0).write())
+    assert outcome(Case(script, 0).write(), set={"steps": "5"}) == (0.1, 5)

@@ -7,7 +7,7 @@ from lrsched_cli.errors import MissingFacts
 from lrsched_cli.formats.python import containers, imports, loops, sequences
 from lrsched_cli.formats.python.machine import Machine
 from lrsched_cli.formats.python.natives import native
-from lrsched_cli.formats.python.objects import Cells
+from lrsched_cli.formats.python.objects import Cells, Items
 from lrsched_cli.formats.python.source_text import literal
 from lrsched_cli.formats.python.terms import Unknown, derived
 
@@ -78,6 +78,16 @@ def _missing(machine: Machine, error: str, key: Any) -> Unknown:
 def _write_always(machine: Machine, cells: Cells, key: Any, value: Any) -> None:
     """Keep a value that is worked out on first use, whichever branch or loop that is in."""
     cells[key] = value
+
+
+@native("lrsched.append_surely")
+def _append_surely(machine: Machine, items: Any, value: Any) -> bool:
+    """Append even in a branch that may not be taken, so that the list can be followed. False in such a branch."""
+    if isinstance(items, Items) and items.state.loop is machine.store.loop and machine.store.since(items.state.guard):
+        items.append(value)
+        return False
+    machine.call(machine.attribute(items, "append"), value)
+    return True
 
 
 @native("lrsched.ask")
