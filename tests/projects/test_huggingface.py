@@ -180,6 +180,7 @@ def test_the_release_comes_from_the_option_the_project_or_the_code(lrsched):
     uneven = "num_train_epochs=1, gradient_accumulation_steps=2"  # 13 microbatches
     name = trained(uneven)
     assert total(lrsched, name, *SIZE) == 7
+    assert "transformers@4.51" in lrsched("show", name, *SIZE).out
     assert total(lrsched, name, *SIZE, "--framework=transformers@4.46") == 6
     assert total(lrsched, trained(f"{uneven}, evaluation_strategy='epoch'"), *SIZE) == 6
     Path("requirements.txt").write_text("sentence-transformers==5.0.0\ntransformers>=4.40,<4.47\n")

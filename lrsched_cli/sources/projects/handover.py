@@ -173,13 +173,19 @@ class _Reading:
             clock = source.schedule.clock
             batches = replace(clock.batches, stated_epoch=None, dataset_size=None)
             source = replace(source, schedule=replace(source.schedule, clock=replace(clock, batches=batches)))
+        # That another release would differ is no fault of the script's, so it goes with what was assumed.
+        by_release = [each for each in source.findings if each.code == "version_dependent"]
         return replace(
             source,
             document=self.script,
             overrides=overrides,
             origins={role: self._placed(role, origin) for role, origin in source.origins.items()},
             paths=(*self.machine.paths, *source.paths),
-            assumptions=tuple(dict.fromkeys(self.machine.assumptions)),
+            findings=tuple(each for each in source.findings if each not in by_release),
+            assumptions=(
+                *dict.fromkeys(self.machine.assumptions),
+                *(f"{source.framework} {source.version}; {each.message}" for each in by_release),
+            ),
         )
 
     def _pinned(self, package: str) -> str | None:

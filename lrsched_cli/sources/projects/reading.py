@@ -123,7 +123,7 @@ def _stepped_by_trainer(
         clock = replace(source.schedule.clock, batches=trainers.schedule.batches)
         kept = {key: origin for key, origin in trainers.origins.items() if key in _FACTS}
         source = replace(source, schedule=replace(source.schedule, clock=clock), origins={**source.origins, **kept})
-        source = replace(source, findings=(*source.findings, *trainers.findings))
+        source = replace(source, findings=(*source.findings, *trainers.findings), assumptions=trainers.assumptions)
     return source and _changed(replace(source, overrides=overrides))
 
 
