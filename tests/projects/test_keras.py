@@ -269,3 +269,31 @@ def test_generator_of_batches(lrsched):
     model.fit(tf.data.Dataset.from_generator(batches, tf.float32), steps_per_epoch=7, epochs=30)
     """
     assert len(read(lrsched, SGD, data)) == 210
+
+
+def test_steps_that_divide_a_length_name_the_dataset(lrsched):
+    assert len(read(lrsched, SGD, "model.fit(unseen(x), steps_per_epoch=len(x) // 30, epochs=2)")) == 6
+
+
+@pytest.mark.parametrize("setter", ["tf.compat.v1.assign", "K.update"])
+def test_assignments_of_a_graph_are_refused(lrsched, setter):
+    path = script(START, SGD, f"{setter}(model.optimizer.lr, 0.3)", "model.fit(x, y)")
+    assert lrsched("show --dataset-size 100", path).refused("train.py:8", "assignment")
+
+
+def test_counter_that_the_graph_moves_itself_is_refused(lrsched):
+    graph = GRAPH.format("tf.train.exponential_decay(0.8, step, 1, 0.5)", "); tick = step.assign_add(1")
+    assert lrsched("show", script(graph)).refused("variable of the graph")
+
+
+def test_flags_of_tensorflow(lrsched):
+    path = script("""
+    import tensorflow as tf
+    tf.app.flags.DEFINE_float("rate", 0.5, "")
+    def main(_):
+        train = tf.train.AdamOptimizer(tf.app.flags.FLAGS.rate).minimize(loss)
+        for _ in range(2):
+            tf.Session().run(train)
+    tf.app.run()
+    """)
+    assert rates(lrsched, path) == [0.5, 0.5]

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from lrsched_cli.errors import LrschedError
-from lrsched_cli.formats.python import attributes, imports
+from lrsched_cli.formats.python import attributes, imports, sequences
 from lrsched_cli.formats.python.machine import Machine
 from lrsched_cli.formats.python.natives import NATIVES, native
 from lrsched_cli.formats.python.objects import Bound, Function, Instance, Stream
-from lrsched_cli.formats.python.terms import MISSING, Site, Term, Unknown, is_number, is_open
+from lrsched_cli.formats.python.terms import MISSING, Fact, Site, Term, Unknown, is_number, is_open
 from lrsched_cli.sources.projects.requirements import pinned
 
 _RELEASE = "keras.__version__"
@@ -37,7 +37,14 @@ native("lrsched.package")(lambda machine, value: value.package if isinstance(val
 native("lrsched.is_object")(lambda machine, value: isinstance(value, Unknown) and value.is_object)
 native("lrsched.is_imported")(lambda machine, name: name in machine.externals)
 native("lrsched.is_array")(lambda machine, value: isinstance(value, Stream) and value.is_array)
-native("lrsched.steps")(lambda machine, count: Stream(count, lambda _: machine.unknown("a batch", varies=True)))
+native("lrsched.main")(lambda machine: machine.attribute(machine.modules["__main__"], "main"))
+
+
+@native("lrsched.steps")
+def _steps(machine: Machine, count: Any) -> Stream:
+    """Batches that are only counted. A count such as len(x) // batch_size still shows what the data is."""
+    formula = count.args[0] if isinstance(count, Fact) else count
+    return Stream(count, lambda _: machine.unknown("a batch", varies=True), sequences.batching(formula, 1))
 
 
 @native("lrsched.is_a")
