@@ -161,3 +161,8 @@ def test_a_hook_whose_time_is_not_known_may_not_touch_the_rate(lrsched, hook):
     assert len(positions(lrsched, methods=f"def {hook}(self, *args):\n    self.log('lr', self.optimizers())")) == 15
     name = script(lightning_script(methods=f"def {hook}(self, *args):\n    self.lr_schedulers().step()"))
     assert lrsched("show", name).refused(f"when Lightning calls {hook}")
+
+
+def test_workers_that_the_script_states_cannot_be_given_otherwise(lrsched):
+    name = script(lightning_script("max_epochs=3, devices=2"))
+    assert lrsched("show --workers 4", name).refused("2 workers", "Remove --workers")

@@ -174,6 +174,8 @@ def _with_facts(updates: Updates, facts: Mapping[str, int]) -> Batches:
                 f"the script's own {key} is {getattr(stage, key)}. In place of {option(key)}, "
                 f"change the value that it comes from: {refusals.setting('NAME')}."
             )
+        if key == "workers" and stage.workers not in (None, 1, facts[key]):
+            raise LrschedError(f"the script itself gives {stage.workers} workers. Remove {option(key)}.")
         stage = replace(stage, **{key: facts[key]})
     size = facts.get("dataset_size", batches.dataset_size)
     return replace(batches, stages=(stage,), dataset_size=size, sequence_length=facts.get("sequence_length"))
