@@ -18,6 +18,7 @@ _HEADER = re.compile(r"#\s*@package\s+(\S+)")
 class Config(NamedTuple):
     content: Any
     package: str | None = None  # where its header says that it goes
+    has_header: bool = True
 
 
 class Repository(Protocol):
@@ -67,15 +68,16 @@ def composed(
 ) -> tuple[dict[Any, Any], dict[str, Any]]:
     """The config, and the choice of each group.
 
-    Where `_self_` is not listed, Hydra 1.0 lays the defaults over the primary config, and later versions do the
-    reverse. If the version is not known, `disputed` gives the value of each key for which that matters.
+    Hydra 1.0 lays the defaults over the primary config, and puts a file without a header at the top level. If the
+    config could be for that version too, `disputed` gives the value of each key for which that matters.
     """
     of_groups = [each for each in overrides if is_of_group(repository, each)]
     composer = _Composer(repository, of_groups)
     layers = composer.primary(name)
     config = _stacked(layers)
-    if disputed and composer.unplaced is not None:
-        older = _stacked(sorted(layers, key=lambda layer: layer is not composer.unplaced))
+    if disputed and composer.unplaced is not None and not composer.is_modern:
+        ordered = sorted(layers, key=lambda layer: layer is not composer.unplaced)
+        older = _stacked([layer if layer.has_header else Config(layer.content) for layer in ordered])
         config = _agreed(config, older, disputed, ())
     for override in overrides:
         config = config if override in of_groups else overridden(config, override)
@@ -88,7 +90,7 @@ def is_of_group(repository: Repository, override: Override) -> bool:
 
 def _stacked(layers: Sequence[Config]) -> Any:
     config: Any = {}
-    for content, package in layers:
+    for content, package, _ in layers:
         config = with_value(config, package, content) if package else merged(config, content)
     return config
 
@@ -138,6 +140,7 @@ class _Composer:
         self._asked = list(self._overrides)
         self._appended = [_default({each.key: each.value}) for each in overrides if each.sign == "+"]
         self._count = 0
+        self.is_modern = False  # it uses what Hydra 1.0 did not have
         self.choices: dict[str, Any] = {}
         self.unplaced: Config | None = None  # the primary config, if it does not list itself
 
@@ -158,10 +161,14 @@ class _Composer:
             content, entries = {key: each for key, each in content.items() if key != "defaults"}, content["defaults"]
         if not isinstance(entries, list | None):
             raise LrschedError(f"defaults is {brief(entries)}. Write a list.")
-        own, defaults = Config(content, parent.package), [_default(entry) for entry in entries or ()]
+        own, defaults = (
+            Config(content, parent.package, config.package is not None),
+            [_default(entry) for entry in entries or ()],
+        )
         if not any(each.choice == _SELF for each in defaults):
             defaults.append(_default(_SELF))
             self.unplaced = own if is_primary and entries else self.unplaced
+        self.is_modern |= any(not is_primary or "override" in each.keywords for each in defaults if entries)
         defaults += self._appended if is_primary else []
         for default in defaults:
             if "override" in default.keywords:

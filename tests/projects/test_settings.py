@@ -39,7 +39,10 @@ def test_set_takes_the_name_in_the_code(name, values, expected):
 
 
 UNDATED = "import hydra\n@hydra.main('conf', 'config')\ndef main(cfg):\n    " + PLAIN + "\nmain()"
-UNORDERED = {"conf/config.yaml": "defaults: [optim: sgd]\nsteps: 4\noptim: {lr: 9.0}\n"}
+UNORDERED = {
+    "conf/config.yaml": "defaults: [optim: sgd]\nsteps: 4\noptim: {lr: 9.0}\n",
+    "conf/optim/sgd.yaml": "# @package _group_\nlr: 0.1\n",
+}
 SWEEP = """
 import wandb
 def main():
@@ -98,6 +101,22 @@ def test_what_cannot_be_known_is_refused(case, message):
         outcome(case.write())
 
 
+def test_a_pinned_release_of_hydra_settles_the_order():
+    case = Case(UNDATED, 0, files=GROUPS | UNORDERED | {"requirements.txt": "hydra-core==1.1.2\n"})
+    assert outcome(case.write()) == (9.0, 4)
+
+
+def test_a_file_without_a_header_may_be_for_hydra_1_0():
+    case = Case(UNDATED, 0, files=GROUPS | UNORDERED | {"conf/optim/sgd.yaml": "steps: 6\n"})
+    with pytest.raises(LrschedError, match="steps"):
+        outcome(case.write())
+
+
+def test_a_file_that_a_path_opens():
+    script = "import pathlib, yaml\nwith pathlib.Path('c.yaml').open() as file:\n    train(yaml.safe_load(file)['a'])"
+    assert outcome(Case(script, 0, files={"c.yaml": "a: 0.5"}).write()) == (0.5, 3)
+
+
 def test_a_mistyped_key_is_not_passed_over():
     with pytest.raises(LrschedError, match=r"no value called optim\.rl"):
         outcome(hydra(PLAIN, 0).write(), set={"optim.rl": "1"})
@@ -123,3 +142,48 @@ def test_an_option_of_one_branch_leaves_the_others_known():
     with pytest.raises(LrschedError, match="steps"):
         outcome(Case(script, 0).write())
     assert outcome(Case(script, 0).write(), set={"steps": "5"}) == (0.1, 5)
+
+
+def test_an_optimizer_and_its_scheduler_from_a_config():
+    config = """
+        epochs: 4
+        optim: {_target_: torch.optim.SGD, lr: 1e-1}
+        scheduler: {_target_: torch.optim.lr_scheduler.MultiStepLR, _partial_: true, milestones: [1, '${last}']}
+        last: 3
+        """
+    body = """
+        import torch
+        from other import model
+        optimizer = hydra.utils.instantiate(cfg.optim, params=model.parameters())
+        scheduler = hydra.utils.instantiate(cfg.scheduler)(optimizer=optimizer)
+        for epoch in range(cfg.epochs):
+            optimizer.step()
+            scheduler.step()
+        """
+    plan = load(hydra(body, 0, files={"conf/config.yaml": config}).write())
+    assert [plan.lr(t) for t in range(plan.total)] == pytest.approx([0.1, 0.01, 0.01, 0.001])
+
+
+def test_a_config_that_the_loop_changes():
+    body = """
+        import torch
+        c = OmegaConf.create({'optim': {'lr': 0.8}, 'now': '${optim.lr}'})
+        optimizer = torch.optim.SGD([], lr=1)
+        for epoch in range(50):
+            c.optim.lr = c.optim.lr / 2
+            optimizer.param_groups[0]['lr'] = c.now
+            optimizer.step()
+        """
+    plan = load(omega(body, 0).write())
+    assert [plan.lr(t) for t in range(3)] == pytest.approx([0.4, 0.2, 0.1])
+
+
+@pytest.mark.parametrize(
+    "change",
+    ["c.a.lr = 0.2", "c = OmegaConf.merge(c, {'a': {'lr': 0.2}})", "OmegaConf.update(c, 'a.lr', 0.2)", "c.a = {}"],
+)
+def test_a_change_that_may_not_happen_leaves_only_its_key_open(change):
+    head = f"import other\nc = OmegaConf.create({{'a': {{'lr': 0.1}}, 'b': 0.3}})\nif other.test():\n    {change}\n"
+    assert outcome(omega(head + "train(c.b)", 0).write()) == (0.3, 3)
+    with pytest.raises(LrschedError, match=r"other\.test"):
+        outcome(omega(head + "train(c.a.get('lr', 1))", 0).write())

@@ -16,6 +16,7 @@ from lrsched_cli.formats.python.natives import native
 from lrsched_cli.formats.python.objects import Cells, Function, Module
 from lrsched_cli.formats.python.terms import Unknown
 from lrsched_cli.sources.projects.config_trees import built, parsed_tree, tree_of
+from lrsched_cli.sources.projects.requirements import pinned
 from lrsched_cli.sources.projects.settings_files import missing_choice
 
 _SUFFIX = re.compile(r"\.ya?ml$")
@@ -114,7 +115,8 @@ def _composed(machine: Machine, repository: _Repository, name: Any, words: list[
         raise LrschedError("the name of the config is not known. Write it out in the code.")
     settings = _settings(machine)
     chosen = {key: each for key, each in settings.items() if each.sign or composition.is_of_group(repository, each)}
-    disputed = None if is_dated else machine.unknown
+    pin = pinned(machine, "hydra-core", "")
+    disputed = None if is_dated or (pin and not pin.release.startswith(("0.", "1.0"))) else machine.unknown
     config, _ = composition.composed(repository, name, [*words, *chosen.values()], disputed)
     taken = {key: each for key, each in settings.items() if key in chosen or has_key(config, each.key)}
     machine.outside.used.update(taken)

@@ -103,3 +103,8 @@ def missing_choice(machine: Machine, name: str, choices: list[Any]) -> MissingFa
     return MissingFacts(
         f"{machine.site}: the code leaves {name} open. Pass {setting(name, 'NAME')}{examples}.", ["set"]
     )
+
+
+@native("pathlib.Path.open")
+def _open_path(machine: Machine, path: Any, *args: Any, **kwargs: Any) -> Any:
+    return machine.call(imports.external(machine, "builtins.open"), path, *args, **kwargs)
