@@ -3,6 +3,7 @@
 import ast
 import math
 from dataclasses import replace
+from dataclasses import replace
 from functools import reduce
 from typing import Any
 
@@ -346,9 +347,7 @@ native("builtins.locals")(
 
 def _marked(kind: str) -> None:
     def mark(machine: Machine, function: Any) -> Any:
-        if isinstance(function, Function):
-            function.kind = kind
-        return function
+        return replace(function, kind=kind) if isinstance(function, Function) else function
 
     native(f"builtins.{kind}", *(["functools.cached_property"] if kind == "property" else []))(mark)
 
