@@ -139,3 +139,17 @@ def test_nnx(lrsched):
 )
 def test_other_trainers_are_refused_by_name(lrsched, first, second, name):
     assert lrsched("show", script(first, second)).refused("train.py:2", name, "does not model")
+
+
+def test_gradual_warmup_hands_over_by_its_release(lrsched):
+    loop = """
+    from warmup_scheduler import GradualWarmupScheduler
+    scheduler = GradualWarmupScheduler(optimizer, 1, 2, torch.optim.lr_scheduler.ExponentialLR(optimizer, 0.5))
+    for epoch in range(6):
+        optimizer.step()
+        scheduler.step()
+    """
+    path = script(TORCH, loop)
+    assert lrsched("show", path).refused("warmup_scheduler.__version__")
+    found = rates(lrsched, path, "--set=warmup_scheduler.__version__=0.3.2")
+    assert found == pytest.approx([0, 0.05, 0.1, 0.1, 0.05, 0.025])
