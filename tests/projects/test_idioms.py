@@ -156,3 +156,41 @@ def test_a_value_from_unseen_code_is_asked_for_by_its_variable():
     with pytest.raises(LrschedError, match="set={'epochs': VALUE}"):
         rates(body)
     assert len(rates(body, set={"epochs": 2})) == 20
+
+
+def test_an_optimizer_that_is_replaced_in_one_epoch():
+    body = (
+        "for epoch in range(100):\n    if epoch == 2:\n        opt = torch.optim.Adam(model.parameters())\n    train(1)"
+    )
+    assert (rates(body, pick="1"), rates(body, pick="2")) == ([0.1] * 20, [0.001] * 980)
+
+
+def test_a_module_that_is_imported_for_what_it_does():
+    write("training.py", HEAD + "train()")
+    assert load(write("main.py", "import training"), dataset_size=100).total == 30
+
+
+def test_a_length_that_is_divided_into_batches_is_the_datasets():
+    body = "steps = (len({}) + 7) // 8\nfor step in range(3 * steps):\n    opt.step()"
+    assert len(rates(body.format("data.images"))) == 39
+    with pytest.raises(LrschedError, match=r"len\(data\.loader\)"):
+        rates(body.format("data.loader"))
+
+
+def test_epochs_that_are_worked_out_from_a_count_of_steps():
+    body = """
+import math
+step = 0
+for epoch in range(math.ceil(500 / len(loader))):
+    for batch in loader:
+        opt.step()
+        step += 1
+        if step >= 500:
+            break
+"""
+    assert load(write("train.py", HEAD + body)).total == 500
+
+
+def test_the_size_of_a_stock_dataset():
+    body = "import torchvision\nloader = torch.utils.data.DataLoader(torchvision.datasets.CIFAR10('.'), 100)\ntrain()"
+    assert (load(write("train.py", HEAD + body)).total, len(rates(body))) == (1500, 3)

@@ -27,11 +27,13 @@ from lrsched_cli.formats.python.store import all_of, if_set
 from lrsched_cli.formats.python.terms import (
     MISSING,
     Choice,
+    Fact,
     Loop,
     Site,
     Unknown,
     derived,
     has_unknown,
+    inputs,
     is_number,
     reachable,
     text_of,
@@ -44,6 +46,7 @@ MAX_DEPTH = 40
 CHECKPOINT, FILE_TEST = "checkpoint", "file test"  # tags of unknowns
 HOLDS = ("holds",)  # in the memory of a variable that a loop sets: the objects that it may be
 RECEIVER, METHOD_NAME = ("receiver",), ("method name",)  # in the memory of an unknown method
+REPLACED = "is replaced within a loop"
 RESULT, YIELDS = "<result>", "<yields>"
 _ESCAPE_DEPTH = 3  # containers and objects within which something still counts as handed over
 _KEEPS_RECEIVER = {"to", "cuda", "cpu", "train", "eval", "float", "half", "double", "bfloat16", "requires_grad_"}
@@ -195,7 +198,7 @@ def unseen_call(machine: Machine, function: Unknown, args: Sequence[Any], kwargs
 
 def use_of(machine: Machine, unknown: Unknown) -> None:
     if unknown.memory and HOLDS in unknown.memory:
-        escape(machine, unknown.memory[HOLDS], "is replaced within a loop")
+        escape(machine, unknown.memory[HOLDS], REPLACED)
 
 
 def _forget(machine: Machine, value: Any) -> None:
@@ -305,10 +308,15 @@ def _generated(machine: Machine, frame: Frame) -> Any:
     label = f"an item of {frame.function.name}()"
     if _never_ends(frame.function.node):
         return Stream(math.inf, lambda _: machine.unknown(label, varies=True))
-    if not is_number(count) or any(isinstance(each, Unknown) and each.varies for each in reachable([count])):
+    if not is_number(count) or any(isinstance(each, Unknown) and each.varies for each in _open_parts(count)):
         count = machine.unknown()
     length = machine.fact(count, f"len({text_of(machine.node or label)})")
     return Stream(length, lambda _: machine.unknown(label, varies=True), frame.stream.data if frame.stream else None)
+
+
+def _open_parts(count: Any) -> Iterator[Any]:
+    """What a count is worked out from, down to the lengths that the user may supply."""
+    return reachable([count], lambda each: () if isinstance(each, Fact) else inputs(each))
 
 
 def _bind(machine: Machine, function: Function, args: Sequence[Any], kwargs: Mapping[Any, Any]) -> dict[str, Any]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import builtins
 import os
+import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -195,6 +196,7 @@ def import_modules(machine: Machine, node: ast.Import, scope: Scope) -> None:
         value = whole if alias.asname else module_named(machine, package, scope)
         machine.store.write(scope.outer.get(alias.asname or package, scope.names), alias.asname or package, value)
         scope.module.borrowed.add(alias.asname or package)
+        _follow_if_unused(machine, whole, alias.asname or package, scope)
 
 
 def import_names(machine: Machine, node: ast.ImportFrom, scope: Scope) -> None:
@@ -216,6 +218,19 @@ def import_names(machine: Machine, node: ast.ImportFrom, scope: Scope) -> None:
             value = Imported(source, alias.name)
         machine.store.write(scope.names, alias.asname or alias.name, value)
         scope.module.borrowed.add(alias.asname or alias.name)
+        if isinstance(source, Module) and source.path and source.path.name == "__init__.py" and _is_main(scope):
+            submodule = _project_module(machine, alias.name, [source.path.parent])
+            _follow_if_unused(machine, submodule, alias.asname or alias.name, scope)
+
+
+def _is_main(scope: Scope) -> bool:
+    return scope.module.name == "__main__"
+
+
+def _follow_if_unused(machine: Machine, module: Any, name: str, scope: Scope) -> None:
+    """A module is followed when it is first used. One that the script never uses is imported for what it does."""
+    if isinstance(module, Module) and _is_main(scope) and not re.search(rf"\b{name}\.", scope.module.text):
+        load(machine, module)
 
 
 def _import_all(machine: Machine, source: Any, scope: Scope) -> None:

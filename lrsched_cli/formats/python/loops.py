@@ -44,6 +44,7 @@ if TYPE_CHECKING:
 
 _LONGEST_UNROLLED_LIST = 200
 _LONGEST_UNROLLED_RANGE = 64
+_MOST_EPOCHS = 300
 _MAX_LOOKS = 12
 _LONG_LOOP = 1_000  # iterations; a loop around another is worked out one iteration at a time
 
@@ -112,7 +113,13 @@ def _over_stream(machine: Machine, node: ast.For, scope: Scope, stream: Stream) 
     is_short = isinstance(stream.length, int) and stream.length <= _LONGEST_UNROLLED_RANGE
     if is_short and stream.length <= 1 and stream.data is None:
         return _unrolled(machine, node, scope, stream.length, stream.item)
+    escapes = len(machine.escapes)
     loop, variables = _entered_once(machine, node, scope, stream, body)
+    # An optimizer that is built anew in some epoch can only be followed one epoch at a time.
+    is_replaced = any(each.how == calls.REPLACED for each in machine.escapes[escapes:])
+    if is_replaced and loop.parent is None and isinstance(stream.length, int) and stream.length <= _MOST_EPOCHS:
+        del machine.escapes[escapes:]
+        return _unrolled(machine, node, scope, stream.length, stream.item)
     if is_short and _is_better_unrolled(loop, variables):
         return _unrolled(machine, node, scope, stream.length, stream.item)
     return _closed(machine, loop, variables, node, scope)

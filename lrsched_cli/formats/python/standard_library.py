@@ -248,6 +248,7 @@ native("pathlib.Path", "pathlib.Path.resolve", "pathlib.Path.absolute", "pathlib
 native("os.path.relpath")(
     lambda machine, path, start=".": _on_paths(os.path.normpath)(machine, path if str(start) == "." else None)
 )
+native("os.path.isabs", "pathlib.Path.is_absolute")(_on_paths(os.path.isabs))
 native("os.getcwd")(lambda machine: ".")
 native("pathlib.Path.cwd")(lambda machine: PurePath())
 

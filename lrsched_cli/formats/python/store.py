@@ -4,7 +4,7 @@ A branch that cannot be decided is followed with its condition added to the guar
 `Choice` between the new value and the old, and a read under the same guard sees through it.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
@@ -199,14 +199,24 @@ def _assigned(old: Any, guard: Guard, new: Any) -> Any:
 
 def if_set(value: Any, otherwise: Any = MISSING) -> Any:
     """A value with a default where it is missing. With none, code that reads it can only have come by the other way."""
-    if value is MISSING:
-        return otherwise
-    if not isinstance(value, Choice) or not may_be_missing(value):
+
+    def joined(condition: Any, yes: Any, no: Any) -> Any:
+        if yes is MISSING or no is MISSING:
+            return no if yes is MISSING else yes
+        return choice(condition, yes, no)
+
+    if not may_be_missing(value):
         return value
-    yes, no = (if_set(each, otherwise) for each in value.args[1:])
-    if yes is MISSING or no is MISSING:
-        return no if yes is MISSING else yes
-    return choice(value.args[0], yes, no)
+    return _over_gaps(value, lambda each: otherwise if each is MISSING else each, joined, {})
+
+
+def _over_gaps(value: Any, leaf: Callable[[Any], Any], join: Callable[..., Any], done: dict[Choice, Any]) -> Any:
+    """Rebuild the choices that hold something missing. They share their parts, so each is visited once."""
+    if not isinstance(value, Choice) or not value.may_be_missing:
+        return leaf(value)
+    if value not in done:
+        done[value] = join(value.args[0], *(_over_gaps(each, leaf, join, done) for each in value.args[1:]))
+    return done[value]
 
 
 def may_be_missing(value: Any) -> bool:
@@ -215,6 +225,4 @@ def may_be_missing(value: Any) -> bool:
 
 def is_set(value: Any) -> Any:
     """The condition under which a value is not missing."""
-    if isinstance(value, Choice) and value.may_be_missing:
-        return choice(value.args[0], is_set(value.args[1]), is_set(value.args[2]))
-    return value is not MISSING
+    return _over_gaps(value, lambda each: each is not MISSING, choice, {})

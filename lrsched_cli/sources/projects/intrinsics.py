@@ -28,6 +28,7 @@ native("lrsched.is_known")(lambda machine, value: not is_open(value))
 native("lrsched.is_unknown")(lambda machine, value: isinstance(value, Unknown))
 native("lrsched.assume_fresh_run")(lambda machine: calls.assume_fresh_run(machine))
 native("lrsched.may_be_resuming")(lambda machine: calls.note_restoring(machine))
+native("lrsched.array_of")(lambda machine, size: sequences.sized(machine, machine.fact(size, "")))
 native("lrsched.escape")(lambda machine, value, how: calls.escape(machine, value, how))
 
 

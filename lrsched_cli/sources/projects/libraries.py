@@ -26,6 +26,7 @@ _MODELS = {
     "standard": "builtins io os sys json yaml toml tomli tomllib dataclasses enum types collections tqdm rich",
     "argparse": "argparse configargparse",
     "loaders": "torch_geometric monai dgl torchdata",
+    "torchvision": "torchvision",
     "running": "multiprocessing importlib runpy",
     "omegaconf": "omegaconf",
     "hydra": "hydra",

@@ -2,31 +2,42 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from lrsched_cli.formats.python.machine import Machine
-from lrsched_cli.formats.python.objects import Event
-from lrsched_cli.formats.python.terms import After, Fact, Loop, Term, enclosing, reachable
+from lrsched_cli.formats.python.objects import Data, Event
+from lrsched_cli.formats.python.terms import After, Fact, Loop, Term, enclosing, is_open, reachable
 from lrsched_cli.formats.python.timeline import Burst, Timeline, TooLong, Undetermined
+from lrsched_cli.sources.projects.facts import known_values
 
 _TRIAL_LENGTH = 4001  # batches; a prime, so that no run ends with a pass by chance
 _TRIAL_PASSES = 7
 
 
-def for_any_length(machine: Machine, timeline: Timeline, gap: Undetermined) -> list[Burst] | None:
+def for_any_length(machine: Machine, timeline: Timeline, data: Data | None) -> list[Burst] | None:
     """The updates of a run that goes through its data again and again until a count of steps is reached.
 
-    Nothing may count the passes, and passes of two lengths must give the same rates.
+    Nothing may count the passes, and passes of different lengths must give the same rates.
     """
-    epoch = gap.loop
-    if epoch is None or gap.term is not epoch.count or epoch.parent is None or _counts_passes(timeline, epoch):
+    epoch = next(iter(timeline.events)).loop
+    if epoch is None or epoch.parent is None or _counts_passes(timeline, epoch):
         return None
-    first = _with_length(machine, timeline, epoch, _TRIAL_LENGTH)
+
+    def with_length(batches: int) -> list[Burst]:
+        if data is None:
+            return _trial(machine, timeline, {epoch.count: batches})
+        per_batch = timeline.number(data.batch_size) * timeline.number(data.workers)
+        size = {"dataset_size": batches * int(per_batch)} if per_batch >= 1 and is_open(data.examples) else {}
+        return _trial(machine, timeline, known_values(machine, data, size))
+
+    first = with_length(_TRIAL_LENGTH)
     total = sum(len(burst.iterations) for burst in first)
-    if not total or not timeline.number(epoch.parent.count) >= total:
+    # A stated number of epochs may end the run first. One that is worked out from the data's length is on trial too.
+    if not total or timeline.number(epoch.parent.count) < total:
         return None
-    second = _with_length(machine, timeline, epoch, total // _TRIAL_PASSES + 1 + _TRIAL_PASSES)
+    second = with_length(total // _TRIAL_PASSES + 1 + _TRIAL_PASSES)
     ours, theirs = (np.concatenate([[], *(burst.values[0] for burst in bursts)]) for bursts in (first, second))
     return first if np.array_equal(ours, theirs) else None
 
@@ -42,8 +53,8 @@ def _counts_passes(timeline: Timeline, epoch: Loop) -> bool:
     return epoch.parent.index in needed
 
 
-def _with_length(machine: Machine, timeline: Timeline, epoch: Loop, length: int) -> list[Burst]:
-    trial = Timeline({**timeline.known, epoch.count: length}, list(timeline.events))
+def _trial(machine: Machine, timeline: Timeline, supposed: dict[Any, float]) -> list[Burst]:
+    trial = Timeline({**timeline.known, **supposed}, list(timeline.events))
     trial.once, trial.enough = timeline.once, timeline.enough
     try:
         return trial.bursts(machine.steps)

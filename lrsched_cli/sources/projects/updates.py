@@ -16,7 +16,7 @@ from lrsched_cli.formats.python.store import condition_of, conjuncts
 from lrsched_cli.formats.python.terms import Fact, Loop, enclosing, is_open, reachable
 from lrsched_cli.formats.python.timeline import Burst, Timeline, TooLong, Undetermined
 from lrsched_cli.sources.projects import refusals
-from lrsched_cli.sources.projects.facts import known_values
+from lrsched_cli.sources.projects.facts import divided_into_batches, known_values
 from lrsched_cli.sources.projects.unknown_epoch import for_any_length, one_for_each_epoch
 from lrsched_cli.spelling import option
 
@@ -47,6 +47,8 @@ def events_in(steps: Sequence[Any]) -> Iterator[Event]:
 def updates_of(machine: Machine, events: Sequence[Event], flags: Mapping[str, Any]) -> Updates | None:
     """None if the run never reaches them. `flags` are the facts that the user gives."""
     optimizer, data = events[0].subject, training_data(machine, events)
+    if data is None and "dataset_size" in flags and (data := divided_into_batches(events, machine.outside)):
+        machine.assumptions.append(f"that {data.examples.names[-1]} is the number of training examples")
     timeline = Timeline(known_values(machine, data, flags), events)
     assume_reached(timeline, events)
     _assume_no_resume(machine, timeline, events)
@@ -57,7 +59,7 @@ def updates_of(machine: Machine, events: Sequence[Event], flags: Mapping[str, An
     try:
         bursts = timeline.bursts(machine.steps)
     except Undetermined as gap:
-        if bursts := for_any_length(machine, timeline, gap) or []:
+        if bursts := for_any_length(machine, timeline, data) or []:
             rates, positions = _columns(bursts, timeline, events, data)
             batches = replace(_batches(timeline, bursts, data), stated_epoch=None)
             return Updates(optimizer, events[0], rates, positions, batches, data, timeline)
