@@ -153,7 +153,7 @@ def test_more_ways_to_three_epochs(body):
 
 def test_a_value_from_unseen_code_is_asked_for_by_its_variable():
     body = "from project import settings\ndef main(epochs):\n    train(epochs)\nmain(**settings())"
-    with pytest.raises(LrschedError, match="set={'epochs': VALUE}"):
+    with pytest.raises(LrschedError, match=r"set=\{'epochs': VALUE"):
         rates(body)
     assert len(rates(body, set={"epochs": 2})) == 20
 
