@@ -149,7 +149,7 @@ class Machine:
 
     def watched_state(self) -> dict[Instance, list[int]]:
         """What the watched objects hold, to see whether some code changes it."""
-        self.spend(len(self.watched) // 4)
+        self.spend(len(self.watched) // 2)
         return {
             subject: [id(value) for cells in parts for value in cells.values()]
             for subject, parts in self.watched_cells.items()
@@ -160,6 +160,8 @@ class Machine:
             self.names[value] = self.names.get(value) or ast.unparse(target).removeprefix("self.")
 
     def record(self, subject: Any, *values: Any) -> None:
+        if not isinstance(subject, Instance):
+            raise LrschedError(f"{self.site}: cannot tell which optimizer is stepped here.")
         store = self.store
         event = Event(subject, values, all_of(store.since(store.loop_guard)), self.site, store.loop)
         (store.loop.steps if store.loop else self.steps).append(event)

@@ -52,7 +52,13 @@ class Handover:
 
 native("lrsched.is_same")(lambda machine, a, b: same(a, b))
 native("lrsched.run_length")(lambda machine: machine.fact(machine.unknown("the updates of the run"), "", "total"))
-native("lrsched.initialise")(lambda machine, instance, args, kwargs: calls.initialise(machine, instance, args, kwargs))
+
+
+@native("lrsched.initialise")
+def _initialise(machine: Machine, instance: Instance, args: Any, kwargs: Any) -> None:
+    if not isinstance(args, tuple | list) or not isinstance(kwargs, dict):
+        args, kwargs = (), {REST: machine.unknown()}
+    calls.initialise(machine, instance, args, kwargs)
 
 
 @native("lrsched.is_imported_after")
