@@ -194,3 +194,27 @@ for epoch in range(math.ceil(500 / len(loader))):
 def test_the_size_of_a_stock_dataset():
     body = "import torchvision\nloader = torch.utils.data.DataLoader(torchvision.datasets.CIFAR10('.'), 100)\ntrain()"
     assert (load(write("train.py", HEAD + body)).total, len(rates(body))) == (1500, 3)
+
+
+def test_a_replaced_optimizer_with_early_stopping():
+    body = "for epoch in range(100):\n    if epoch == 2:\n        opt = torch.optim.Adam(model.weights)\n    train(1)\n"
+    assert len(rates(body + "    if model.has_stalled():\n        break", pick="2")) == 980
+
+
+def test_an_optimizer_that_is_replaced_within_an_epoch_is_refused():
+    body = "for epoch in range(400):\n    for i, batch in enumerate(loader):\n        if (epoch, i) == (1, 3):\n"
+    body += "            opt = torch.optim.Adam(model.weights)\n        opt.step()"
+    for pick in "12":
+        with pytest.raises(LrschedError, match="is replaced within a loop"):
+            rates(body, pick=pick)
+
+
+def test_a_check_of_the_datas_length_asks_for_nothing():
+    body = "for step in range(7):\n    if len(data.tokens) < 64:\n        raise ValueError\n    opt.step()"
+    assert load(write("train.py", HEAD + body)).total == 7
+
+
+@pytest.mark.parametrize("size", ["x.shape[0]", "x.cuda().size(0)", "len(y)"])
+def test_a_short_last_batch_that_is_skipped(size):
+    body = f"for x, y in torch.utils.data.DataLoader(data, 30):\n    if {size} < 30:\n        continue\n    opt.step()"
+    assert len(rates(body)) == 3

@@ -182,12 +182,14 @@ def part_of_unknown(machine: Machine, whole: Unknown, key: Any, node: ast.AST | 
     memory = whole.memory or {}
     if key == 0 and isinstance(key, int) and memory.get(calls.METHOD_NAME) == "shape":
         owner = node.value.value if isinstance(node, ast.Subscript) and isinstance(node.value, ast.Attribute) else None
-        return sequences.length(machine, memory[calls.RECEIVER], owner)
+        return sequences.first_dimension(machine, memory[calls.RECEIVER], owner)
     if not operators.is_plain(key):
         varies = whole.varies or machine.store.loop is not None
         return Unknown(node or whole.source, machine.site, varies, package=whole.package, tag=whole.tag)
     stored = machine.store.read(whole.memory, ("item", key)) if whole.memory else MISSING
-    return if_set(stored, _part(machine, whole, ("item", key), node or whole.source))
+    part = _part(machine, whole, ("item", key), node or whole.source)
+    sequences.pass_on_rows(whole, part)
+    return if_set(stored, part)
 
 
 def set_part_of_unknown(machine: Machine, whole: Unknown, key: Any, value: Any, *, is_attribute: bool = False) -> None:

@@ -3,7 +3,6 @@
 import ast
 import math
 from dataclasses import replace
-from dataclasses import replace
 from functools import reduce
 from typing import Any
 

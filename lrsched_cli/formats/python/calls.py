@@ -175,7 +175,7 @@ def unseen_call(machine: Machine, function: Unknown, args: Sequence[Any], kwargs
     if isinstance(receiver, Instance | Unknown) and name in _KEEPS_RECEIVER:
         return receiver
     if isinstance(receiver, Unknown) and name == "size" and list(args) == [0]:
-        return sequences.length(machine, receiver, None)
+        return sequences.first_dimension(machine, receiver, None)
     if isinstance(receiver, Unknown) and name == "get" and receiver.tag == CHECKPOINT and args:
         return containers.item(machine, receiver, args[0], machine.node)
     given = (*args, *kwargs.values())

@@ -63,6 +63,7 @@ class Iteration:
 class Whole:
     guard: Guard
     is_over: bool = False
+    is_run: bool = False  # it counts a run's epochs, which no loss cuts short
 
 
 @dataclass(eq=False)
@@ -119,7 +120,7 @@ def _over_stream(machine: Machine, node: ast.For, scope: Scope, stream: Stream) 
     is_replaced = any(each.how == calls.REPLACED for each in machine.escapes[escapes:])
     if is_replaced and loop.parent is None and isinstance(stream.length, int) and stream.length <= _MOST_EPOCHS:
         del machine.escapes[escapes:]
-        return _unrolled(machine, node, scope, stream.length, stream.item)
+        return _unrolled(machine, node, scope, stream.length, stream.item, is_run=True)
     if is_short and _is_better_unrolled(loop, variables):
         return _unrolled(machine, node, scope, stream.length, stream.item)
     return _closed(machine, loop, variables, node, scope)
@@ -148,9 +149,11 @@ def _is_better_unrolled(loop: Loop, variables: list[tuple[Change, Any]]) -> bool
     return counts and is_long
 
 
-def _unrolled(machine: Machine, node: ast.For, scope: Scope, count: int, item: Callable[[int], Any]) -> bool:
+def _unrolled(
+    machine: Machine, node: ast.For, scope: Scope, count: int, item: Callable[[int], Any], *, is_run: bool = False
+) -> bool:
     store = machine.store
-    whole = Whole(store.guard)
+    whole = Whole(store.guard, is_run=is_run)
     try:
         for index in range(count):
             iteration = Iteration(store.guard, store.loop, True, whole)
@@ -290,7 +293,10 @@ def leave_iteration(machine: Machine, *, is_break: bool) -> bool:
         return False
     store, iteration = machine.store, machine.iterations[-1]
     taken = all_of(store.since(iteration.whole.guard if is_break else iteration.guard))
-    if iteration.is_unrolled:
+    if is_break and iteration.whole.is_run and _hangs_on_a_result(taken):
+        subject, holds = store.guard[-1]
+        store.assumed[subject] = not holds
+    elif iteration.is_unrolled:
         iteration.whole.is_over = is_break and taken is True
         machine.has_continued = machine.has_continued or not is_break or taken is not True
         store.leave(iteration.whole if is_break else iteration, taken)
@@ -301,6 +307,11 @@ def leave_iteration(machine: Machine, *, is_break: bool) -> bool:
             iteration.loop.stops.append(taken)
             iteration.loop.breaks.append(taken)
     return False
+
+
+def _hangs_on_a_result(condition: Any) -> bool:
+    roots = (root for each in reachable([condition]) if isinstance(each, Unknown) for root in each.roots)
+    return any(root.varies or isinstance(root.source, ast.Call) for root in roots)
 
 
 def leave_call(machine: Machine, frame: calls.Frame) -> None:
@@ -315,7 +326,9 @@ def leave_program(machine: Machine, exception: str) -> None:
     conditions = store.since(target.guard)
     if not conditions and store.loop is target.loop:
         raise calls.Raised(exception, machine.site)
-    if conditions and has_unknown(conditions[-1].subject) and not (is_exit and store.loop):
+    subject = conditions[-1].subject if conditions else None
+    is_check = handler is None and isinstance(subject, Term) and subject.loop is None  # as of a dataset's length
+    if conditions and (is_check or has_unknown(subject)) and not (is_exit and store.loop):
         store.assumed.setdefault(conditions[-1].subject, not conditions[-1].holds)
     else:
         if handler:

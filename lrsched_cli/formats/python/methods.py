@@ -48,6 +48,8 @@ def of_value(machine: Machine, value: Any, name: str) -> Any:
         return Unbound(name, lambda machine, owner, *args: _DICT[name](machine, _cells(owner), *args))
     if isinstance(value, Native) and name in ("__name__", "__setattr__"):
         return value.name if name == "__name__" else OBJECT_SETATTR
+    if isinstance(value, Native) and value.type is PurePath:
+        return machine.libraries.natives.get(f"pathlib.Path.{name}", MISSING)
     if (is_number(value) or isinstance(value, Stream)) and name in _SAME_VALUE:
         return Native(name, lambda *_, **__: value)
     if isinstance(value, Stream):  # such as a progress bar's own methods

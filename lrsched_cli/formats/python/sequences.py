@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from lrsched_cli.formats.python import containers, operators
@@ -19,6 +20,7 @@ from lrsched_cli.formats.python.terms import (
     choice,
     derived,
     is_number,
+    same,
     text_of,
 )
 
@@ -27,6 +29,7 @@ if TYPE_CHECKING:
 
 MAX_LISTED = 500  # a longer stream stays one
 _SIZE = ("size",)  # in the memory of an unknown whose length is known
+_ROWS = ("rows",)  # in that of a batch
 LENGTH = ("len",)
 
 
@@ -76,6 +79,29 @@ def sized(machine: Machine, size: Any) -> Unknown:
     array.package, array.is_object = "numpy", True
     array.memory = Cells({_SIZE: size} if is_number(size) else ())
     return array
+
+
+def batch_of(machine: Machine, data: Data | None, index: Any) -> Unknown:
+    """A batch of one pass. It is an array, or holds arrays, and the last has what is left of a worker's share."""
+    do = partial(operators.arithmetic, machine)
+    rows = None
+    if data:
+        share = data.examples if same(data.workers, 1) else do("ceil", do("truediv", data.examples, data.workers))
+        rows = do("min", data.batch_size, do("sub", share, do("mul", index, data.batch_size)))
+    batch = machine.unknown("a batch", varies=True)
+    batch.memory = Cells({_ROWS: rows if is_number(rows) else Unknown("a batch's size", machine.site, True, tag=LOST)})
+    return batch
+
+
+def pass_on_rows(batch: Unknown, part: Unknown) -> None:
+    if batch.memory and _ROWS in batch.memory and part.memory is None:
+        part.memory = Cells({_SIZE: batch.memory[_ROWS]})
+
+
+def first_dimension(machine: Machine, array: Any, node: ast.AST | None) -> Any:
+    """As `array.shape[0]`."""
+    is_batch = isinstance(array, Unknown) and array.memory and _ROWS in array.memory
+    return array.memory[_ROWS] if is_batch else length(machine, array, node)
 
 
 def _of_instance(machine: Machine, value: Instance, node: ast.AST | None) -> Any:

@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 from functools import partial, reduce
 from pathlib import PurePath
 from typing import Any
@@ -16,6 +17,7 @@ from lrsched_cli.formats.python.objects import Bound, Cells, Class, Instance, It
 from lrsched_cli.formats.python.operators import arithmetic
 from lrsched_cli.formats.python.terms import Choice, Unknown, choice, derived, is_number, is_open
 
+_CHECKPOINT_NAME = re.compile(r"ckpt|checkpoint|resume|\.(pth?|safetensors)$", re.IGNORECASE)
 _DEEPEST_COPY = 12
 _LONGEST_SETTINGS = 100_000  # characters; a longer file holds data
 _NUMPY_NAMES = {"acos": "arccos", "atan": "arctan"}
@@ -261,6 +263,8 @@ def _exists(machine: Machine, path: Any) -> Any:
         return True
     unknown = machine.unknown(varies=machine.store.loop is not None)
     unknown.tag = calls.FILE_TEST
+    if _CHECKPOINT_NAME.search(f"{unknown.text} {path if operators.is_plain(path) else ''}"):
+        machine.restoring[unknown] = True, machine.site
     return unknown
 
 

@@ -1,6 +1,7 @@
 """What the models can ask of the interpreter, as functions of the module `lrsched`."""
 
 import ast
+import math
 import re
 from typing import Any
 
@@ -164,17 +165,11 @@ def _count(machine: Machine, iterable: Any) -> Any:
 
 @native("lrsched.batches")
 def _batches(
-    machine: Machine, count: Any, examples: Any, batch_size: Any, workers: Any = 1, each: Any = None, site: Any = None
+    machine: Machine, count: Any, examples: Any, batch_size: Any, workers: Any = 1, site: Any = None
 ) -> Stream:
-    """One pass over a dataset. `each` is called with the index of each batch, as it is drawn."""
-
-    def item(index: Any) -> Any:
-        if each is not None:
-            machine.call(each, index)
-        return machine.unknown("a batch", varies=True)
-
-    machine.last_data = Data(examples, batch_size, workers, site or machine.site)
-    return Stream(count, item, machine.last_data)
+    """One pass over a dataset, or passes without end."""
+    data = machine.last_data = Data(examples, batch_size, workers, site or machine.site)
+    return Stream(count, lambda index: sequences.batch_of(machine, None if count == math.inf else data, index), data)
 
 
 @native("lrsched.curve")

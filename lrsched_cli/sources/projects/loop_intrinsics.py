@@ -17,7 +17,9 @@ def _share_of(machine: Machine, loader: Any, count: Any, workers: Any, each: Any
     def item(index: Any) -> Any:
         if each is not None:
             machine.call(each, index)
-        return machine.unknown("a batch", varies=True)
+        # Several workers' last batches may be padded, in each library's own way.
+        is_alone = workers == 1 or machine.outside.workers == 1
+        return sequences.batch_of(machine, whole if is_alone else None, index)
 
     if whole is None:
         return Stream(count, item)

@@ -6,9 +6,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from lrsched_cli.errors import LrschedError, MissingFacts
+from lrsched_cli.formats.python.calls import REPLACED
 from lrsched_cli.formats.python.machine import Machine
 from lrsched_cli.formats.python.objects import Data, Event, Instance
-from lrsched_cli.formats.python.terms import Carried, Choice, Fact, Term, Unknown, enclosing, reachable
+from lrsched_cli.formats.python.terms import Carried, Choice, Fact, Site, Term, Unknown, enclosing, reachable
 from lrsched_cli.formats.python.timeline import Timeline, Undetermined
 from lrsched_cli.sources.projects.intrinsics import REFUSED
 from lrsched_cli.sources.projects.library_curves import LibraryCall
@@ -56,13 +57,16 @@ def undetermined(timeline: Timeline, terms: Sequence[Any], data: Data | None, su
     facts = [part for part in parts if isinstance(part, Fact) and not open_inputs(part)]
     varying = next((each for each in unknowns if each.varies), None)
     nameable = (each for part in parts if isinstance(part, Unknown) and not varying for each in _nameable(part))
-    settable: list[Fact | Unknown] = [*facts, *nameable]
+    settable: list[Fact | Unknown] = [*facts, *filter(_is_expression, nameable)]
+    site = next(iter(timeline.events)).site if timeline.events else None
     if settable:
-        return _ask_for(settable[:_MAX_ASKED], data, subject)
+        return _ask_for(settable[:_MAX_ASKED], data, subject, site)
     if varying:
         why = f"{subject} depends on {varying.text}, which changes as the run goes on"
         return LrschedError(f"{varying.site}: {why}. {after_the_run()}")
-    site = next(iter(timeline.events)).site
+    if unknowns:
+        why = f"{subject} depends on {unknowns[0].text}, which cannot be followed"
+        return LrschedError(f"{unknowns[0].site}: {why}. {after_the_run()}")
     return LrschedError(f"{site}: {subject} is not a number. Check the schedule's formula for that update.")
 
 
@@ -78,6 +82,11 @@ def _nameable(unknown: Unknown) -> Sequence[Unknown]:
     return [Unknown(unknown.first_read, unknown.site)]
 
 
+def _is_expression(unknown: Unknown) -> bool:
+    """Whether `--set` can name it, as it cannot a description such as "a value"."""
+    return not isinstance(unknown.source, str) or not unknown.source.startswith(("a ", "an ", "the ", "whether "))
+
+
 def _outer(timeline: Timeline, value: Any) -> float:
     return math.nan if isinstance(value, Term) and value.loop else timeline.number(value)
 
@@ -87,7 +96,7 @@ def _is_bare(fact: Fact) -> bool:
     return isinstance(fact.args[0], Unknown) and any(fact.names)
 
 
-def _ask_for(gaps: Sequence[Fact | Unknown], data: Data | None, subject: str) -> MissingFacts:
+def _ask_for(gaps: Sequence[Fact | Unknown], data: Data | None, subject: str, site: Site | None) -> MissingFacts:
     sizes = {data.examples} if data else set()
     asked = {}  # each option, with what it supplies
     keys = []
@@ -100,8 +109,9 @@ def _ask_for(gaps: Sequence[Fact | Unknown], data: Data | None, subject: str) ->
             key, meaning = "set", gap.text if isinstance(gap, Unknown) else next(filter(None, gap.names))
         keys.append(key)
         asked[setting(meaning) if key == "set" else option(key)] = meaning
+    place = gaps[0].site if gaps[0].site.file else site
     return MissingFacts(
-        f"{gaps[0].site}: {subject} depends on {' and '.join(asked.values())}, which the code does not give. "
+        f"{place}: {subject} depends on {' and '.join(asked.values())}, which the code does not give. "
         f"Pass {' and '.join(asked)}.",
         keys,
     )
@@ -112,7 +122,9 @@ def refuse_escapes(machine: Machine, timeline: Timeline, optimizer: Instance, ev
     last = [events[-1], *enclosing(events[-1].loop)][-1] if events else None
     end = machine.steps.index(last) if last in machine.steps else math.inf
     for escape in machine.escapes:
-        if escape.subject is optimizer and escape.steps_before <= end and _outer(timeline, escape.reached) != 0:
+        # One that a loop builds stands for all that the same line builds, in any iteration.
+        is_ours = escape.subject is optimizer or (escape.how == REPLACED and escape.subject.site == optimizer.site)
+        if is_ours and escape.steps_before <= end and _outer(timeline, escape.reached) != 0:
             name = machine.names.get(optimizer, "the optimizer")
             raise LrschedError(f"{escape.site}: {name} {escape.how}, so its rate may change there. {after_the_run()}")
 
