@@ -19,7 +19,7 @@ class Case(NamedTuple):
     rate: float
     updates: int = 3
     words: str = ""
-    files: dict = {}
+    files: dict = {}  # noqa: RUF012
 
     def write(self, loop=LOOP):
         """Write the project to the current folder. Gives its launch script."""
