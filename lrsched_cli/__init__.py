@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from lrsched_cli.api.plans import load
     from lrsched_cli.api.rescale import rescale
     from lrsched_cli.core.schedule import Schedule
-    from lrsched_cli.errors import LrschedError, MissingFacts, NoVerdict
+    from lrsched_cli.errors import LrschedError, MissingFacts, NoVerdict, ScheduleFault
     from lrsched_cli.training.scheduler import Scheduler
 
 __all__ = [
@@ -19,6 +19,7 @@ __all__ = [
     "MissingFacts",
     "NoVerdict",
     "Schedule",
+    "ScheduleFault",
     "Scheduler",
     "audit",
     "check_resume",
@@ -29,7 +30,7 @@ __all__ = [
 ]
 
 _HOMES = {
-    **dict.fromkeys(("LrschedError", "MissingFacts", "NoVerdict"), "errors"),
+    **dict.fromkeys(("LrschedError", "MissingFacts", "NoVerdict", "ScheduleFault"), "errors"),
     **{name: f"api.{name}" for name in ("audit", "check_resume", "compare", "fit", "rescale")},
     "load": "api.plans",
     "Schedule": "core.schedule",

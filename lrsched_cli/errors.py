@@ -1,6 +1,7 @@
-"""The errors that unusable input raises."""
+"""The errors that unusable input raises, and the fault that a run in progress does."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from typing import Any
 
 from lrsched_cli.spelling import spelled
 
@@ -48,3 +49,14 @@ class MissingFacts(LrschedError):
 
 class NoVerdict(LrschedError):
     """The evidence fits a fault as well as it fits the plan, or its rows cannot be placed."""
+
+
+class ScheduleFault(RuntimeError):
+    """A run in progress applies other rates than its plan's. `cause` and `facts` are those of `audit`."""
+
+    def __init__(self, cause: str, message: str, fix: str, facts: Mapping[str, Any] | None = None) -> None:
+        super().__init__(cause, message, fix, facts)  # so that it survives being pickled between processes
+        self.cause, self.message, self.fix, self.facts = cause, message, fix, dict(facts or {})
+
+    def __str__(self) -> str:
+        return f"{self.cause}: {self.message} Fix: {self.fix}"
