@@ -234,6 +234,42 @@ for i in range(4): work()
 @unseen.twice
 def work(): halve()
 work(); train()
+# a handler for a missing key
+cfg = {}
+try: cfg["lr"]; rate = 0.4
+except LookupError: rate = 0.3
+train(rate)
+# a handler for the end of a list
+for i in range(4):
+    try: [1, 2][i]; group["lr"] = 0.3
+    except IndexError: group["lr"] = 0.2
+    opt.step()
+# an attribute that the first iteration sets
+state = types.SimpleNamespace()
+for i in range(100):
+    if not hasattr(state, "seen"): state.seen = 1; halve()
+    opt.step()
+# a cached property
+class Run:
+    @functools.cached_property
+    def rate(self): return group["lr"] * 0.5
+run = Run()
+for i in range(4): train(run.rate, 1)
+# a batch that is skipped by chance
+import random
+random.seed(0)
+for i in range(20):
+    if random.random() < 0.5: continue
+    opt.step()
+# a loop that is left by chance
+torch.manual_seed(0)
+for i in range(20):
+    opt.step()
+    if torch.rand(1).item() < 0.5: break
+# a shuffled list
+import random
+rates = [0.1, 0.2, 0.3, 0.4]; random.seed(0); random.shuffle(rates)
+for rate in rates: train(rate, 1)
 # a cache
 @functools.lru_cache
 def rate(): return group["lr"] * 0.5
@@ -422,26 +458,10 @@ for i in range(4):
     rate = lambda i=i: 0.2 + i
 """
 # The reader is known to get these wrong. Take one off the list once it is read or refused.
-MISREAD = (
-    "an array that is filled",
-    "an array changed through a view",
-    "eval of unseen text",
-    "settings handed over and returned",
-    "a list changed by the standard library",
-    "a method that an unseen base calls",
-    "a generator expression that binds late",
-    "an unseen decorator",
-    "a cache",
-    "a handler for unseen code",
-    "a handler for a missing attribute",
-    "a handler for a division",
-    "a handler for an assertion",
-    "a target that is worked out once",
-    "a list multiplied in place",
-    "a changed default",
-    "an object's own attribute lookup",
-    "a descriptor",
-    "an empty object",
-    "a coroutine that is never awaited",
-)
+# Each stated assumption about unseen code, with the script that breaks it. Without them most projects would be refused.
+ASSUMED = {
+    "unseen code raises nothing": "a handler for unseen code",
+    "an unseen call whose result is kept leaves its arguments alone": "settings handed over and returned",
+    "an unseen decorator has its function run once for each call": "an unseen decorator",
+}
 SCRIPTS = dict(case.split("\n", 1) for case in _CASES.split("\n# ")[1:])

@@ -12,7 +12,6 @@ from real_runs import applied_rates, read_rates
 pytestmark = [pytest.mark.frameworks, pytest.mark.filterwarnings("ignore")]
 
 BATCH = 40
-KNOWN_FAULT = pytest.mark.xfail(strict=True, reason="the reader does not follow this")
 
 
 def about(rates):
@@ -35,10 +34,7 @@ def test_random_scripts(batch):
     assert sum(answers) >= 0.75 * len(answers) > 0
 
 
-@pytest.mark.parametrize(
-    "name",
-    [pytest.param(name, marks=KNOWN_FAULT) if name in sly_scripts.MISREAD else name for name in sly_scripts.SCRIPTS],
-)
+@pytest.mark.parametrize("name", [name for name in sly_scripts.SCRIPTS if name not in sly_scripts.ASSUMED.values()])
 def test_sly_scripts(name, monkeypatch):
     monkeypatch.syspath_prepend(write("elsewhere/unseen.py", sly_scripts.UNSEEN).parent.resolve())
     monkeypatch.delitem(sys.modules, "unseen", raising=False)

@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Callable, Sequence
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
-_LONGEST_PERIOD = 128
+LONGEST_PERIOD = 128
 _EXACT = 2.0**53
 
 
@@ -79,12 +80,17 @@ def recurrence(first: float, factor: Any, term: Any, size: int) -> Any:
 
 
 def continued(history: Sequence[float], now: float, size: int) -> Any:
-    """A guess at a variable's next values: the cycle that it has been in, or else that it stays."""
-    past = [*history, now]
-    for period in range(1, min(len(past) // 2, _LONGEST_PERIOD) + 1):
-        if past[period:] == past[:-period]:
-            return np.resize([now, *past[-period:-1]], size)
-    return np.float64(now)
+    """A guess at a variable's next values: it goes on with the cycle of changes that it has been in, or else stays."""
+    past = list(history)
+    changes = [b - a for a, b in pairwise(past)]
+    periods = range(1, min(len(changes) // 2, LONGEST_PERIOD) + 1)
+    period = next((each for each in periods if changes[each:] == changes[:-each]), None)
+    if period is None or not any(changes):
+        return np.float64(now)
+    cycle, values = [*changes[1 - period :], changes[-period]] if period > 1 else changes[-1:], past[-period:]
+    # A counter may have been set back since, as at the start of an epoch.
+    start = values.index(now) if now in values else 0
+    return now + np.concatenate([[0], np.cumsum(np.resize(cycle[start:] + cycle[:start], size - 1))])
 
 
 def _arithmetic(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -6,7 +6,7 @@ import ast
 import re
 from typing import TYPE_CHECKING, Any
 
-from lrsched_cli.formats.python import calls, containers, imports, methods, operators, sequences
+from lrsched_cli.formats.python import calls, containers, failures, imports, methods, operators, sequences
 from lrsched_cli.formats.python.objects import Bound, Cells, Class, Function, Instance, Module, Native, Super
 from lrsched_cli.formats.python.store import if_set, is_set, may_be_missing
 from lrsched_cli.formats.python.terms import MISSING, Choice, Unknown, derived
@@ -25,6 +25,8 @@ def attribute(machine: Machine, value: Any, name: str, node: ast.AST | None = No
 def attribute_or(machine: Machine, value: Any, name: str, default: Any, node: ast.AST | None = None) -> Any:
     """As `getattr`. With `MISSING` for the default, an object's `__getattr__` has the last word."""
     if isinstance(value, Instance):
+        if hook := special_method(machine, value, "__getattribute__"):
+            return calls.attempt(machine, lambda: machine.call(hook, name), default)
         return _of_instance(machine, value, name, default, node)
     if isinstance(value, Unknown):
         return _of_unknown(machine, value, name, node)
@@ -41,6 +43,13 @@ def attribute_or(machine: Machine, value: Any, name: str, default: Any, node: as
     else:
         found = methods.of_value(machine, value, name)
     return if_set(found, default)
+
+
+def plain_attribute(machine: Machine, value: Any, name: Any) -> Any:
+    """As `object.__getattribute__`."""
+    is_known = isinstance(value, Instance) and isinstance(name, str)
+    found = _of_instance(machine, value, name, MISSING, None) if is_known else MISSING
+    return machine.unknown() if found is MISSING else found
 
 
 def has_attribute(machine: Machine, value: Any, name: str) -> Any:
@@ -63,6 +72,8 @@ def _in_classes(machine: Machine, classes: list[Class], name: str) -> Any:
 
 
 def _bound(machine: Machine, found: Any, receiver: Any) -> Any:
+    if getter := special_method(machine, found, "__get__"):
+        return machine.call(getter, *((receiver, receiver.of) if isinstance(receiver, Instance) else (None, receiver)))
     if not isinstance(found, Function) or found.kind == "staticmethod":
         return found
     if found.kind == "classmethod":
@@ -84,7 +95,9 @@ def special_method(machine: Machine, value: Any, name: str) -> Any:
 def _of_instance(machine: Machine, instance: Instance, name: str, default: Any, node: ast.AST | None) -> Any:
     own = machine.store.read(instance.attributes, name)
     if not may_be_missing(own):
-        return own
+        shared = _in_classes(machine, instance.of.order, name)
+        comes_first = special_method(machine, shared, "__set__") and special_method(machine, shared, "__get__")
+        return _bound(machine, shared, instance) if comes_first else own
     if name == "__dict__":
         return instance.attributes
     if name == "__class__":
@@ -101,7 +114,8 @@ def _from_elsewhere(machine: Machine, instance: Instance, name: str, default: An
     if not machine.store.is_whole(instance.attributes):
         return containers.get(machine, instance.attributes, name, default)
     if fallback := special_method(machine, instance, "__getattr__"):
-        if default is MISSING:
+        is_users = isinstance(fallback.function, Function) and not fallback.function.scope.module.is_model
+        if default is MISSING and (not is_users or failures.waiting_for(machine, "AttributeError")):
             return machine.call(fallback, name)
         if isinstance(fallback.function, methods.Unbound) and instance.items is not None:
             return containers.get(machine, instance.items, name, default)
@@ -139,6 +153,8 @@ def _of_super(machine: Machine, proxy: Super, name: str, node: ast.AST | None) -
     if found is not MISSING:
         return _bound(machine, found, receiver)
     if isinstance(receiver, Instance):
+        if name == "__getattribute__":
+            return Bound(methods.OBJECT_GETATTRIBUTE, (receiver,))
         if name == "__setattr__":
             return Bound(methods.OBJECT_SETATTR, (receiver,))
         if receiver.items is not None and (found := methods.of_value(machine, receiver.items, name)) is not MISSING:
@@ -218,10 +234,15 @@ def set_attribute(machine: Machine, target: Any, name: Any, value: Any) -> None:
 def set_own_attribute(machine: Machine, target: Any, name: Any, value: Any) -> None:
     if isinstance(target, Module):
         imports.load(machine, target)
+    if isinstance(target, Function) and name in ("__defaults__", "__kwdefaults__"):
+        target.defaults = {each: machine.unknown(each) for each in target.defaults}
     if isinstance(target, Instance) and isinstance(name, str):
         found = _in_classes(machine, target.of.order, name)
         if isinstance(found, Function) and found.kind == "property" and "<setter>" in found.attributes:
             machine.call(found.attributes["<setter>"], target, value)
+            return
+        if setter := special_method(machine, found, "__set__"):
+            machine.call(setter, target, value)
             return
         if name == "__dict__" and (cells := containers.mapping_of(machine, value)) is not None:
             target.attributes = cells

@@ -348,7 +348,7 @@ def _marked(kind: str) -> None:
     def mark(machine: Machine, function: Any) -> Any:
         return replace(function, kind=kind) if isinstance(function, Function) else function
 
-    native(f"builtins.{kind}", *(["functools.cached_property"] if kind == "property" else []))(mark)
+    native(f"builtins.{kind}")(mark)
 
 
 for _kind in ("staticmethod", "classmethod", "property"):
@@ -378,6 +378,8 @@ def _eval(machine: Machine, text: Any, *places: Any) -> Any:
     except LrschedError:
         body = []
     if scope is None or len(body) != 1 or not isinstance(body[0], ast.Expr):
+        if machine.node is machine.discarded:  # it is run for what it does
+            calls.escape(machine, tuple(machine.watched_cells), "can be reached by text that eval runs")
         return derived(text) if isinstance(text, Unknown) else machine.unknown()
     machine.spend(len(text))
     for node in ast.walk(body[0]):

@@ -6,10 +6,10 @@ import ast
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
 
-from lrsched_cli.formats.python import calls
-from lrsched_cli.formats.python.objects import REST, Bound, Event, Function, Instance, Scope
+from lrsched_cli.formats.python import calls, sequences
+from lrsched_cli.formats.python.objects import REST, Bound, Event, Function, Instance, Scope, Stream
 from lrsched_cli.formats.python.store import Journal
-from lrsched_cli.formats.python.terms import Choice, Loop
+from lrsched_cli.formats.python.terms import Choice, Loop, is_number
 
 if TYPE_CHECKING:
     from lrsched_cli.formats.python.machine import Machine
@@ -36,6 +36,18 @@ def out_of_order(machine: Machine, action: Callable[[], Any], how: str = _LAZY) 
     for cells, key, _ in journal.changes.values():
         store.write(cells, key, machine.unknown(key if isinstance(key, str) else None, varies=True))
     return result
+
+
+def kept_for_later(machine: Machine, node: ast.GeneratorExp, items: Any, scope: Scope) -> Any:
+    """A generator that is stored reads outer variables only when it is used, and they may have changed by then."""
+    names = [each for each in ast.walk(node) if isinstance(each, ast.Name)]
+    own = {each.id for each in names if isinstance(each.ctx, ast.Store)}
+    read_at_once = set(ast.walk(node.generators[0].iter))
+    late = {each.id for each in names if each not in read_at_once} - own
+    if not any(is_number(_outer_value(scope, name)) for name in late):
+        return items
+    stream = sequences.stream_of(machine, items, None)
+    return Stream(stream.length, lambda _: machine.unknown(node, varies=True), stream.data)
 
 
 def _updated_in(steps: Iterable[Event | Loop]) -> list[Instance]:

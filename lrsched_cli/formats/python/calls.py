@@ -23,19 +23,22 @@ from lrsched_cli.formats.python.objects import (
     Scope,
     Stream,
 )
-from lrsched_cli.formats.python.store import all_of, if_set
+from lrsched_cli.formats.python.store import all_of, if_set, is_set
 from lrsched_cli.formats.python.terms import (
     MISSING,
+    RANDOM,
     Choice,
     Fact,
     Loop,
     Site,
     Unknown,
     derived,
+    enclosing,
     has_unknown,
     inputs,
     is_number,
     reachable,
+    sides,
     text_of,
 )
 
@@ -48,6 +51,7 @@ HOLDS = ("holds",)  # in the memory of a variable that a loop sets: the objects 
 RECEIVER, METHOD_NAME = ("receiver",), ("method name",)  # in the memory of an unknown method
 REPLACED = "is replaced within a loop"
 RESULT, YIELDS = "<result>", "<yields>"
+_RANDOM_MODULES = ("random.", "numpy.random.")
 _ESCAPE_DEPTH = 3  # containers and objects within which something still counts as handed over
 _KEEPS_RECEIVER = {"to", "cuda", "cpu", "train", "eval", "float", "half", "double", "bfloat16", "requires_grad_"}
 _KEEPS_RECEIVER |= {"tolist", "numpy", "long", "astype"}  # as far as its length goes
@@ -82,6 +86,8 @@ class Handler:
     guard: Guard
     loop: Loop | None
     catches: Callable[[str], bool] = lambda name: True
+    names: Callable[[str], bool] = lambda name: False  # it catches that, and not as one of all exceptions
+    depth: int = -1  # of calls, if the user wrote it
     raised: str = ""  # the last exception that may have been
 
 
@@ -108,7 +114,9 @@ def call(
     machine.spend()
     if isinstance(function, Bound):
         return call(machine, function.function, [*function.args, *args], {**function.kwargs, **kwargs}, scope)
-    if isinstance(function, Function) and _is_generator(machine, function):
+    if isinstance(function, Function) and function.cache is not None:
+        return _through_cache(machine, function, function.cache, args, kwargs)
+    if isinstance(function, Function) and (_is_generator(machine, function) or _runs_later(machine, function)):
         return callbacks.out_of_order(machine, lambda: _follow(machine, function, args, kwargs))
     if isinstance(function, Function):
         return _follow(machine, function, args, kwargs)
@@ -127,6 +135,28 @@ def call(
             return call(machine, forward, args, kwargs)
         return Unknown(machine.node or "a call", machine.site, machine.store.loop is not None, package=base.package)
     return unseen_call(machine, function if isinstance(function, Unknown) else machine.unknown(), args, kwargs)
+
+
+def _runs_later(machine: Machine, function: Function) -> bool:
+    return isinstance(function.node, ast.AsyncFunctionDef) and machine.node is not machine.awaited
+
+
+def _through_cache(
+    machine: Machine, function: Function, cache: Cells, args: Sequence[Any], kwargs: Mapping[Any, Any]
+) -> Any:
+    def result() -> Any:
+        return _follow(machine, function, args, kwargs)
+
+    if not all(map(containers.is_key, (*args, *kwargs.values()))) or len(cache) > function.cache_size:
+        # It is not known whether this call is made. That matters unless the function is a plain formula.
+        if not callbacks.may_change_the_run(machine, Bound(function, tuple(args))):
+            return result()
+        callbacks.out_of_order(machine, result, "is used by a function whose results are cached")
+        return machine.unknown(varies=True)
+    key = (*args, *kwargs.items())
+    is_kept = is_set(machine.store.read(cache, key))
+    machine.branch(is_kept, lambda: None, lambda: machine.store.write(cache, key, result()))
+    return if_set(machine.store.read(cache, key))
 
 
 def _native(
@@ -186,14 +216,23 @@ def unseen_call(machine: Machine, function: Unknown, args: Sequence[Any], kwargs
             (given, receiver),
             f"is passed to {text_of(function.path or function.source)}, which cannot be seen",
         )
+        if isinstance(receiver, Instance):
+            callbacks.handed_over(machine, _hooks_of(receiver.of), name)
         if machine.node is machine.discarded:
             # A call whose result is not kept is there to change something.
             for each in given:
                 _forget(machine, each)
     result = Unknown(machine.node or function.source, machine.site, package=function.package, tag=function.tag)
     result.varies = machine.store.loop is not None
+    if function.path.startswith(_RANDOM_MODULES):
+        result.tag = RANDOM
     result.is_object = name[:1].isupper() and not function.varies
     return result
+
+
+def _hooks_of(owner: Class) -> list[Any]:
+    """The methods that an unseen base may call."""
+    return [value for each in owner.order for name, value in each.attributes.items() if not str(name).startswith("__")]
 
 
 def use_of(machine: Machine, unknown: Unknown) -> None:
@@ -224,7 +263,7 @@ def watched_in(machine: Machine, value: Any, depth: int = _ESCAPE_DEPTH) -> Iter
     if isinstance(value, Bound):
         inner = value.args
     elif isinstance(value, Choice):
-        inner = value.args[1:]
+        inner = sides(value)
     elif type(value) in (tuple, list, dict):
         inner = value.values() if isinstance(value, dict) else value
     elif depth and isinstance(value, Instance | Cells | Items):
@@ -246,7 +285,7 @@ def escape(machine: Machine, value: Any, how: str, *, into: Unknown | None = Non
 def _follow(machine: Machine, function: Function, args: Sequence[Any], kwargs: Mapping[Any, Any]) -> Any:
     store = machine.store
     earlier = [frame for frame in machine.frames if frame.function is function]
-    if len(machine.frames) >= MAX_DEPTH or (len(earlier) > 1 and store.since(earlier[0].guard)):
+    if len(machine.frames) >= MAX_DEPTH or (len(earlier) > 1 and _may_go_on(machine, earlier[0])):
         return unseen_call(machine, machine.unknown(function.name), args, kwargs)
     names = store.new_cells(_bind(machine, function, args, kwargs))
     scope = Scope(names, function.scope.module, function.scope, function=function, receiver=args[0] if args else None)
@@ -266,6 +305,12 @@ def _follow(machine: Machine, function: Function, args: Sequence[Any], kwargs: M
         return _generated(machine, frame)
     result = if_set(store.read(names, RESULT))
     return machine.unknown() if result is MISSING else result
+
+
+def _may_go_on(machine: Machine, first: Frame) -> bool:
+    """Whether a recursion has gone through a branch or a loop that cannot be decided, so that it would never end."""
+    loops = set(enclosing(machine.store.loop)) - set(enclosing(first.loop))
+    return bool(machine.store.since(first.guard)) or any(not isinstance(loop.count, int) for loop in loops)
 
 
 def _is_generator(machine: Machine, function: Function) -> bool:

@@ -84,6 +84,9 @@ def item(machine: Machine, container: Any, key: Any, node: ast.AST | None = None
     found: Any = MISSING
     if (cells := mapping_of(machine, container)) is not None:
         found = get(machine, cells, key)
+        if fill := machine.method(container, "__missing__"):
+            is_there = contains(machine, cells, key)
+            return machine.branch(is_there, lambda: item(machine, cells, key, node), lambda: machine.call(fill, key))
     elif isinstance(container, Stream):
         found = sequences.stream_item(machine, container, key)
     elif isinstance(container, str | tuple | Items):
@@ -135,7 +138,16 @@ def set_item(machine: Machine, container: Any, key: Any, value: Any) -> None:
         elif isinstance(cells, Cells):
             spoil(machine, cells, value, cause=key)
         elif isinstance(cells, Stream):
-            cells.item = lambda _: machine.unknown("an array that is changed in place")
+            spoil_stream(machine, cells)
+
+
+def spoil_stream(machine: Machine, stream: Stream, *, is_resized: bool = False) -> None:
+    """Make unknown the items of an array, and of any that it is a view of."""
+    stream.item = lambda _: machine.unknown("an array that is changed in place")
+    if is_resized:
+        stream.length = machine.unknown("the length of a list that is changed in place")
+    if stream.base:
+        spoil_stream(machine, stream.base)
 
 
 def spoil(machine: Machine, container: Cells | Items, *added: Any, cause: Any = None) -> None:

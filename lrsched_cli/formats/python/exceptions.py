@@ -13,6 +13,8 @@ from lrsched_cli.formats.python.terms import either, negated
 if TYPE_CHECKING:
     from lrsched_cli.formats.python.machine import Machine
 
+_PARENTS = {"KeyError": "LookupError", "IndexError": "LookupError", "ZeroDivisionError": "ArithmeticError"}
+
 
 def raise_statement(machine: Machine, node: ast.Raise, scope: Scope) -> bool:
     kind = node.exc.func if isinstance(node.exc, ast.Call) else node.exc
@@ -37,6 +39,8 @@ def try_statement(machine: Machine, node: Any, scope: Scope) -> bool:
 def _guarded(machine: Machine, node: Any, scope: Scope) -> bool:
     store = machine.store
     handler = calls.Handler(store.guard, store.loop, lambda name: _clause_for(node, name) is not None)
+    if not scope.module.is_model:
+        handler.names, handler.depth = lambda name: _is_named(node, name), len(machine.frames)
     machine.handlers.append(handler)
     try:
         try:
@@ -65,9 +69,15 @@ def _handle(machine: Machine, node: Any, name: str, scope: Scope) -> bool:
     return machine.execute(clause.body, scope)
 
 
+def _is_named(node: Any, name: str) -> bool:
+    clause = _clause_for(node, name)
+    return bool(clause and clause.type and "Exception" not in ast.unparse(clause.type))
+
+
 def _clause_for(node: Any, name: str) -> ast.ExceptHandler | None:
     wider = ["BaseException"] if name in ("SystemExit", "KeyboardInterrupt") else ["Exception"]
     wider += ["OSError", "IOError"] if "File" in name else []
+    wider += [_PARENTS[name]] if name in _PARENTS else []
     for clause in node.handlers:
         caught = ast.unparse(clause.type) if clause.type else "BaseException"
         if any(each in caught for each in (name, *wider)):

@@ -6,7 +6,7 @@ import ast
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
-from lrsched_cli.formats.python import attributes, callbacks, calls, containers, imports, operators, sequences
+from lrsched_cli.formats.python import attributes, callbacks, calls, containers, failures, imports, operators, sequences
 from lrsched_cli.formats.python.objects import REST, Cells, Imported, Native, Scope, Stream
 from lrsched_cli.formats.python.source_text import literal
 from lrsched_cli.formats.python.store import if_set
@@ -29,6 +29,7 @@ from lrsched_cli.formats.python.terms import (
 if TYPE_CHECKING:
     from lrsched_cli.formats.python.machine import Machine
 
+_EVENT_LOOPS = ("asyncio", "uvloop")
 _SETTABLE = (ast.Call, ast.Attribute, ast.Subscript, ast.Name)
 
 
@@ -85,11 +86,17 @@ def _name(machine: Machine, node: ast.Name, scope: Scope) -> Any:
 
 
 def _attribute(machine: Machine, node: ast.Attribute, scope: Scope) -> Any:
-    return attributes.attribute(machine, evaluate(machine, node.value, scope), node.attr, node)
+    value = evaluate(machine, node.value, scope)
+    if machine.handlers and not scope.module.is_model:
+        failures.check_attribute(machine, value, node.attr)
+    return attributes.attribute(machine, value, node.attr, node)
 
 
 def _subscript(machine: Machine, node: ast.Subscript, scope: Scope) -> Any:
-    return containers.item(machine, evaluate(machine, node.value, scope), evaluate(machine, node.slice, scope), node)
+    container, key = evaluate(machine, node.value, scope), evaluate(machine, node.slice, scope)
+    if machine.handlers and not scope.module.is_model:
+        failures.check_item(machine, container, key)
+    return containers.item(machine, container, key, node)
 
 
 def _slice(machine: Machine, node: ast.Slice, scope: Scope) -> slice:
@@ -134,6 +141,8 @@ def _call(machine: Machine, node: ast.Call, scope: Scope) -> Any:
     function = evaluate(machine, node.func, scope)
     if node.args and isinstance(function, Native) and function.name.endswith("next"):
         machine.peeked = node.args[0]
+    if node.args and isinstance(function, Unknown) and function.package in _EVENT_LOOPS:
+        machine.awaited = node.args[0] if ast.unparse(node.func).endswith(("run", "run_until_complete")) else None
     args, rest = _spread(machine, node.args, scope)
     kwargs = machine.store.new_cells({REST: rest} if rest else ())
     for keyword in node.keywords:
@@ -165,6 +174,8 @@ def _merged(machine: Machine, value: Any) -> Cells | None:
 
 def _binary(machine: Machine, node: ast.BinOp, scope: Scope) -> Any:
     left, right = evaluate(machine, node.left, scope), evaluate(machine, node.right, scope)
+    if machine.handlers and not scope.module.is_model:
+        failures.check_division(machine, node.op, left, right)
     return operators.binary(machine, node.op, left, right, node)
 
 
@@ -299,6 +310,11 @@ def _mapped(machine: Machine, target: ast.expr, source: Any, element: ast.expr, 
     return Stream(stream.length, lambda at: substituted(value, index, at, machine.unknown))
 
 
+def _await(machine: Machine, node: ast.Await, scope: Scope) -> Any:
+    machine.awaited = node.value
+    return evaluate(machine, node.value, scope)
+
+
 def _yield(machine: Machine, node: ast.Yield | ast.YieldFrom, scope: Scope) -> Any:
     value = evaluate(machine, node.value, scope) if node.value else None
     calls.count_yield(machine, value, is_each=isinstance(node, ast.YieldFrom))
@@ -325,7 +341,7 @@ _HANDLERS: dict[type, Callable[[Machine, Any, Scope], Any]] = {
     ast.JoinedStr: _text,
     ast.FormattedValue: _formatted,
     ast.Lambda: lambda machine, node, scope: calls.define(machine, node, scope),
-    ast.Await: lambda machine, node, scope: evaluate(machine, node.value, scope),
+    ast.Await: _await,
     **dict.fromkeys((ast.ListComp, ast.SetComp, ast.DictComp), _comprehension),
     ast.GeneratorExp: lambda machine, *args: callbacks.out_of_order(machine, lambda: _comprehension(machine, *args)),
     **dict.fromkeys((ast.Yield, ast.YieldFrom), _yield),

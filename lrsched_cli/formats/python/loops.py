@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from lrsched_cli.errors import LrschedError
 from lrsched_cli.formats.python import calls, expressions, sequences, statements
 from lrsched_cli.formats.python.objects import DRAWN, REST, Cells, Event, Guard, Items, Scope, Stream
-from lrsched_cli.formats.python.store import Change, all_of, put
+from lrsched_cli.formats.python.store import Change, all_of, if_set, is_set, may_be_missing, put
 from lrsched_cli.formats.python.terms import (
     LOST,
     MISSING,
@@ -28,6 +28,7 @@ from lrsched_cli.formats.python.terms import (
     Term,
     Unknown,
     both,
+    choice,
     derived,
     either,
     enclosing,
@@ -188,7 +189,7 @@ def _entered_once(
         loop.index = Term("index", (), loop)
         store.loop, store.loop_guard, store.changes = loop, store.guard, {}
         for change, last in known.values():
-            put(change.cells, change.key, _at_entry(machine, loop, change, last))
+            put(change.cells, change.key, _at_entry(machine, loop, change, last, scope))
         machine.iterations.append(Iteration(store.guard, loop, False, Whole(store.guard)))
         try:
             body(loop)
@@ -228,12 +229,17 @@ def _remembered(machine: Machine, node: ast.stmt, scope: Scope) -> list[tuple[Ch
     return found
 
 
-def _at_entry(machine: Machine, loop: Loop, change: Change, last: Any) -> Any:
+def _at_entry(machine: Machine, loop: Loop, change: Change, last: Any, scope: Scope) -> Any:
     before = machine.store.narrowed(change.before)
     if is_number(last) and (is_number(before) or before is MISSING or isinstance(before, Unknown)):
-        loop.carried.append(Carried(loop, before))
-        loop.cells[id(change.cells), change.key] = loop.carried[-1]
-        return loop.carried[-1]
+        carried = loop.cells[id(change.cells), change.key] = Carried(loop, if_set(before))
+        loop.carried.append(carried)
+        if change.cells is scope.names or not may_be_missing(before):
+            return carried
+        # Until an attribute or a key is first set, its class or a default stands in.
+        loop.presence[carried] = Carried(loop, is_set(before))
+        loop.carried.append(loop.presence[carried])
+        return choice(loop.presence[carried], carried, MISSING)
     return _lost(machine, loop, change, last)
 
 
@@ -266,14 +272,17 @@ def _closed(machine: Machine, loop: Loop, variables: list[tuple[Change, Any]], n
     for change, last in variables:
         if carried := loop.cells.get((id(change.cells), change.key)):
             carried.next = last
-            if last is not carried:
+            if present := loop.presence.get(carried):
+                carried.next, present.next = if_set(last), is_set(last)
+                store.write(change.cells, change.key, choice(After(present), After(carried), MISSING))
+            elif last is not carried:
                 store.write(change.cells, change.key, After(carried))
         else:
             after = _lost(machine, loop, change, last)
             after.varies = after.varies and store.loop is not None
             store.write(change.cells, change.key, after)
     for target, taken in loop.leaves.items():
-        _leave(machine, target, _ended_by(loop, taken))
+        leave_for(machine, target, _ended_by(loop, taken))
     if not node.orelse:
         return True
     ran_out = negated(_ended_by(loop, reduce(either, loop.breaks))) if loop.breaks else True
@@ -315,7 +324,7 @@ def _hangs_on_a_result(condition: Any) -> bool:
 
 
 def leave_call(machine: Machine, frame: calls.Frame) -> None:
-    _leave(machine, frame, True)
+    leave_for(machine, frame, True)
 
 
 def leave_program(machine: Machine, exception: str) -> None:
@@ -333,11 +342,11 @@ def leave_program(machine: Machine, exception: str) -> None:
     else:
         if handler:
             handler.raised = exception
-        _leave(machine, target, True)
+        leave_for(machine, target, True)
     machine.has_left = True
 
 
-def _leave(machine: Machine, target: Any, when: Any) -> None:
+def leave_for(machine: Machine, target: Any, when: Any) -> None:
     """Leave a call, a `try` or the program, and any loops on the way out."""
     store = machine.store
     loop = store.loop

@@ -71,6 +71,7 @@ class Machine:
         self.iterations: list[loops.Iteration] = []
         self.caller: Scope | None = None  # of the native being carried out
         self.discarded: ast.AST | None = None  # the last expression that stood as a statement
+        self.awaited: ast.AST | None = None  # the last expression whose coroutine is run at once
         self.peeked: ast.AST | None = None  # the last argument of `next`, as in next(iter(loader))
         self.iterators: dict[Any, Stream] = {}  # by what they run over
         self.restoring: dict[Any, tuple[bool, Site]] = {}  # conditions under which a checkpoint is read, and where

@@ -23,6 +23,8 @@ _TEXT_METHODS = {
 _RISKY_FORMAT = re.compile(
     r"\{[^}]*(\d{3}|:[^}]?[^}]?\{|[.\[{][A-Za-z_0-9{]*[A-Za-z_]{2})"
 )  # a huge width, or an attribute
+_REWRITES = ("fill", "sort", "reverse", "put", "itemset", "partition")
+_RESIZES = ("append", "extend", "insert", "pop", "remove", "resize")
 _PATH_PARTS = ("name", "stem", "suffix", "parent")
 _SAME_VALUE = ("item", "float", "double", "cpu", "cuda", "to", "detach", "clone", "numpy", "tolist", "copy")
 
@@ -46,12 +48,16 @@ def of_value(machine: Machine, value: Any, name: str) -> Any:
         return _of_path(machine, value, name)
     if isinstance(value, Native) and value.type is dict and name in _DICT:
         return Unbound(name, lambda machine, owner, *args: _DICT[name](machine, _cells(owner), *args))
+    if isinstance(value, Native) and name == "__getattribute__":
+        return OBJECT_GETATTRIBUTE
     if isinstance(value, Native) and name in ("__name__", "__setattr__"):
         return value.name if name == "__name__" else OBJECT_SETATTR
     if isinstance(value, Native) and value.type is PurePath:
         return machine.libraries.natives.get(f"pathlib.Path.{name}", MISSING)
     if (is_number(value) or isinstance(value, Stream)) and name in _SAME_VALUE:
         return Native(name, lambda *_, **__: value)
+    if isinstance(value, Stream) and (name in _REWRITES or name in _RESIZES):
+        return Bound(Native(name, _changed_in_place), (value, name))
     if isinstance(value, Stream):  # such as a progress bar's own methods
         return Unknown(name, machine.site, package="builtins")
     return MISSING
@@ -92,6 +98,11 @@ def _of_path(machine: Machine, path: PurePath, name: str) -> Any:
 
 def _unfollowed(machine: Machine, container: Cells | Items, *args: Any, **_: Any) -> Unknown:
     containers.spoil(machine, container, *args)
+    return machine.unknown()
+
+
+def _changed_in_place(machine: Machine, stream: Stream, name: str, /, *_: Any, **__: Any) -> Unknown:
+    containers.spoil_stream(machine, stream, is_resized=name in _RESIZES)
     return machine.unknown()
 
 
@@ -187,3 +198,6 @@ _LIST: dict[str, Callable[..., Any]] = {
 }
 
 OBJECT_SETATTR = Native("__setattr__", lambda machine, *args: attributes.set_own_attribute(machine, *args))
+OBJECT_GETATTRIBUTE = Native(
+    "__getattribute__", lambda machine, value, name: attributes.plain_attribute(machine, value, name)
+)

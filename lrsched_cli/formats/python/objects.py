@@ -1,6 +1,7 @@
 """The known values that are not plain numbers, text or tuples."""
 
 import ast
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -88,6 +89,8 @@ class Function:
     attributes: Cells
     owner: "Class | None" = None
     kind: str = "function"  # or staticmethod, classmethod or property
+    cache: Cells | None = None  # its results by their arguments, if it keeps them
+    cache_size: float = math.inf
 
     @property
     def name(self) -> str:
@@ -163,6 +166,7 @@ class Stream:
     data: Data | None = None
     is_array: bool = False  # arithmetic applies to each item
     progress: Any = None  # of an iterator: the `Cells` that count what `next` has drawn
+    base: "Stream | None" = None  # the array of which it is a view
     candidates: Sequence[tuple[Any, Any]] = ()  # of a filtered list: whether each is kept, and its value
 
 

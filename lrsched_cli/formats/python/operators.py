@@ -13,6 +13,7 @@ from lrsched_cli.formats.python.objects import Cells, Instance, Items, Stream
 from lrsched_cli.formats.python.terms import (
     LARGEST,
     Choice,
+    Fact,
     Term,
     Unknown,
     both,
@@ -21,6 +22,7 @@ from lrsched_cli.formats.python.terms import (
     is_number,
     is_open,
     negated,
+    reachable,
     same,
 )
 
@@ -86,8 +88,18 @@ def truth(machine: Machine, value: Any) -> Any:
     if isinstance(value, Instance):
         if method := machine.method(value, "__bool__"):
             return truth(machine, machine.call(method))
-        return truth(machine, value.items) if value.items is not None else True  # a dataset is taken not to be empty
+        return truth(machine, value.items) if value.items is not None else _has_items(machine, value)
     return bool(value) if is_plain(value) or type(value) is tuple else True
+
+
+def _has_items(machine: Machine, value: Instance) -> Any:
+    """An object whose length the code does not give, such as a dataset, is taken not to be empty."""
+    method = None if value.of.module.is_model else machine.method(value, "__len__")
+    length = machine.call(method) if method else 1
+    is_given = not any(
+        isinstance(each, Fact) or (isinstance(each, Unknown) and not each.varies) for each in reachable([length])
+    )
+    return arithmetic(machine, "gt", length, 0) if is_given else True
 
 
 def as_number(machine: Machine, value: Any) -> Any:

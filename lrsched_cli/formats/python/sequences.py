@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from lrsched_cli.formats.python import containers, operators
+from lrsched_cli.formats.python import calls, containers, operators
 from lrsched_cli.formats.python.objects import REST, Cells, Data, Instance, Items, Stream
 from lrsched_cli.formats.python.store import if_set, may_be_missing
 from lrsched_cli.formats.python.terms import (
@@ -21,6 +21,7 @@ from lrsched_cli.formats.python.terms import (
     derived,
     is_number,
     same,
+    sides,
     text_of,
 )
 
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
     from lrsched_cli.formats.python.machine import Machine
 
 MAX_LISTED = 500  # a longer stream stays one
+_MOST_SIDES = 16  # of a choice between iterables
 _SIZE = ("size",)  # in the memory of an unknown whose length is known
 _ROWS = ("rows",)  # in that of a batch
 LENGTH = ("len",)
@@ -143,7 +145,11 @@ def stream_of(machine: Machine, value: Any, node: ast.AST | None) -> Stream:
     value = iterated(machine, value, node)
     if isinstance(value, Stream):
         return value
+    if isinstance(value, Choice) and len(sides(value)) > _MOST_SIDES:
+        calls.escape(machine, value, "is put in a list that cannot be followed")
+        value = machine.unknown(node)
     if isinstance(value, Choice):
+        machine.spend()
         yes, no = (stream_of(machine, each, node) for each in value.args[1:])
         condition = value.args[0]
         return Stream(
@@ -174,6 +180,7 @@ def stream_item(machine: Machine, stream: Stream, key: Any) -> Any:
             count,
             lambda index: stream.item(operators.arithmetic(machine, "add", index, start)),
             is_array=stream.is_array,
+            base=stream if stream.is_array else None,
         )
     return MISSING
 

@@ -3,6 +3,7 @@
 import math
 import os
 import re
+from dataclasses import replace
 from functools import partial, reduce
 from pathlib import PurePath
 from typing import Any
@@ -13,9 +14,9 @@ from lrsched_cli.formats.python import calls, containers, imports, operators, se
 from lrsched_cli.formats.python.built_ins import argument
 from lrsched_cli.formats.python.machine import Machine
 from lrsched_cli.formats.python.natives import NATIVES, native
-from lrsched_cli.formats.python.objects import Bound, Cells, Class, Instance, Items, Stream
+from lrsched_cli.formats.python.objects import Bound, Cells, Class, Function, Instance, Items, Stream
 from lrsched_cli.formats.python.operators import arithmetic
-from lrsched_cli.formats.python.terms import Choice, Unknown, choice, derived, is_number, is_open
+from lrsched_cli.formats.python.terms import RANDOM, Choice, Unknown, choice, derived, is_number, is_open
 
 _CHECKPOINT_NAME = re.compile(r"ckpt|checkpoint|resume|\.(pth?|safetensors)$", re.IGNORECASE)
 _DEEPEST_COPY = 12
@@ -94,7 +95,9 @@ def _permutation(machine: Machine, of: Any, **_: Any) -> Any:
 @native("torch.randn", "torch.rand", "numpy.random.randn", "numpy.random.rand")
 def _random_array(machine: Machine, *shape: Any, **_: Any) -> Any:
     first = shape[0][0] if shape and type(shape[0]) is tuple and shape[0] else next(iter(shape), None)
-    return sequences.sized(machine, first) if shape else machine.unknown(varies=machine.store.loop is not None)
+    drawn = sequences.sized(machine, first) if shape else machine.unknown(varies=machine.store.loop is not None)
+    drawn.tag = RANDOM if first in (None, 1, ()) else ""
+    return drawn
 
 
 @native("numpy.linspace")
@@ -151,6 +154,43 @@ native("itertools.count")(
     lambda machine, start=0, step=1: Stream(math.inf, sequences.counting(machine, start, 0, step).item)
 )
 native("functools.partial")(lambda machine, function, /, *args, **kwargs: Bound(function, args, kwargs))
+
+
+@native(
+    *(f"bisect.{name}" for name in ("insort", "insort_left", "insort_right")),
+    *(f"heapq.{name}" for name in ("heappush", "heappop", "heapify", "heapreplace", "heappushpop")),
+    *(f"numpy.{name}" for name in ("copyto", "put", "place", "putmask")),
+)
+def _change_in_place(machine: Machine, container: Any, *added: Any, **_: Any) -> Unknown:
+    if isinstance(container, Items):
+        containers.spoil(machine, container, *added)
+    elif isinstance(container, Stream):
+        containers.spoil_stream(machine, container, is_resized=not container.is_array)
+    return machine.unknown(varies=machine.store.loop is not None)
+
+
+@native("random.shuffle", "numpy.random.shuffle")
+def _shuffle(machine: Machine, container: Any) -> None:
+    if isinstance(container, Stream):
+        containers.spoil_stream(machine, container)
+    elif isinstance(container, Items) and operators.is_plain(tuple(container)):
+        machine.spend(len(container) // 100)
+        container[:] = [machine.unknown(varies=True) for _ in container]
+
+
+@native("functools.lru_cache", "functools.cache")
+def _cached(machine: Machine, function: Any = None, *, maxsize: Any = 128, typed: Any = False) -> Any:
+    if function is None or is_number(function):
+        return Bound(NATIVES["functools.cache"], (), {"maxsize": maxsize if function is None else function})
+    if not isinstance(function, Function):
+        return function
+    size = maxsize if isinstance(maxsize, int) else math.inf
+    return replace(function, cache=machine.store.new_cells(), cache_size=size)
+
+
+@native("functools.cached_property")
+def _cached_property(machine: Machine, function: Any) -> Any:
+    return machine.call(NATIVES["builtins.property"], _cached(machine, function, maxsize=None))
 
 
 @native("itertools.cycle")

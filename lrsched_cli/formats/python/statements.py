@@ -4,15 +4,18 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Callable, Sequence
+from copy import copy
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from lrsched_cli.formats.python import (
     attributes,
+    callbacks,
     calls,
     containers,
     exceptions,
     expressions,
+    failures,
     imports,
     loops,
     operators,
@@ -80,6 +83,8 @@ def _expression(machine: Machine, node: ast.Expr, scope: Scope) -> None:
 
 def _assign(machine: Machine, node: ast.Assign, scope: Scope) -> None:
     value = machine.evaluate(node.value, scope)
+    if isinstance(node.value, ast.GeneratorExp) and isinstance(node.targets[0], ast.Name | ast.Attribute):
+        value = callbacks.kept_for_later(machine, node.value, value, scope)
     for target in node.targets:
         assign(machine, target, value, scope)
 
@@ -90,19 +95,36 @@ def _annotated(machine: Machine, node: ast.AnnAssign, scope: Scope) -> None:
 
 
 def _augmented(machine: Machine, node: ast.AugAssign, scope: Scope) -> None:
-    old, operand = machine.evaluate(node.target, scope), machine.evaluate(node.value, scope)
+    target, place = _worked_out(machine, node.target, scope)
+    old, operand = machine.evaluate(target, place), machine.evaluate(node.value, scope)
     if isinstance(old, Items) and isinstance(node.op, ast.Add):
         containers.extend(machine, old, operand)
+    elif isinstance(old, Items) and isinstance(node.op, ast.Mult) and isinstance(operand, int) and operand > 0:
+        containers.extend(machine, old, operators.binary(machine, node.op, old, operand - 1, node.value))
+    elif isinstance(old, Items):
+        containers.spoil(machine, old, operand)
     elif isinstance(old, Cells) and isinstance(node.op, ast.BitOr):
         containers.update(machine, old, operand)
     elif isinstance(old, Stream) and old.is_array and machine.store.loop is None and not machine.store.guard:
         result = operators.binary(machine, node.op, replace(old), operand, node.value)
-        old.item = lambda _: machine.unknown("an array that is changed in place")  # under its other names
-        assign(machine, node.target, result, scope)
+        containers.spoil_stream(machine, old)  # under its other names
+        assign(machine, target, result, place)
     elif isinstance(node.op, ast.Add) and (method := machine.method(old, "__iadd__")):
-        assign(machine, node.target, machine.call(method, operand), scope)
+        assign(machine, target, machine.call(method, operand), place)
     else:
-        assign(machine, node.target, operators.binary(machine, node.op, old, operand, node.value), scope)
+        assign(machine, target, operators.binary(machine, node.op, old, operand, node.value), place)
+
+
+def _worked_out(machine: Machine, target: ast.expr, scope: Scope) -> tuple[ast.expr, Scope]:
+    """A target that can be read and then written with no call in it made twice, and the scope for that."""
+    if isinstance(target, ast.Name) or not any(isinstance(each, ast.Call) for each in ast.walk(target)):
+        return target, scope
+    plain, names = copy(target), Cells()
+    for part in ("value", "slice"):
+        if inner := getattr(target, part, None):
+            names[name := ast.unparse(inner)] = machine.evaluate(inner, scope)
+            setattr(plain, part, ast.Name(name, ast.Load()))
+    return plain, Scope(names, scope.module, scope)
 
 
 def _delete(machine: Machine, node: ast.Delete, scope: Scope) -> None:
@@ -252,6 +274,9 @@ def _class(machine: Machine, node: ast.ClassDef, scope: Scope) -> None:
         if isinstance(each, ast.AnnAssign) and isinstance(each.target, ast.Name):
             owner.annotations[each.target.id] = each.annotation
     execute(machine, node.body, Scope(owner.attributes, scope.module, scope, is_class=True, receiver=owner))
+    for name, value in list(owner.attributes.items()):
+        if tell := machine.method(value, "__set_name__"):
+            machine.call(tell, owner, name)
     hook = next(
         (each.attributes["__init_subclass__"] for each in owner.order[1:] if "__init_subclass__" in each.attributes),
         None,
@@ -283,6 +308,7 @@ _HANDLERS: dict[type, Callable[[Machine, Any, Scope], bool | None]] = {
     ast.Match: _match,
     ast.Return: _return,
     ast.Raise: lambda *args: exceptions.raise_statement(*args),
+    ast.Assert: lambda *args: failures.assert_statement(*args),
     ast.ClassDef: _class,
     ast.Global: _global,
     ast.Nonlocal: _nonlocal,

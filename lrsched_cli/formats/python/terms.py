@@ -11,6 +11,7 @@ _MAX_ROOTS = 6
 LARGEST = 1e300  # a larger whole number is unknown
 _LONGEST_TEXT = 70
 _SAME_DEPTH = 12
+RANDOM = "random"  # the tag of a random number
 LOST = "lost"  # the tag of an unknown that the code itself fixes, in a way that cannot be followed
 
 
@@ -82,6 +83,7 @@ class Loop:
     steps: list[Any] = field(default_factory=list)  # the `Event`s and loops in its body, in order
     carried: list["Carried"] = field(default_factory=list)
     cells: dict[Any, "Carried"] = field(default_factory=dict)  # the same, by the cell that each stands for
+    presence: dict["Carried", "Carried"] = field(default_factory=dict)  # whether each is set, if it may not be
     is_discarded: bool = False  # a later look at its body has replaced it
     breaks: list[Any] = field(default_factory=list)  # those of the stops that skip its `else`
     index: Any = None  # the term that counts its iterations from 0
@@ -186,6 +188,12 @@ def choice(condition: Any, yes: Any, no: Any) -> Any:
     if isinstance(condition, Term) and condition.op == "not":
         return choice(condition.args[0], no, yes)
     return yes if same(yes, no) else Choice(condition, yes, no)
+
+
+def sides(value: Choice) -> list[Any]:
+    """The values that a choice may be. Nested choices share their parts, so each is visited once."""
+    choices = reachable([value], lambda each: tuple(side for side in each.args[1:] if isinstance(side, Choice)))
+    return [side for each in choices for side in each.args[1:] if not isinstance(side, Choice)]
 
 
 def negated(condition: Any) -> Any:

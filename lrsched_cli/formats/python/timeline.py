@@ -6,6 +6,7 @@ solution. NaN stands for unknown, and passes through conditions as in three-valu
 """
 
 import math
+from collections import defaultdict, deque
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -16,6 +17,7 @@ from lrsched_cli.formats.python import arrays
 from lrsched_cli.formats.python.objects import Event
 from lrsched_cli.formats.python.terms import (
     LOST,
+    RANDOM,
     After,
     Carried,
     Choice,
@@ -35,7 +37,8 @@ _STEP_COST, _CHUNK_COST = 10, 20  # in evaluations
 _FIRST_CHUNK, _LARGEST_CHUNK = 1 << 11, 1 << 15
 _GUESSES = 4
 _POOR_PROGRESS = 32  # iterations settled by a chunk, below which stepping is quicker
-_STEPS = 256
+_STEPS = 2 * arrays.LONGEST_PERIOD + 1
+_LONGEST_ASIDE = 1_000_000  # iterations of a `while` loop that makes no update
 
 
 class Undetermined(Exception):
@@ -77,6 +80,7 @@ class Timeline:
         self._eventful: set[Loop] = set()
         self._solving: dict[Carried, bool] = {}  # those being solved, and whether their guess was used
         self._guesses: dict[Carried, Any] = {}
+        self._history: dict[Carried, deque[float]] = defaultdict(lambda: deque(maxlen=_STEPS))
         self._start: dict[Carried, Any] = {}
         self._mentions: dict[tuple[Term, Carried], bool] = {}
         self._chunk_sizes: dict[Loop, int] = {}  # that suited a loop's last pass
@@ -159,8 +163,9 @@ class Timeline:
         # Leaving the outermost loop stops a run early. Leaving one within it, time and again, is the run's own way.
         is_episode = left.parent and left.parent not in self.once and not left.parent.stops and not left.stream.data
         if arrays.has_nan(taken) and records_anything(left) and not is_episode:
-            unknowns = (each for each in reachable([condition], self.inputs) if isinstance(each, Unknown))
-            if any(each.varies and each.tag != LOST for each in unknowns):
+            unknowns = [each for each in reachable([condition], self.inputs) if isinstance(each, Unknown)]
+            is_chance = any(all(root.tag == RANDOM for root in each.roots) for each in unknowns)
+            if not is_chance and any(each.varies and each.tag != LOST for each in unknowns):
                 return np.nan_to_num(taken) != 0
         return taken
 
@@ -213,21 +218,20 @@ class Timeline:
         bursts: list[Burst] = []
         is_innermost = not any(step in self._live for step in loop.steps if isinstance(step, Loop))
         size, steps_left = self._chunk_sizes.get(loop, _FIRST_CHUNK), 0
-        history: dict[Carried, list[float]] = {each: [] for each in state}
         while done < count and not is_stopped and self._count < self.enough:
             if is_innermost and steps_left <= 0:
                 rows = int(min(size, math.ceil(count - done) if count < math.inf else size))
-                guesses = {each: arrays.continued(history[each], state[each], rows) for each in state}
-                settled, is_stopped = self._chunk(loop, state, guesses, range(done, done + rows), passage, bursts)
+                settled, is_stopped = self._chunk(loop, state, range(done, done + rows), passage, bursts)
                 size = min(4 * size, _LARGEST_CHUNK) if settled == rows else max(2 * settled, _STEPS)
                 steps_left = _STEPS if settled < min(rows, _POOR_PROGRESS) else 0
-                history = {each: [] for each in state}
             else:
                 for each in state if is_innermost else ():
-                    history[each].append(state[each])
+                    self._history[each].append(state[each])
                 settled, is_stopped, steps_left = 1, self._step(loop, state, done, passage, bursts), steps_left - 1
             done += settled
             self._iterations += settled
+            if count == math.inf and loop.stops and done > _LONGEST_ASIDE and loop not in self._eventful:
+                raise Undetermined(loop.count, loop)
             is_over = self._evaluations > _MAX_EVALUATIONS or self._iterations > MAX_ITERATIONS
             if is_over or self._count > MAX_EVENTS:
                 raise TooLong(loop)
@@ -247,13 +251,13 @@ class Timeline:
         self,
         loop: Loop,
         state: dict[Carried, Any],
-        guesses: dict[Carried, Any],
         rows: range,
         passage: int,
         bursts: list[Burst],
     ) -> tuple[int, bool]:
         """Some iterations at once. How many of them are settled, and whether the last of those ends the loop."""
         indices = np.arange(rows.start, rows.stop, dtype=np.float64)
+        guesses: dict[Carried, Any] = {}
         for _ in range(_GUESSES):
             self._evaluations += _CHUNK_COST
             self._now[loop] = {loop.index: indices}
@@ -267,6 +271,8 @@ class Timeline:
                 break
             guesses = solved
         settled = settled if stop is None else stop + 1
+        for each in guessed:
+            self._history[each].extend(arrays.head(solved[each], settled)[-_STEPS:].tolist())
         if burst := self._events_of(loop, indices[:settled], passage):
             bursts.append(burst)
             self._count += len(burst.iterations)
@@ -310,6 +316,8 @@ class Timeline:
             return np.float64("nan")
         if variable in self._solving:
             self._solving[variable] = True
+            if variable not in self._guesses:
+                self._guesses[variable] = arrays.continued(self._history[variable], self._start[variable], self._size)
             return self._guesses[variable]
         self._solving[variable] = False
         factor, term = self._affine(variable.next, variable, {})

@@ -1,0 +1,75 @@
+"""The exceptions that Python itself raises. They are followed where a `try` waits for one and the cause is seen."""
+
+from __future__ import annotations
+
+import ast
+from typing import TYPE_CHECKING, Any
+
+from lrsched_cli.formats.python import calls, containers, expressions, loops, operators
+from lrsched_cli.formats.python.objects import Cells, Instance, Items, Scope
+from lrsched_cli.formats.python.store import is_set
+from lrsched_cli.formats.python.terms import has_unknown, is_number, negated
+
+if TYPE_CHECKING:
+    from lrsched_cli.formats.python.machine import Machine
+
+# Other models leave out attributes that the real objects have.
+_COMPLETE_MODELS = ("Namespace", "SimpleNamespace")
+
+
+def waiting_for(machine: Machine, exception: str) -> calls.Handler | None:
+    """A handler for everything, around a whole call or loop, is there for a run that has crashed."""
+    handler = next((each for each in reversed(machine.handlers) if each.catches(exception)), None)
+    if handler is None:
+        return None
+    is_near = handler.depth == len(machine.frames) and handler.loop is machine.store.loop
+    return handler if is_near or handler.names(exception) else None
+
+
+def _fail(machine: Machine, exception: str, when: Any) -> None:
+    store, handler = machine.store, waiting_for(machine, exception)
+    when = store.settled(when)
+    if handler is None or when is False or has_unknown(when):
+        return
+    if when is True and not store.since(handler.guard) and store.loop is handler.loop:
+        raise calls.Raised(exception, machine.site)
+    handler.raised = exception
+    loops.leave_for(machine, handler, when)
+    machine.has_left = when is True
+
+
+def check_attribute(machine: Machine, value: Any, name: str) -> None:
+    if value is None and not name.startswith("__"):
+        _fail(machine, "AttributeError", True)
+    if not isinstance(value, Instance) or value.of.unseen_base or name.startswith("__"):
+        return
+    classes = value.of.order
+    if any(each.module.is_model and each.name not in _COMPLETE_MODELS for each in classes):
+        return
+    is_inherited = any(key in each.attributes for each in classes for key in (name, "__getattr__", "__getattribute__"))
+    if not is_inherited and value.items is None and machine.store.is_whole(value.attributes):
+        _fail(machine, "AttributeError", negated(is_set(machine.store.read(value.attributes, name))))
+
+
+def check_item(machine: Machine, container: Any, key: Any) -> None:
+    store = machine.store
+    if isinstance(container, Instance) and not any(
+        machine.method(container, x) for x in ("__getitem__", "__missing__")
+    ):
+        container = container.items
+    if isinstance(container, Cells) and store.is_whole(container) and (containers.is_key(key) or is_number(key)):
+        if waiting_for(machine, "KeyError"):
+            _fail(machine, "KeyError", negated(containers.contains(machine, container, key)))
+    elif is_number(key) and (type(container) is tuple or (isinstance(container, Items) and store.is_whole(container))):
+        place = operators.arithmetic(machine, "max", key, operators.arithmetic(machine, "sub", -1, key))
+        _fail(machine, "IndexError", operators.arithmetic(machine, "ge", place, len(container)))
+
+
+def check_division(machine: Machine, op: ast.operator, left: Any, right: Any) -> None:
+    if isinstance(op, ast.Div | ast.FloorDiv | ast.Mod) and is_number(left) and is_number(right):
+        _fail(machine, "ZeroDivisionError", operators.equal(machine, right, 0))
+
+
+def assert_statement(machine: Machine, node: ast.Assert, scope: Scope) -> None:
+    if waiting_for(machine, "AssertionError"):
+        _fail(machine, "AssertionError", negated(expressions.test(machine, node.test, scope)))
