@@ -161,6 +161,8 @@ def _is_script(text: str, name: str) -> bool:
                 return True
             case ast.Call(ast.Attribute(_, "train")):
                 return True
+            case ast.Expr(ast.Call(ast.Attribute(_, str(method)))) if method.startswith(("fit", "fine_tune")):
+                return True
             case ast.keyword(str(name)) | ast.Attribute(_, name, ast.Store()):
                 names = [name]
             case ast.Subscript(_, ast.Constant(str(name)), ast.Store()):

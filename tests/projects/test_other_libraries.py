@@ -134,7 +134,6 @@ def test_nnx(lrsched):
         ("from fastai.vision.all import vision_learner", "vision_learner(data, resnet18).fine_tune(2)", "fastai"),
         ("from stable_baselines3 import PPO", "PPO('MlpPolicy', 'env').learn(100)", "Stable-Baselines"),
         ("from detectron2.engine import DefaultTrainer", "DefaultTrainer(cfg).train()", "Detectron2"),
-        ("import deepspeed", "deepspeed.initialize(model=model, config='ds.json')", "DeepSpeed"),
     ],
 )
 def test_other_trainers_are_refused_by_name(lrsched, first, second, name):

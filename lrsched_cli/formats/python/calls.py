@@ -65,6 +65,7 @@ class Frame:
     scope: Scope
     guard: Guard
     loop: Loop | None
+    called_at: tuple[Site, ast.AST | None]  # in the user's code
     stream: Stream | None = None  # the last that a generator ran over
     yielded: list[Any] = field(default_factory=list)
 
@@ -289,7 +290,7 @@ def _follow(machine: Machine, function: Function, args: Sequence[Any], kwargs: M
         return unseen_call(machine, machine.unknown(function.name), args, kwargs)
     names = store.new_cells(_bind(machine, function, args, kwargs))
     scope = Scope(names, function.scope.module, function.scope, function=function, receiver=args[0] if args else None)
-    frame, outer = Frame(function, scope, store.guard, store.loop), (machine.site, machine.node)
+    frame = Frame(function, scope, store.guard, store.loop, (machine.site, machine.node))
     names[YIELDS] = 0
     machine.frames.append(frame)
     try:
@@ -300,7 +301,7 @@ def _follow(machine: Machine, function: Function, args: Sequence[Any], kwargs: M
     finally:
         machine.frames.pop()
         store.rejoin(frame)
-        machine.site, machine.node = outer
+        machine.site, machine.node = frame.called_at
     if _is_generator(machine, function):
         return _generated(machine, frame)
     result = if_set(store.read(names, RESULT))

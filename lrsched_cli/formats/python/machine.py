@@ -40,6 +40,7 @@ class Outside:
     environment: Mapping[str, Any] = field(default_factory=dict)
     values: Mapping[str, Any] = field(default_factory=dict)  # that the user sets, by name or by expression
     workers: int | None = None
+    releases: Mapping[str, str] = field(default_factory=dict)  # of libraries, where the user names one
     used: set[str] = field(default_factory=set)  # those of the values that the code has asked for
 
     def name_for(self, expression: str) -> str | None:

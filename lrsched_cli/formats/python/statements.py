@@ -78,10 +78,12 @@ def _unpack(machine: Machine, targets: Sequence[ast.expr], value: Any, scope: Sc
 
 def _expression(machine: Machine, node: ast.Expr, scope: Scope) -> None:
     machine.discarded = node.value
+    node.value.assigned_to = []  # type: ignore[attr-defined]
     machine.evaluate(node.value, scope)
 
 
 def _assign(machine: Machine, node: ast.Assign, scope: Scope) -> None:
+    node.value.assigned_to = node.targets  # type: ignore[attr-defined]
     value = machine.evaluate(node.value, scope)
     if isinstance(node.value, ast.GeneratorExp) and isinstance(node.targets[0], ast.Name | ast.Attribute):
         value = callbacks.kept_for_later(machine, node.value, value, scope)

@@ -13,9 +13,9 @@ from lrsched_cli.formats.python.machine import Machine
 from lrsched_cli.formats.python.natives import NATIVES, native
 from lrsched_cli.formats.python.objects import Bound, Function, Instance, Stream
 from lrsched_cli.formats.python.terms import MISSING, Fact, Site, Term, Unknown, is_number, is_open
-from lrsched_cli.sources.projects.requirements import pinned
+from lrsched_cli.sources.frameworks.key_reader import version_numbers
+from lrsched_cli.sources.projects import releases
 
-_RELEASE = "keras.__version__"
 _TENSORFLOW = ("tensorflow", "tensorflow-gpu", "tensorflow_gpu", "tensorflow-cpu")
 # Names that were gone by a release, so that a script that uses one runs only under an earlier one.
 _GONE_BY = {
@@ -37,6 +37,7 @@ native("lrsched.package")(lambda machine, value: value.package if isinstance(val
 native("lrsched.is_object")(lambda machine, value: isinstance(value, Unknown) and value.is_object)
 native("lrsched.is_imported")(lambda machine, name: name in machine.externals)
 native("lrsched.is_array")(lambda machine, value: isinstance(value, Stream) and value.is_array)
+native("lrsched.is_stream")(lambda machine, value: isinstance(value, Stream) and not value.is_array)
 native("lrsched.main")(lambda machine: machine.attribute(machine.modules["__main__"], "main"))
 
 
@@ -69,24 +70,18 @@ def _is_keras_before(machine: Machine, release: tuple[int, int]) -> bool | None:
     return any(pattern.match(name) for pattern in patterns for name in machine.externals) or None
 
 
-def _release(machine: Machine) -> tuple[int, int] | None:
+def _release(machine: Machine) -> releases.Release | None:
     """The release that the user gives or the project pins. TensorFlow 1 counts as Keras 2.2."""
-    if _RELEASE in machine.outside.values:
-        machine.outside.used.add(_RELEASE)
-        numbers = re.findall(r"\d{1,4}", str(machine.outside.values[_RELEASE]))
-        if not numbers:
-            raise LrschedError(f"{_RELEASE} must be a release of Keras, such as 2.9 or 3.")
-        return int(numbers[0]), int([*numbers, 0][1])
-    keras, tensorflow = _pin(machine, "keras", "Keras"), _pin(machine, *_TENSORFLOW)
-    if tensorflow is None or (keras and "tensorflow.keras" not in machine.externals):
-        return keras
-    return (2, 2) if tensorflow < (2, 0) else (3, 0) if tensorflow >= (2, 16) else tensorflow
-
-
-def _pin(machine: Machine, *packages: str) -> tuple[int, int] | None:
-    pins = (pinned(machine, package, machine.modules["__main__"].text) for package in packages)
-    numbers = next((pin.release.split(".") for pin in pins if pin), None)
-    return (int(numbers[0]), int(numbers[1])) if numbers else None
+    if stated := releases.named(machine, "keras"):
+        return version_numbers(stated)
+    is_bundled = "tensorflow.keras" in machine.externals
+    tensorflow = releases.of_project(machine, *_TENSORFLOW) if is_bundled else None
+    if not tensorflow and (keras := releases.of_project(machine, "keras", "Keras")):
+        return version_numbers(keras)
+    if not (tensorflow := tensorflow or releases.of_project(machine, *_TENSORFLOW)):
+        return None
+    numbers = version_numbers(tensorflow)
+    return (2, 2) if numbers < (2, 0) else (3, 0) if numbers >= (2, 16) else numbers
 
 
 @native("lrsched.binds_second_argument")

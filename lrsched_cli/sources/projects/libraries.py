@@ -9,6 +9,8 @@ from lrsched_cli.formats.python.machine import Libraries
 from lrsched_cli.formats.python.natives import NATIVES
 from lrsched_cli.formats.python.terms import Unknown
 from lrsched_cli.sources.projects import (  # noqa: F401
+    deepspeed_curves,
+    dropped_states,
     hub_datasets,
     hydra_configs,
     intrinsics,
@@ -25,7 +27,7 @@ from lrsched_cli.sources.projects import (  # noqa: F401
 _MODELS = {
     "standard": "builtins io os sys json yaml toml tomli tomllib dataclasses enum types collections tqdm rich",
     "argparse": "argparse configargparse",
-    "loaders": "torch_geometric monai dgl torchdata",
+    "loaders": "torch_geometric monai dgl torchdata torchtext",
     "torchvision": "torchvision",
     "running": "multiprocessing importlib runpy",
     "omegaconf": "omegaconf",
@@ -47,8 +49,9 @@ _MODELS = {
     "keras": "keras tensorflow tf_keras tensorflow_datasets",
     "tensorflow_addons": "tensorflow_addons",
     "timm": "timm",
-    "torch_optimizers": "torch_optimizer pytorch_optimizer bitsandbytes apex deepspeed lion_pytorch adamp madgrad "
+    "torch_optimizers": "torch_optimizer pytorch_optimizer bitsandbytes apex lion_pytorch adamp madgrad "
     "adabelief_pytorch adabound prodigyopt dadaptation schedulefree ranger21",
+    "deepspeed": "deepspeed",
     "warmups": "pytorch_warmup warmup_scheduler pl_bolts",
     "optax": "optax flax jax equinox",
     "tensorflow_1": "lrsched_tensorflow_1",

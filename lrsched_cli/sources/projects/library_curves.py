@@ -66,14 +66,16 @@ class LibraryCall:
         return np.where(is_known, curve.schedule.lr(places), np.nan)[()]
 
     def _curve(self, numbers: tuple[float, ...]) -> "LibraryCurve":
-        from lrsched_cli.sources.frameworks.constructors.curves import library_curve
-
         if numbers not in self.curves:
             if len(self.curves) >= _MAX_CURVES:
                 raise LrschedError(f"{self.site}: the arguments of {self.name} change as the run goes on.")
-            base_rate, args, kwargs = self._arguments(numbers)
-            self.curves[numbers] = library_curve(Call(self.name, args, kwargs), base_rate, str(self.site))
+            self.curves[numbers] = self._build(*self._arguments(numbers))
         return self.curves[numbers]
+
+    def _build(self, base_rate: Any, args: list[Any], kwargs: dict[str, Any]) -> "LibraryCurve":
+        from lrsched_cli.sources.frameworks.constructors.curves import library_curve
+
+        return library_curve(Call(self.name, args, kwargs), base_rate, str(self.site))
 
     def overrun(self) -> LrschedError | None:
         """The library's own error, if the run has gone past the end of the curve."""

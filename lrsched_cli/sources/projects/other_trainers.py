@@ -21,7 +21,6 @@ _TRAINERS = {
     "PaddlePaddle": ("paddle paddlenlp", "fit minimize step"),
     "MindSpore": ("mindspore", "fit train"),
     "MXNet": ("mxnet", "fit step"),
-    "DeepSpeed": ("deepspeed", "initialize"),
     "Composer": ("composer", "fit"),
     "Catalyst": ("catalyst", "train"),
     "skorch": ("skorch", "fit"),

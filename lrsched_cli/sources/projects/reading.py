@@ -28,6 +28,8 @@ from lrsched_cli.spelling import option, option_name
 
 # The flags that tell a script's reader a fact. Any other changes the curve, as it would a spec's.
 _FACTS = ("dataset_size", "total", "sequence_length", *BATCH_KEYS)
+# The libraries whose models follow the release that the user names.
+_DATED = ("keras", "timm", "deepspeed")
 
 
 def read_project(script: Script, overrides: Overrides) -> Source:
@@ -39,8 +41,11 @@ def candidates(script: Script, overrides: Overrides) -> list[Candidate]:
     """One for each optimizer that the script may step, and for each run of a Trainer."""
     facts = _facts(overrides.flags)
     outside = Outside(script.arguments, script.environment, overrides.values, facts.get("workers") or script.workers)
+    library, _, release = (overrides.framework or "").lower().partition("@")
+    outside.releases = {library: release} if release else {}
     machine = follow(script, outside)
-    if overrides.framework and not any(map(_is_handover, events_in(machine.steps))):
+    is_used = library in _DATED and str(machine.libraries.models[library]) in machine.modules
+    if overrides.framework and not is_used and not any(map(_is_handover, events_in(machine.steps))):
         from lrsched_cli.sources.frameworks.unread import refuse_code
 
         refuse_code(script, overrides.framework.partition("@")[0])
