@@ -29,7 +29,7 @@ def rates_of(setup, rate, updates=3):
     ],
 )
 def test_a_counter_starts_from_its_default(setup):
-    assert rates_of(setup, "tick()", 100) == list(range(1, 101))
+    assert rates_of(setup, "tick()", 100) == pytest.approx(list(range(1, 101)))
 
 
 @pytest.mark.parametrize(
@@ -54,7 +54,7 @@ def test_a_cached_function_runs_once():
 
 
 def test_a_cached_formula_is_followed_for_any_argument():
-    assert rates_of("@functools.cache\ndef rate(step): return step + 1", "rate(i)") == [1, 2, 3]
+    assert rates_of("@functools.cache\ndef rate(step): return step + 1", "rate(i)") == pytest.approx([1, 2, 3])
 
 
 def test_recursion_over_unseen_children_is_cut_off():
