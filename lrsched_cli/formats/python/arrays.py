@@ -87,9 +87,9 @@ def continued(history: Sequence[float], now: float, size: int) -> Any:
     period = next((each for each in periods if changes[each:] == changes[:-each]), None)
     if period is None or not any(changes):
         return np.float64(now)
-    cycle, values = [*changes[1 - period :], changes[-period]] if period > 1 else changes[-1:], past[-period:]
+    cycle, values = [*changes[-period:][1:], changes[-period]], past[-period:]
     # A counter may have been set back since, as at the start of an epoch.
-    start = values.index(now) if now in values else 0
+    start = values.index(now) if now in values and now != past[-1] + changes[-period] else 0
     return now + np.concatenate([[0], np.cumsum(np.resize(cycle[start:] + cycle[:start], size - 1))])
 
 

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from lrsched_cli.formats.python.objects import Data
 from lrsched_cli.formats.python import callbacks, containers, operators, sequences
 from lrsched_cli.formats.python.objects import (
     REST,
@@ -291,7 +292,7 @@ def _follow(machine: Machine, function: Function, args: Sequence[Any], kwargs: M
     names = store.new_cells(_bind(machine, function, args, kwargs))
     scope = Scope(names, function.scope.module, function.scope, function=function, receiver=args[0] if args else None)
     frame = Frame(function, scope, store.guard, store.loop, (machine.site, machine.node))
-    names[YIELDS] = 0
+    names[YIELDS], drawn = 0, len(machine.drawn)
     machine.frames.append(frame)
     try:
         if isinstance(function.node, ast.Lambda):
@@ -303,7 +304,7 @@ def _follow(machine: Machine, function: Function, args: Sequence[Any], kwargs: M
         store.rejoin(frame)
         machine.site, machine.node = frame.called_at
     if _is_generator(machine, function):
-        return _generated(machine, frame)
+        return _generated(machine, frame, machine.drawn[drawn:])
     result = if_set(store.read(names, RESULT))
     return machine.unknown() if result is MISSING else result
 
@@ -346,8 +347,8 @@ def count_yield(machine: Machine, value: Any, *, is_each: bool) -> None:
     frame.yielded.append(MISSING if is_each else value)
 
 
-def _generated(machine: Machine, frame: Frame) -> Any:
-    """A generator is run at once, to count its items."""
+def _generated(machine: Machine, frame: Frame, drawn: Sequence[Data]) -> Any:
+    """A generator is run at once, to count its items. `drawn` is what it has called `next` on."""
     count = machine.store.read(frame.scope.names, YIELDS)
     if isinstance(count, int) and count == len(frame.yielded) and MISSING not in frame.yielded:
         return machine.store.new_list(frame.yielded)
@@ -357,7 +358,8 @@ def _generated(machine: Machine, frame: Frame) -> Any:
     if not is_number(count) or any(isinstance(each, Unknown) and each.varies for each in _open_parts(count)):
         count = machine.unknown()
     length = machine.fact(count, f"len({text_of(machine.node or label)})")
-    return Stream(length, lambda _: machine.unknown(label, varies=True), frame.stream.data if frame.stream else None)
+    data = (frame.stream.data if frame.stream else None) or next(iter(drawn), None)
+    return Stream(length, lambda _: machine.unknown(label, varies=True), data)
 
 
 def _open_parts(count: Any) -> Iterator[Any]:

@@ -56,6 +56,8 @@ def of_value(machine: Machine, value: Any, name: str) -> Any:
         return machine.libraries.natives.get(f"pathlib.Path.{name}", MISSING)
     if (is_number(value) or isinstance(value, Stream)) and name in _SAME_VALUE:
         return Native(name, lambda *_, **__: value)
+    if name == "round" and (is_number(value) or (isinstance(value, Stream) and value.is_array)):
+        return Bound(machine.libraries.natives["numpy.round"], (value,))
     if isinstance(value, Stream) and (name in _REWRITES or name in _RESIZES):
         return Bound(Native(name, _changed_in_place), (value, name))
     if isinstance(value, Stream):  # such as a progress bar's own methods

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lrsched_cli.errors import LrschedError
+from lrsched_cli.formats.python.terms import has_unknown
 from lrsched_cli.formats.python import arrays
 from lrsched_cli.formats.python.objects import Event
 from lrsched_cli.formats.python.terms import (
@@ -230,13 +231,17 @@ class Timeline:
                 settled, is_stopped, steps_left = 1, self._step(loop, state, done, passage, bursts), steps_left - 1
             done += settled
             self._iterations += settled
-            if count == math.inf and loop.stops and done > _LONGEST_ASIDE and loop not in self._eventful:
+            if done > _LONGEST_ASIDE and count == math.inf and self._waits_aside(loop):
                 raise Undetermined(loop.count, loop)
             is_over = self._evaluations > _MAX_EVALUATIONS or self._iterations > MAX_ITERATIONS
             if is_over or self._count > MAX_EVENTS:
                 raise TooLong(loop)
         self._chunk_sizes[loop] = min(size, max(done, _STEPS))
         return _Outcome(state, bursts)
+
+    def _waits_aside(self, loop: Loop) -> bool:
+        """Whether it makes no update, and ends on something unknown, as one that empties a queue does."""
+        return loop not in self._eventful and any(map(has_unknown, loop.stops))
 
     def _step(self, loop: Loop, state: dict[Carried, Any], index: int, passage: int, bursts: list[Burst]) -> bool:
         """One iteration. Whether it is the last."""
