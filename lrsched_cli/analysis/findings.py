@@ -28,9 +28,10 @@ class Preflight:
 def preflight(source: Source) -> Preflight:
     """The source's own findings, and those that its rates show."""
     schedule, top = source.schedule, highest(source.schedule)
+    unkept = (each for each in _unkept_promises(schedule, top, source.tick) if each.code not in source.own_findings)
     findings = (
         *source.findings,
-        *(each for each in _unkept_promises(schedule, top, source.tick) if not _is_of_fitted_peak(each, source)),
+        *(each for each in unkept if not _is_of_fitted_peak(each, source)),
         *_past_the_curve(schedule, source.tick),
     )
     return Preflight(source, top, totals(schedule), findings)

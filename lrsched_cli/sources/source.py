@@ -103,6 +103,7 @@ class Source:
     settings: Mapping[str, Any] = field(default_factory=dict)
     unwritten: frozenset[str] = frozenset()  # those settings whose values the user did not write
     needs_no_scheduler_state: bool = False  # its loop computes the rate from the step, and saves no scheduler
+    own_findings: tuple[str, ...] = ()  # the codes for which `findings` takes the place of the general rule
     in_epochs: bool = False  # the dataset's size is unknown, so each "update" of the schedule is a whole epoch
     assumptions: tuple[str, ...] = ()  # what the reading took for granted, in words
     also_read_as: Document | None = None  # the script, where its rates and those of its command's flags agree

@@ -130,7 +130,6 @@ def test_nnx(lrsched):
 @pytest.mark.parametrize(
     ("first", "second", "name"),
     [
-        ("from ultralytics import YOLO", "YOLO('n.pt').train(epochs=3)", "Ultralytics"),
         ("from fastai.vision.all import vision_learner", "vision_learner(data, resnet18).fine_tune(2)", "fastai"),
         ("from stable_baselines3 import PPO", "PPO('MlpPolicy', 'env').learn(100)", "Stable-Baselines"),
         ("from detectron2.engine import DefaultTrainer", "DefaultTrainer(cfg).train()", "Detectron2"),

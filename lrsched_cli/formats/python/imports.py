@@ -145,7 +145,8 @@ def _is_shadowed(machine: Machine, package: str) -> bool:
     files = (
         folder / file for folder in machine.search_path[:1] for file in (f"{package}.py", f"{package}/__init__.py")
     )
-    return package not in sys.stdlib_module_names and any(project_file(machine, file) for file in files)
+    is_exempt = package in sys.stdlib_module_names or package in machine.libraries.never_followed
+    return not is_exempt and any(project_file(machine, file) for file in files)
 
 
 def module_named(machine: Machine, name: str, scope: Scope) -> Module | Any:

@@ -30,6 +30,8 @@ class Libraries(NamedTuple):
     is_harmless: Callable[[Unknown, str], bool]
     # Whether a module's text may bear on a rate, so that it is followed as it is imported and not on first use.
     is_relevant: Callable[[str], bool]
+    # Packages whose model stands for a copy in the project too. Its reader checks that copy.
+    never_followed: tuple[str, ...] = ()
 
 
 @dataclass

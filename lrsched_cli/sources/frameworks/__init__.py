@@ -20,6 +20,7 @@ _MODULES = {
     "deepspeed": "deepspeed",
     "timm": "timm",
     "nanogpt": "nanogpt",
+    "ultralytics": "ultralytics",
     "pytorch": "constructors.pytorch",
     "optax": "constructors.optax",
     "keras": "constructors.keras",

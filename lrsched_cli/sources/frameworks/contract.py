@@ -32,6 +32,8 @@ class Launch(NamedTuple):
 
     # The names of its own executables.
     programs: tuple[str, ...] = ()
+    # Whether those take all their settings as key=value words, so that no word names a config.
+    takes_assignments: bool = False
     # Whether a command's words are one of its jobs that train nothing, such as an export.
     is_other_job: Callable[[Sequence[str]], bool] = lambda words: False
     # Whether a command's settings only evaluate a model.
@@ -88,6 +90,8 @@ class Framework(NamedTuple):
     dated: Callable[[Document], str | None] = lambda document: None
     # Whether its loop computes the rate from the step, so that a resume has no scheduler to restore.
     needs_no_scheduler_state: bool = False
+    # The findings that it judges itself, since the general rule would fault its healthy runs.
+    own_findings: tuple[str, ...] = ()
     launch: Launch = Launch()
     restating: Restating | None = None
     saving: Saving | None = None

@@ -22,6 +22,7 @@ from lrsched_cli.sources.opening import from_text, read_file
 _MAX_COMMANDS = 1000
 _LAUNCHES = [framework.launch for framework in all_frameworks()]
 _PROGRAMS = {*not_modelled.PROGRAMS, *(program for launch in _LAUNCHES for program in launch.programs)}
+_ASSIGNING = {program for launch in _LAUNCHES if launch.takes_assignments for program in launch.programs}
 _SHORT_FLAGS = {flag: key for launch in _LAUNCHES for flag, key in launch.short_flags.items()}
 _STARTERS = tuple(starter for launch in _LAUNCHES for starter in launch.starters)
 _OWN_LAUNCHERS = {name: launch.own_launcher for launch in _LAUNCHES for name in launch.programs if launch.own_launcher}
@@ -130,7 +131,9 @@ def _launch(script: LaunchScript, command: Command, *, is_one_of_many: bool) -> 
     own, start = _own_launcher(command.words)
     before, after = _handed_on(command.words[start:], own) if own else _launcher_and_program(command.words)
     launcher_parts, parts = _split(before), _split(after)
-    files = _config_files(parts.program)
+    only_assigns = bool(parts.program) and parts.program[0].rpartition("/")[2] in _ASSIGNING
+    files = [] if only_assigns else _config_files(parts.program)
+    assigned = _pairs(_rejoined(parts.program)) if only_assigns else _assignments(parts.program, files)
     own_flags = {flag: value for flag, value in parts.flags.items() if not (own and flag in own.keys)}
     named = _named_config(own_flags, files)
     config, problem = None, ""
@@ -151,7 +154,7 @@ def _launch(script: LaunchScript, command: Command, *, is_one_of_many: bool) -> 
     place = _place(script, command)
     document = LaunchCommand(
         name=place if is_one_of_many else script.name,
-        values={**base.values, **own_launcher_keys(launcher), **parts.flags, **_assignments(parts.program, files)},
+        values={**base.values, **own_launcher_keys(launcher), **parts.flags, **assigned},
         paths=(*script.paths, *base.paths, *launcher.paths),
         hidden=hidden or base.hidden,
         named_config=config,
@@ -251,8 +254,22 @@ def _config_files(program: list[str]) -> list[str]:
 
 def _assignments(program: list[str], files: list[str]) -> dict[str, Any]:
     """The key=value words that follow a config file, and override it."""
-    after_config = program[program.index(files[0]) :] if files else []
-    pairs = (word.partition("=") for word in after_config if "=" in word)
+    return _pairs(program[program.index(files[0]) :] if files else [])
+
+
+def _rejoined(words: list[str]) -> list[str]:
+    """The words without a comma at their end, and with `key = value` as one."""
+    joined: list[str] = []
+    for word in (word.removesuffix(",") for word in words):
+        if joined and (word.startswith("=") or (joined[-1].endswith("=") and "=" not in word)):
+            joined[-1] += word
+        else:
+            joined.append(word)
+    return joined
+
+
+def _pairs(words: list[str]) -> dict[str, Any]:
+    pairs = (word.partition("=") for word in words if "=" in word)
     return {key_name(key): _value([value]) for key, _, value in pairs}
 
 

@@ -25,7 +25,9 @@ _MAGIC = re.compile(
 )
 _SETS_VARIABLE = re.compile(r"""^os\.environ\[["'](\w+)["']\] *= *([^#\n]+)""", re.MULTILINE)
 _PYTHON_VALUE = re.compile(r"\{\{|\}\}|\$\$|(?<!\$)\{([^{}]+)\}|\$([A-Za-z_][\w.]*)")
-_STARTS_RUN = re.compile(r"\.(?:py|sh)\b|\s-m\s(?!pip)|-cli\b|\b(?:axolotl|trl)\s+(?:train|sft|dpo|grpo|kto)\b")
+_STARTS_RUN = re.compile(
+    r"\.(?:py|sh)\b|\s-m\s(?!pip)|-cli\b|\byolo\s.*\btrain\b|\byolo\s.*\\\n|\b(?:axolotl|trl)\s+(?:train|sft|dpo|grpo|kto)\b"
+)
 
 
 def read_notebook(notebook: Script, overrides: Overrides) -> Source:

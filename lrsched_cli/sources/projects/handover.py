@@ -48,14 +48,14 @@ def read_run(
 ) -> Run | None:
     """None if the script does not reach the call."""
     run: Handover = event.values[0]
-    timeline = _timeline(machine, event, facts)
-    if not _is_reached(timeline, event):
+    timeline = timeline_of(machine, event, facts)
+    if not is_reached(timeline, event):
         return None
     if run.refusal:
         raise LrschedError(f"{run.refusal}, so the rates cannot be known. {refusals.after_the_run()}")
     if run.builds_its_own != "scheduler":
         refusals.refuse_escapes(machine, timeline, event.subject, [event])
-    reading = _Reading(script, overrides, machine, event, timeline)
+    reading = Reading(script, overrides, machine, event, timeline)
     size = reading.dataset_size(facts)
     try:
         source = reading.source(size)
@@ -66,7 +66,7 @@ def read_run(
     return Run(source, timeline.known | {run.total: source.schedule.total})
 
 
-def _timeline(machine: Machine, event: Event, facts: Mapping[str, int]) -> Timeline:
+def timeline_of(machine: Machine, event: Event, facts: Mapping[str, int]) -> Timeline:
     examples = event.values[0].examples
     timeline = Timeline(known_values(machine, None, facts), [event])
     assume_reached(timeline, [event])
@@ -80,13 +80,13 @@ def _timeline(machine: Machine, event: Event, facts: Mapping[str, int]) -> Timel
     return timeline
 
 
-def _is_reached(timeline: Timeline, event: Event) -> bool:
+def is_reached(timeline: Timeline, event: Event) -> bool:
     return all(
         timeline.number(each) != 0 for each in (event.happens, *(loop.entered for loop in enclosing(event.loop)))
     )
 
 
-class _Reading:
+class Reading:
     def __init__(self, script: Script, overrides: Overrides, machine: Machine, event: Event, timeline: Timeline):
         self.script, self.overrides, self.machine, self.timeline = script, overrides, machine, timeline
         self.site = event.site
@@ -173,12 +173,15 @@ class _Reading:
             clock = source.schedule.clock
             batches = replace(clock.batches, stated_epoch=None, dataset_size=None)
             source = replace(source, schedule=replace(source.schedule, clock=replace(clock, batches=batches)))
+        return self._as_the_scripts(source)
+
+    def _as_the_scripts(self, source: Source) -> Source:
         # That another release would differ is no fault of the script's, so it goes with what was assumed.
         by_release = [each for each in source.findings if each.code == "version_dependent"]
         return replace(
             source,
             document=self.script,
-            overrides=overrides,
+            overrides=self.overrides,
             origins={role: self._placed(role, origin) for role, origin in source.origins.items()},
             paths=(*self.machine.paths, *source.paths),
             findings=tuple(each for each in source.findings if each not in by_release),

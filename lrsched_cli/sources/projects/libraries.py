@@ -21,6 +21,7 @@ from lrsched_cli.sources.projects import (  # noqa: F401
     settings_files,
     tensor_functions,
     trainer_intrinsics,
+    yolo_intrinsics,
 )
 
 # Each file of `models/`, with the packages that it stands for.
@@ -49,6 +50,7 @@ _MODELS = {
     "keras": "keras tensorflow tf_keras tensorflow_datasets",
     "tensorflow_addons": "tensorflow_addons",
     "timm": "timm",
+    "ultralytics": "ultralytics",
     "torch_optimizers": "torch_optimizer pytorch_optimizer bitsandbytes apex lion_pytorch adamp madgrad "
     "adabelief_pytorch adabound prodigyopt dadaptation schedulefree ranger21",
     "deepspeed": "deepspeed",
@@ -117,6 +119,7 @@ LIBRARIES = Libraries(
         for package in packages.split()
     },
     natives=NATIVES,
+    never_followed=("ultralytics",),
     is_harmless=_is_harmless,
     is_relevant=lambda text: _RELEVANT.search(text) is not None,
 )

@@ -12,7 +12,6 @@ from lrsched_cli.sources.projects.intrinsics import REFUSED
 
 # Each library, with its packages and the functions or methods that train.
 _TRAINERS = {
-    "Ultralytics": ("ultralytics", "train tune"),
     "fastai": ("fastai", "fit fit_one_cycle fine_tune fit_flat_cos fit_sgdr"),
     "Detectron2": ("detectron2", "train"),
     "MMEngine": ("mmengine mmcv mmdet mmseg mmcls", "train run train_detector train_segmentor train_model"),

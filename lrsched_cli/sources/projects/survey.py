@@ -31,7 +31,9 @@ _RUNS = re.compile(
     re.MULTILINE,
 )
 _STARTS_PROGRAM = re.compile(r"(?<![\w.])((?:[\w.-]+/)*[\w.-]+\.(?:py|sh))\b|\s-m\s+([\w.]+)")
-_SCHEDULE_FLAG = re.compile(r"--(?:lr|learning.rate|num.train.epochs|train.iters)\b|(?:-cli|axolotl) train")
+_SCHEDULE_FLAG = re.compile(
+    r"--(?:lr|learning.rate|num.train.epochs|train.iters)\b|(?:-cli|axolotl) train|\byolo .*\btrain\b"
+)
 
 
 def _is_named_for_training(path: Path) -> bool:
@@ -93,6 +95,7 @@ class Survey:
         if path not in self._trains:
             text = self.text(path)
             self._trains[path] = bool(_TRAINS.search(text) or (_FITS.search(text) and _FITTING_LIBRARY.search(text)))
+            self._trains[path] |= "ultralytics" in text and ".train(" in text
         return self._trains[path]
 
     def may_train(self, path: Path) -> bool:
@@ -111,7 +114,8 @@ class Survey:
         seen = 0
         for parent, folders, names in os.walk(real(folder)):
             is_environment = "pyvenv.cfg" in names or "conda-meta" in folders
-            folders[:] = [] if is_environment else [name for name in folders if name[0] != "." and name not in _SKIPPED]
+            is_library = is_environment or (Path(parent).name == "ultralytics" and "engine" in folders)
+            folders[:] = [] if is_library else [name for name in folders if name[0] != "." and name not in _SKIPPED]
             code = [Path(parent, name) for name in names if name.endswith((".py", ".ipynb", *_LAUNCH_SUFFIXES))]
             seen += 1 + len(code)
             if seen > MAX_FILES:
