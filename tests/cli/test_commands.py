@@ -198,7 +198,7 @@ def test_the_printed_formula_gives_the_rate(folder):
     schedule = schedule_of(folder)
     names = {**vars(math), "ln": math.log, "frac": lambda x: x % 1}
     for update in range(0, schedule.total, 7):
-        formula = re.split(", (on a|which)", closed_form(schedule, update))[0]
+        formula = re.split(", (on a|which|from a table)", closed_form(schedule, update))[0]
         assert eval(formula.replace("^", "**"), {**names, "pow": pow}) == pytest.approx(
             schedule.lr(update), 1e-8, 1e-15
         )

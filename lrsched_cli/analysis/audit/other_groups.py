@@ -19,6 +19,7 @@ from lrsched_cli.spelling import option
 
 _MOST_DIAGNOSES = 8  # of groups that each go wrong in a way of their own
 _EARLY_ROWS = 3
+_OWN_WARMUPS = "lr/pg"  # Ultralytics's groups: its biases warm up from a rate of their own
 
 
 def all_groups(reader: Reader, lead: Reading) -> list[tuple[Reading, float | None]]:
@@ -53,7 +54,8 @@ def _own_fault(schedule: Schedule, other: Reading, lead: Reading, *, may_search:
         return Verdict(Unexplained(), first_bad_update=first, rank=Rank.UNEXPLAINED)
     verdicts = [diagnose(scaled(schedule, peak), observed) for peak in _likely_peaks(schedule, observed)]
     verdict = min(verdicts, key=assumptions)
-    if lead.verdict.ok and verdict.rank == Rank.UNEXPLAINED and other.series.optimizer != lead.series.optimizer:
+    is_apart = verdict.rank == Rank.UNEXPLAINED and other.series.optimizer != lead.series.optimizer
+    if lead.verdict.ok and (is_apart or other.series.name.startswith(_OWN_WARMUPS)):
         raise NoVerdict(
             f"{lead.log.name}: {lead.series.name} follows the plan, but {other.series.name} follows another curve, "
             f"which may be a plan of its own. Audit one at a time, as with {option('lr_key', lead.series.name)}."
