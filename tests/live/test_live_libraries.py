@@ -1,7 +1,9 @@
 """Small scripts, as lrsched reads them and as they really run under Keras, timm, optax and the warmup packages."""
 
 import csv
+import importlib.util
 import os
+import sys
 import textwrap
 from pathlib import Path
 
@@ -86,21 +88,25 @@ optimizer = torch.optim.Adam(model.parameters(), lr=0.1, betas=(0.9, 0.8))
 """
 
 
+@pytest.fixture
+def timm_schedulers(monkeypatch):
+    """The package without its `__init__`, which needs a torchvision that fits this build of torch."""
+    spec = importlib.util.find_spec("timm") or pytest.skip("timm is not installed")
+    monkeypatch.setitem(sys.modules, "timm", importlib.util.module_from_spec(spec))
+
+
 @pytest.mark.parametrize("on_updates", [False, True])
 @pytest.mark.parametrize("prefix", [False, True])
 @pytest.mark.parametrize("sched", ["cosine", "tanh", "poly", "step", "multistep", "constant"])
-def test_timm(assert_read_as_run, torch_rates, sched, prefix, on_updates):
-    pytest.importorskip("timm")
+def test_timm(assert_read_as_run, torch_rates, timm_schedulers, sched, prefix, on_updates):
     loop = f"""
     from types import SimpleNamespace
-    from timm.optim import create_optimizer
     from timm.scheduler import create_scheduler
     args = SimpleNamespace(
-        opt="sgd", lr=0.2, weight_decay=0, momentum=0.9, sched="{sched}", epochs=8, warmup_epochs=2, min_lr=0.01,
+        sched="{sched}", epochs=8, warmup_epochs=2, min_lr=0.01,
         decay_epochs=3, decay_milestones=[3, 5], cooldown_epochs=1, lr_cycle_limit=2, lr_cycle_mul=1.5,
         warmup_prefix={prefix}, sched_on_updates={on_updates},
     )
-    optimizer = create_optimizer(args, model)
     scheduler, epochs = create_scheduler(args, optimizer, updates_per_epoch=3)
     for epoch in range(epochs):
         for batch in range(3):

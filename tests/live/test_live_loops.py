@@ -265,6 +265,9 @@ def test_two_processes(tmp_path):
         "max_epochs=3, devices=2, accumulate_grad_batches=2",
         "falling(optimizer, self.trainer.estimated_stepping_batches)",
     )
+    for sampler in ("RandomSampler(data(), num_samples=3)", "SubsetRandomSampler(range(3))"):
+        fit = f"trainer.fit(Task(), DataLoader(data(), sampler=torch.utils.data.{sampler}))"
+        texts[sampler.partition("(")[0]] = lightning_script("max_epochs=2, devices=2", fit=fit)
     paths = [written(tmp_path, name, text) for name, text in texts.items()]
     launcher = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--rdzv-backend=c10d"]
     local = ["--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]

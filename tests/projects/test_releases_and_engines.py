@@ -24,6 +24,8 @@ def total(lrsched, *words):
         ("sampler=RandomSampler(data, num_samples=20), batch_size=5", "devices=1", 4),
         ("sampler=RandomSampler(data, num_samples=20), batch_size=5", "devices=1, strategy='ddp'", 20),
         ("sampler=RandomSampler(data, num_samples=20), batch_size=5", "devices=2, use_distributed_sampler=False", 4),
+        ("sampler=RandomSampler(data), batch_size=5", "devices=2, strategy=chosen()", 10),
+        ("sampler=RandomSampler(data, num_samples=20), batch_size=5", "devices='auto'", None),
         ("sampler=SubsetRandomSampler(range(20)), batch_size=5", "devices=2", 2),
         ("batch_sampler=BatchSampler(SubsetRandomSampler(range(20)), 5, False)", "devices=2", 10),
     ],
@@ -38,7 +40,10 @@ def test_lightning_replaces_a_random_sampler(lrsched, loader, trainer, updates):
     data = range(100)
     L.Trainer(max_epochs=1, {trainer}).fit(Task(), DataLoader(data, {loader}))
     """)
-    assert total(lrsched, path) == updates
+    if updates:
+        assert total(lrsched, path) == updates
+    else:
+        assert [total(lrsched, path, "--workers", count) for count in (1, 4)] == [4, 5]
 
 
 def timm_script(scheduler, steps=6):
