@@ -3,7 +3,7 @@
 import pytest
 from helpers import write
 
-from lrsched_cli import load
+from lrsched_cli import LrschedError, load
 
 HEADER = "import collections, functools, sys, torch, unseen\nopt = torch.optim.SGD([], lr=0.1)\n"
 
@@ -73,3 +73,17 @@ for epoch in range(300):
             held = 0
 """
     assert len(read_rates(write("train.py", HEADER + script))) == 90_030
+
+
+def test_a_length_that_is_checked_keeps_its_value(lrsched):
+    script = """
+loader = torch.utils.data.DataLoader(unseen.Data(), batch_size=10)
+if not len(loader): raise ValueError
+for batch in loader: opt.step()
+"""
+    assert lrsched("show --json --dataset-size 70", write("train.py", HEADER + script)).json["total_updates"] == 7
+
+
+def test_a_rate_that_is_checked_is_still_unknown():
+    with pytest.raises(LrschedError, match="unseen.rate"):
+        rates_of("rate = unseen.rate\nif not rate: raise ValueError", "rate")

@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from lrsched_cli.formats.python.objects import Data
 from lrsched_cli.formats.python import callbacks, containers, operators, sequences
 from lrsched_cli.formats.python.objects import (
     REST,
@@ -16,6 +15,7 @@ from lrsched_cli.formats.python.objects import (
     Call,
     Cells,
     Class,
+    Data,
     Function,
     Guard,
     Instance,

@@ -78,11 +78,11 @@ def formatted(machine: Machine, value: Any, style: Any = "") -> Any:
 def truth(machine: Machine, value: Any) -> Any:
     """True, False, or a term or an unknown."""
     if isinstance(value, Unknown):
-        return True if value.is_object else value
+        return True if value.is_object else _as_condition(machine, value)
     if isinstance(value, Choice) and not value.is_number:
         return machine.each_way(value, lambda each: truth(machine, each))
     if isinstance(value, Term):
-        return value
+        return value if _are_conditions(value) else _as_condition(machine, value)
     if isinstance(value, Cells | Items):
         return compare(machine, ast.Gt(), sequences.length(machine, value, None), 0, None)
     if isinstance(value, Instance):
@@ -90,6 +90,16 @@ def truth(machine: Machine, value: Any) -> Any:
             return truth(machine, machine.call(method))
         return truth(machine, value.items) if value.items is not None else _has_items(machine, value)
     return bool(value) if is_plain(value) or type(value) is tuple else True
+
+
+def _as_condition(machine: Machine, value: Term | Unknown) -> Any:
+    """It is kept apart from the value, since a number that is assumed not to be 0 is not thereby 1."""
+    if value not in machine.truths:
+        condition = derived(value) if isinstance(value, Unknown) else Term("ne", (value, 0))
+        if isinstance(value, Unknown) and isinstance(condition, Unknown):
+            condition.first_read = value.first_read
+        machine.truths[value] = machine.truths[condition] = condition
+    return machine.truths[value]
 
 
 def _has_items(machine: Machine, value: Instance) -> Any:

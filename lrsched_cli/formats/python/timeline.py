@@ -13,7 +13,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lrsched_cli.errors import LrschedError
-from lrsched_cli.formats.python.terms import has_unknown
 from lrsched_cli.formats.python import arrays
 from lrsched_cli.formats.python.objects import Event
 from lrsched_cli.formats.python.terms import (
@@ -27,6 +26,7 @@ from lrsched_cli.formats.python.terms import (
     Term,
     Unknown,
     enclosing,
+    has_unknown,
     inputs,
     reachable,
 )
@@ -79,6 +79,7 @@ class Timeline:
         self._needed: set[Any] = set()
         self._live: set[Loop] = set()
         self._eventful: set[Loop] = set()
+        self._endless: set[Loop] = set()  # that make no update, and were given up
         self._solving: dict[Carried, bool] = {}  # those being solved, and whether their guess was used
         self._guesses: dict[Carried, Any] = {}
         self._history: dict[Carried, deque[float]] = defaultdict(lambda: deque(maxlen=_STEPS))
@@ -210,7 +211,7 @@ class Timeline:
         if not self._decided(loop.entered, loop.parent):
             return _Outcome(state, [])
         count = 1 if loop in self.once else float(self._value(loop.count))
-        if count != count:
+        if count != count or loop in self._endless:
             raise Undetermined(loop.count, loop)
         if count > MAX_ITERATIONS and not loop.stops and self.enough == math.inf:
             raise TooLong(loop)
@@ -232,6 +233,7 @@ class Timeline:
             done += settled
             self._iterations += settled
             if done > _LONGEST_ASIDE and count == math.inf and self._waits_aside(loop):
+                self._endless.add(loop)
                 raise Undetermined(loop.count, loop)
             is_over = self._evaluations > _MAX_EVALUATIONS or self._iterations > MAX_ITERATIONS
             if is_over or self._count > MAX_EVENTS:
