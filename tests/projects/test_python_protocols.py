@@ -85,5 +85,5 @@ for batch in loader: opt.step()
 
 
 def test_a_rate_that_is_checked_is_still_unknown():
-    with pytest.raises(LrschedError, match="unseen.rate"):
+    with pytest.raises(LrschedError, match=r"unseen\.rate"):
         rates_of("rate = unseen.rate\nif not rate: raise ValueError", "rate")

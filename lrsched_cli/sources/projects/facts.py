@@ -17,6 +17,7 @@ _COUNTS_BATCHES = re.compile(r"load|batch|iter|gen|seq|flow|(?<![a-z])(dl|ds)(?!
 def known_values(machine: Machine, data: Data | None, flags: Mapping[str, Any]) -> dict[Any, float]:
     """The terms and unknowns whose values are given or assumed."""
     known: dict[Any, float] = dict(machine.store.assumed)
+    known |= {value: False for value, truth in machine.truths.items() if known.get(truth) is False}
     if data and "dataset_size" in flags:
         if isinstance(data.examples, int) and data.examples != flags["dataset_size"]:
             raise LrschedError(

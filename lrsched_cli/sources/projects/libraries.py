@@ -26,7 +26,7 @@ from lrsched_cli.sources.projects import (  # noqa: F401
 
 # Each file of `models/`, with the packages that it stands for.
 _MODELS = {
-    "standard": "builtins io os sys json yaml toml tomli tomllib dataclasses enum types collections tqdm rich ultralytics",
+    "standard": "builtins io os sys json yaml toml tomli tomllib dataclasses enum types collections tqdm rich",
     "argparse": "argparse configargparse",
     "loaders": "torch_geometric monai dgl torchdata torchtext",
     "torchvision": "torchvision",
