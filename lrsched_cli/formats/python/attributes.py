@@ -6,7 +6,18 @@ import ast
 import re
 from typing import TYPE_CHECKING, Any
 
-from lrsched_cli.formats.python import calls, containers, failures, imports, methods, operators, sequences
+from lrsched_cli.formats.python import (
+    calls,
+    containers,
+    failures,
+    imports,
+    instances,
+    methods,
+    operators,
+    resuming,
+    sequences,
+    unseen,
+)
 from lrsched_cli.formats.python.objects import Bound, Cells, Class, Function, Instance, Module, Native, Super
 from lrsched_cli.formats.python.store import if_set, is_set, may_be_missing
 from lrsched_cli.formats.python.terms import MISSING, Choice, Unknown, derived
@@ -128,7 +139,7 @@ def _from_elsewhere(machine: Machine, instance: Instance, name: str, default: An
 def _unseen_method(machine: Machine, base: Unknown, receiver: Any, name: str, node: ast.AST | None) -> Unknown:
     """What a class gets from a base outside the project. Calling it hands the object over."""
     unknown = Unknown(node or name, machine.site, package=base.package)
-    unknown.memory = Cells({calls.RECEIVER: receiver, calls.METHOD_NAME: name})
+    unknown.memory = Cells({unseen.RECEIVER: receiver, unseen.METHOD_NAME: name})
     return unknown
 
 
@@ -160,13 +171,13 @@ def _of_super(machine: Machine, proxy: Super, name: str, node: ast.AST | None) -
         if receiver.items is not None and (found := methods.of_value(machine, receiver.items, name)) is not MISSING:
             return found
         if name == "__init__" and any(each.is_dataclass for each in later):
-            return Bound(calls.DATACLASS_INIT, (receiver,))
+            return Bound(instances.DATACLASS_INIT, (receiver,))
     base = owner.unseen_base
     return _unseen_method(machine, base, receiver, name, node) if base else Native(name, lambda *_, **__: None)
 
 
 def _of_unknown(machine: Machine, unknown: Unknown, name: str, node: ast.AST | None) -> Any:
-    calls.use_of(machine, unknown)
+    unseen.use_of(machine, unknown)
     stored = MISSING if unknown.memory is None else machine.store.read(unknown.memory, name)
     if stored is not MISSING and not may_be_missing(stored):
         return stored
@@ -174,7 +185,7 @@ def _of_unknown(machine: Machine, unknown: Unknown, name: str, node: ast.AST | N
         return if_set(stored, imports.external(machine, f"{unknown.path}.{name}"))
     part = _part(machine, unknown, name, node or name)
     if part.memory is None:
-        part.memory = Cells({calls.METHOD_NAME: name, calls.RECEIVER: unknown})
+        part.memory = Cells({unseen.METHOD_NAME: name, unseen.RECEIVER: unknown})
     return if_set(stored, part)
 
 
@@ -190,15 +201,15 @@ def _part(machine: Machine, whole: Unknown, key: Any, source: ast.AST | str) -> 
 
 
 def part_of_unknown(machine: Machine, whole: Unknown, key: Any, node: ast.AST | None) -> Any:
-    calls.use_of(machine, whole)
-    if whole.tag == calls.CHECKPOINT and isinstance(key, str) and _PROGRESS_KEY.search(key):
-        calls.assume_fresh_run(machine)
+    unseen.use_of(machine, whole)
+    if whole.tag == resuming.CHECKPOINT and isinstance(key, str) and _PROGRESS_KEY.search(key):
+        resuming.assume_fresh_run(machine)
     if whole.path.endswith(".__dict__") and isinstance(key, str):
         return imports.external(machine, f"{whole.path.removesuffix('.__dict__')}.{key}")
     memory = whole.memory or {}
-    if key == 0 and isinstance(key, int) and memory.get(calls.METHOD_NAME) == "shape":
+    if key == 0 and isinstance(key, int) and memory.get(unseen.METHOD_NAME) == "shape":
         owner = node.value.value if isinstance(node, ast.Subscript) and isinstance(node.value, ast.Attribute) else None
-        return sequences.first_dimension(machine, memory[calls.RECEIVER], owner)
+        return sequences.first_dimension(machine, memory[unseen.RECEIVER], owner)
     if not operators.is_plain(key):
         varies = whole.varies or machine.store.loop is not None
         return Unknown(node or whole.source, machine.site, varies, package=whole.package, tag=whole.tag)
@@ -209,8 +220,8 @@ def part_of_unknown(machine: Machine, whole: Unknown, key: Any, node: ast.AST | 
 
 
 def set_part_of_unknown(machine: Machine, whole: Unknown, key: Any, value: Any, *, is_attribute: bool = False) -> None:
-    calls.use_of(machine, whole)
-    calls.escape(machine, value, "is stored in an object that cannot be seen", into=whole)
+    unseen.use_of(machine, whole)
+    unseen.escape(machine, value, "is stored in an object that cannot be seen", into=whole)
     if operators.is_plain(key) and (not whole.varies or is_attribute):
         whole.memory = Cells() if whole.memory is None else whole.memory
         # An unknown does not say where it was made, so its first write stands for that.

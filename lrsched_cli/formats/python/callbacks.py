@@ -6,7 +6,7 @@ import ast
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
 
-from lrsched_cli.formats.python import calls, sequences
+from lrsched_cli.formats.python import calls, sequences, unseen
 from lrsched_cli.formats.python.objects import REST, Bound, Event, Function, Instance, Scope, Stream
 from lrsched_cli.formats.python.store import Journal
 from lrsched_cli.formats.python.terms import Choice, Loop, is_number
@@ -32,7 +32,7 @@ def out_of_order(machine: Machine, action: Callable[[], Any], how: str = _LAZY) 
             outer.made.update(journal.made)
     touched = [subject for subject, state in machine.watched_state().items() if watched.get(subject, state) != state]
     for subject in dict.fromkeys([*touched, *_updated_in(steps[start:])]):
-        machine.escapes.append(calls.Escape(subject, machine.site, how, store.reached, min(start, len(machine.steps))))
+        machine.escapes.append(unseen.Escape(subject, machine.site, how, store.reached, min(start, len(machine.steps))))
     for cells, key, _ in journal.changes.values():
         store.write(cells, key, machine.unknown(key if isinstance(key, str) else None, varies=True))
     return result
@@ -78,7 +78,7 @@ def _try_out(machine: Machine, function: Function | Bound, how: str) -> None:
 def may_change_the_run(machine: Machine, value: Any, seen: set[Function] | None = None) -> bool:
     """Whether a function sets outer names or can reach a watched object, itself or through those that it names."""
     seen = set() if seen is None else seen
-    if next(calls.watched_in(machine, value), None):
+    if next(unseen.watched_in(machine, value), None):
         return True
     if isinstance(value, Bound):
         return may_change_the_run(machine, value.function, seen)

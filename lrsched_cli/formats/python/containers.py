@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 from typing import TYPE_CHECKING, Any
 
-from lrsched_cli.formats.python import attributes, calls, operators, sequences
+from lrsched_cli.formats.python import attributes, operators, sequences, unseen
 from lrsched_cli.formats.python.objects import REST, Cells, Class, Function, Instance, Items, Stream
 from lrsched_cli.formats.python.store import if_set, is_set, may_be_missing
 from lrsched_cli.formats.python.terms import MISSING, Choice, Term, Unknown, choice, derived, either, is_number, is_open
@@ -157,13 +157,13 @@ def spoil(machine: Machine, container: Cells | Items, *added: Any, cause: Any = 
     if isinstance(container, Items):
         container.maybe = [unknown]
         if store.is_whole(container):
-            calls.escape(machine, container, "is put in a list that cannot be followed")
+            unseen.escape(machine, container, "is put in a list that cannot be followed")
             store.write(container.state, REST, unknown)
     else:
-        calls.escape(machine, container, "may be replaced under a key that is not known")
+        unseen.escape(machine, container, "may be replaced under a key that is not known")
         for key in [*container, REST]:
             store.write(container, key, unknown)
-    calls.escape(machine, added, "is put where it cannot be followed")
+    unseen.escape(machine, added, "is put where it cannot be followed")
 
 
 def extend(machine: Machine, items: Items, more: Any) -> None:

@@ -6,7 +6,7 @@ import ast
 from functools import reduce
 from typing import TYPE_CHECKING, Any
 
-from lrsched_cli.formats.python import calls, loops, statements
+from lrsched_cli.formats.python import calls, leaving, statements
 from lrsched_cli.formats.python.objects import Scope
 from lrsched_cli.formats.python.terms import either, negated
 
@@ -21,7 +21,7 @@ def raise_statement(machine: Machine, node: ast.Raise, scope: Scope) -> bool:
     name = ast.unparse(kind).rpartition(".")[2] if kind else "Exception"
     if name == "SystemExit" and isinstance(node.exc, ast.Call):
         machine.evaluate(ast.Tuple(node.exc.args, ast.Load()), scope)  # as in `raise SystemExit(main())`
-    loops.leave_program(machine, name)
+    leaving.leave_program(machine, name)
     return False
 
 

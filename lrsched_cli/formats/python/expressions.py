@@ -6,7 +6,17 @@ import ast
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
-from lrsched_cli.formats.python import attributes, callbacks, calls, containers, failures, imports, operators, sequences
+from lrsched_cli.formats.python import (
+    attributes,
+    callbacks,
+    calls,
+    containers,
+    failures,
+    generators,
+    imports,
+    operators,
+    sequences,
+)
 from lrsched_cli.formats.python.objects import REST, Cells, Imported, Native, Scope, Stream
 from lrsched_cli.formats.python.source_text import literal
 from lrsched_cli.formats.python.store import if_set
@@ -317,7 +327,7 @@ def _await(machine: Machine, node: ast.Await, scope: Scope) -> Any:
 
 def _yield(machine: Machine, node: ast.Yield | ast.YieldFrom, scope: Scope) -> Any:
     value = evaluate(machine, node.value, scope) if node.value else None
-    calls.count_yield(machine, value, is_each=isinstance(node, ast.YieldFrom))
+    generators.count_yield(machine, value, is_each=isinstance(node, ast.YieldFrom))
     return machine.unknown(node)
 
 

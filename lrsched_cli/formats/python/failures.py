@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 from typing import TYPE_CHECKING, Any
 
-from lrsched_cli.formats.python import calls, containers, expressions, loops, operators
+from lrsched_cli.formats.python import calls, containers, expressions, leaving, operators
 from lrsched_cli.formats.python.objects import Cells, Instance, Items, Scope
 from lrsched_cli.formats.python.store import is_set
 from lrsched_cli.formats.python.terms import has_unknown, is_number, negated
@@ -34,7 +34,7 @@ def _fail(machine: Machine, exception: str, when: Any) -> None:
     if when is True and not store.since(handler.guard) and store.loop is handler.loop:
         raise calls.Raised(exception, machine.site)
     handler.raised = exception
-    loops.leave_for(machine, handler, when)
+    leaving.leave_for(machine, handler, when)
     machine.has_left = when is True
 
 

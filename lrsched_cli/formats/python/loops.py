@@ -1,4 +1,4 @@
-"""Loops, and the ways out of them.
+"""Loops.
 
 A short list is gone through item by item. Any other loop's body is entered once, with its index as a term. Each
 variable that the body changes becomes a `Carried` term, which takes a second look at the body to put in place.
@@ -10,13 +10,13 @@ import ast
 import itertools
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import reduce
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from lrsched_cli.errors import LrschedError
-from lrsched_cli.formats.python import calls, expressions, sequences, statements
-from lrsched_cli.formats.python.objects import DRAWN, REST, Cells, Event, Guard, Items, Scope, Stream
+from lrsched_cli.formats.python import expressions, leaving, sequences, statements, unseen
+from lrsched_cli.formats.python.objects import DRAWN, REST, Cells, Event, Items, Scope, Stream
 from lrsched_cli.formats.python.store import Change, all_of, if_set, is_set, may_be_missing, put
 from lrsched_cli.formats.python.terms import (
     LOST,
@@ -27,15 +27,12 @@ from lrsched_cli.formats.python.terms import (
     Loop,
     Term,
     Unknown,
-    both,
     choice,
     derived,
     either,
     enclosing,
-    has_unknown,
     is_number,
     negated,
-    planned,
     reachable,
     same,
 )
@@ -48,32 +45,6 @@ _LONGEST_UNROLLED_RANGE = 64
 _MOST_EPOCHS = 300
 _MAX_LOOKS = 12
 _LONG_LOOP = 1_000  # iterations; a loop around another is worked out one iteration at a time
-
-
-@dataclass(eq=False)
-class Iteration:
-    """What `continue` leaves. `break` leaves its `whole`."""
-
-    guard: Guard
-    loop: Loop | None  # the innermost loop that is not unrolled
-    is_unrolled: bool
-    whole: Whole
-
-
-@dataclass(eq=False)
-class Whole:
-    guard: Guard
-    is_over: bool = False
-    is_run: bool = False  # it counts a run's epochs, which no loss cuts short
-
-
-@dataclass(eq=False)
-class _Program:
-    guard: Guard = ()
-    loop: Loop | None = None
-
-
-_PROGRAM = _Program()
 
 
 class Variable(NamedTuple):
@@ -118,7 +89,7 @@ def _over_stream(machine: Machine, node: ast.For, scope: Scope, stream: Stream) 
     escapes = len(machine.escapes)
     loop, variables = _entered_once(machine, node, scope, stream, body)
     # An optimizer that is built anew in some epoch can only be followed one epoch at a time.
-    is_replaced = any(each.how == calls.REPLACED for each in machine.escapes[escapes:])
+    is_replaced = any(each.how == unseen.REPLACED for each in machine.escapes[escapes:])
     if is_replaced and loop.parent is None and isinstance(stream.length, int) and stream.length <= _MOST_EPOCHS:
         del machine.escapes[escapes:]
         return _unrolled(machine, node, scope, stream.length, stream.item, is_run=True)
@@ -130,7 +101,7 @@ def _over_stream(machine: Machine, node: ast.For, scope: Scope, stream: Stream) 
 def while_loop(machine: Machine, node: ast.While, scope: Scope) -> bool:
     def body(loop: Loop) -> None:
         is_done = negated(expressions.test(machine, node.test, scope))
-        if statements.branches(machine, is_done, lambda: leave_iteration(machine, is_break=True), lambda: True):
+        if statements.branches(machine, is_done, lambda: leaving.leave_iteration(machine, is_break=True), lambda: True):
             loop.breaks.clear()
             machine.execute(node.body, scope)
 
@@ -154,10 +125,10 @@ def _unrolled(
     machine: Machine, node: ast.For, scope: Scope, count: int, item: Callable[[int], Any], *, is_run: bool = False
 ) -> bool:
     store = machine.store
-    whole = Whole(store.guard, is_run=is_run)
+    whole = leaving.Whole(store.guard, is_run=is_run)
     try:
         for index in range(count):
-            iteration = Iteration(store.guard, store.loop, True, whole)
+            iteration = leaving.Iteration(store.guard, store.loop, True, whole)
             machine.iterations.append(iteration)
             try:
                 machine.assign(node.target, item(index), scope)
@@ -190,7 +161,7 @@ def _entered_once(
         store.loop, store.loop_guard, store.changes = loop, store.guard, {}
         for change, last in known.values():
             put(change.cells, change.key, _at_entry(machine, loop, change, last, scope))
-        machine.iterations.append(Iteration(store.guard, loop, False, Whole(store.guard)))
+        machine.iterations.append(leaving.Iteration(store.guard, loop, False, leaving.Whole(store.guard)))
         try:
             body(loop)
         finally:
@@ -253,7 +224,7 @@ def _lost(machine: Machine, loop: Loop, change: Change, last: Any) -> Unknown:
         )
         unknown.tag = LOST if _is_own_doing(last) else ""
     if not isinstance(last, Unknown) or not isinstance(change.before, Unknown | int | float | Term):
-        unknown.memory = Cells({calls.HOLDS: (change.before, last)})
+        unknown.memory = Cells({unseen.HOLDS: (change.before, last)})
     return unknown
 
 
@@ -282,7 +253,7 @@ def _closed(machine: Machine, loop: Loop, variables: list[tuple[Change, Any]], n
             after.varies = after.varies and store.loop is not None
             store.write(change.cells, change.key, after)
     for target, taken in loop.leaves.items():
-        leave_for(machine, target, _ended_by(loop, taken))
+        leaving.leave_for(machine, target, _ended_by(loop, taken))
     if not node.orelse:
         return True
     ran_out = negated(_ended_by(loop, reduce(either, loop.breaks))) if loop.breaks else True
@@ -295,69 +266,3 @@ def _ended_by(loop: Loop, stop: Any) -> After:
     flag.next = stop
     loop.carried.append(flag)
     return After(flag)
-
-
-def leave_iteration(machine: Machine, *, is_break: bool) -> bool:
-    if not machine.iterations:
-        return False
-    store, iteration = machine.store, machine.iterations[-1]
-    taken = all_of(store.since(iteration.whole.guard if is_break else iteration.guard))
-    if is_break and iteration.whole.is_run and _hangs_on_a_result(taken):
-        subject, holds = store.guard[-1]
-        store.assumed[subject] = not holds
-    elif iteration.is_unrolled:
-        iteration.whole.is_over = is_break and taken is True
-        machine.has_continued = machine.has_continued or not is_break or taken is not True
-        store.leave(iteration.whole if is_break else iteration, taken)
-    elif iteration.loop:
-        taken = planned(taken, iteration.loop, iteration.loop)
-        store.leave(iteration, taken)
-        if is_break:
-            iteration.loop.stops.append(taken)
-            iteration.loop.breaks.append(taken)
-    return False
-
-
-def _hangs_on_a_result(condition: Any) -> bool:
-    roots = (root for each in reachable([condition]) if isinstance(each, Unknown) for root in each.roots)
-    return any(root.varies or isinstance(root.source, ast.Call) for root in roots)
-
-
-def leave_call(machine: Machine, frame: calls.Frame) -> None:
-    leave_for(machine, frame, True)
-
-
-def leave_program(machine: Machine, exception: str) -> None:
-    """Raise an exception. One that hangs on something unknown is taken not to be raised."""
-    store, is_exit = machine.store, exception == "SystemExit"
-    handler = next((each for each in reversed(machine.handlers) if not is_exit and each.catches(exception)), None)
-    target = handler or _PROGRAM
-    conditions = store.since(target.guard)
-    if not conditions and store.loop is target.loop:
-        raise calls.Raised(exception, machine.site)
-    subject = conditions[-1].subject if conditions else None
-    is_check = handler is None and isinstance(subject, Term) and subject.loop is None  # as of a dataset's length
-    if conditions and (is_check or has_unknown(subject)) and not (is_exit and store.loop):
-        store.assumed.setdefault(conditions[-1].subject, not conditions[-1].holds)
-    else:
-        if handler:
-            handler.raised = exception
-        leave_for(machine, target, True)
-    machine.has_left = True
-
-
-def leave_for(machine: Machine, target: Any, when: Any) -> None:
-    """Leave a call, a `try` or the program, and any loops on the way out."""
-    store = machine.store
-    loop = store.loop
-    taken = both(all_of(store.since(target.guard, store.loop_guard)), when)
-    if loop is None or loop is target.loop:
-        store.leave(target, taken)
-        return
-    outermost = loop
-    while outermost.parent is not None and outermost.parent is not target.loop:
-        outermost = outermost.parent
-    taken = planned(taken, loop, outermost)
-    store.leave(loop, taken)
-    loop.stops.append(taken)
-    loop.leaves[target] = either(loop.leaves.get(target, False), taken)

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from lrsched_cli.errors import LrschedError
-from lrsched_cli.formats.python import attributes, calls, expressions, loops, statements
+from lrsched_cli.formats.python import attributes, calls, expressions, leaving, loops, statements, unseen
 from lrsched_cli.formats.python.objects import Call, Cells, Data, Event, Instance, Module, Scope, Stream
 from lrsched_cli.formats.python.store import Store, all_of
 from lrsched_cli.formats.python.terms import Choice, Fact, Site, Term, Unknown, choice, derived
@@ -71,7 +71,7 @@ class Machine:
         self.watched_cells: dict[Instance, list[Cells]] = {}
         self.names: dict[Instance, str] = {}  # what the user's code first calls each of them
         self.handlers: list[calls.Handler] = []
-        self.iterations: list[loops.Iteration] = []
+        self.iterations: list[leaving.Iteration] = []
         self.caller: Scope | None = None  # of the native being carried out
         self.discarded: ast.AST | None = None  # the last expression that stood as a statement
         self.awaited: ast.AST | None = None  # the last expression whose coroutine is run at once
@@ -81,7 +81,7 @@ class Machine:
         self.truths: dict[Any, Any] = {}  # the condition that each open value is, when it is tested
         self.has_continued = False  # an unrolled iteration may have been left for the next
         self.has_left = False  # the statement being followed has ended the program
-        self.escapes: list[calls.Escape] = []
+        self.escapes: list[unseen.Escape] = []
         self.facts: list[Fact] = []
         self.last_data: Data | None = None  # over which a pass was started last
         self.drawn: list[Data] = []  # that `next` was called on

@@ -4,7 +4,16 @@ from collections.abc import Mapping
 from pathlib import PurePath
 from typing import Any
 
-from lrsched_cli.formats.python import built_ins, containers, imports, operators, sequences, standard_library  # noqa: F401
+from lrsched_cli.formats.python import (  # noqa: F401
+    built_ins,
+    containers,
+    imports,
+    iterators,
+    operators,
+    reflection,
+    sequences,
+    standard_library,
+)
 from lrsched_cli.formats.python.machine import Libraries, Machine, Outside
 from lrsched_cli.formats.python.natives import NATIVES
 from lrsched_cli.formats.python.objects import Call, Cells, Class, Function, Items, Scope, Stream

@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from lrsched_cli.formats.python import calls, containers, operators
+from lrsched_cli.formats.python import containers, operators, unseen
 from lrsched_cli.formats.python.objects import REST, Cells, Data, Instance, Items, Stream
 from lrsched_cli.formats.python.store import if_set, may_be_missing
 from lrsched_cli.formats.python.terms import (
@@ -146,7 +146,7 @@ def stream_of(machine: Machine, value: Any, node: ast.AST | None) -> Stream:
     if isinstance(value, Stream):
         return value
     if isinstance(value, Choice) and len(sides(value)) > _MOST_SIDES:
-        calls.escape(machine, value, "is put in a list that cannot be followed")
+        unseen.escape(machine, value, "is put in a list that cannot be followed")
         value = machine.unknown(node)
     if isinstance(value, Choice):
         machine.spend()

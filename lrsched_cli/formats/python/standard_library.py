@@ -10,7 +10,7 @@ from typing import Any
 
 from lrsched_cli.errors import LrschedError
 from lrsched_cli.formats.mappings import parse_mapping
-from lrsched_cli.formats.python import calls, containers, imports, operators, sequences
+from lrsched_cli.formats.python import containers, imports, operators, resuming, sequences
 from lrsched_cli.formats.python.built_ins import argument
 from lrsched_cli.formats.python.machine import Machine
 from lrsched_cli.formats.python.natives import NATIVES, native
@@ -302,7 +302,7 @@ def _exists(machine: Machine, path: Any) -> Any:
     if found and found.suffix in (".py", ".yaml", ".yml", ".json", ".toml"):
         return True
     unknown = machine.unknown(varies=machine.store.loop is not None)
-    unknown.tag = calls.FILE_TEST
+    unknown.tag = resuming.FILE_TEST
     if _CHECKPOINT_NAME.search(f"{unknown.text} {path if operators.is_plain(path) else ''}"):
         machine.restoring[unknown] = True, machine.site
     return unknown

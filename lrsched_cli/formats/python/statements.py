@@ -17,10 +17,12 @@ from lrsched_cli.formats.python import (
     expressions,
     failures,
     imports,
+    leaving,
     loops,
     operators,
     requirements,
     sequences,
+    unseen,
 )
 from lrsched_cli.formats.python.objects import Cells, Class, Event, Function, Items, Scope, Stream
 from lrsched_cli.formats.python.store import all_of
@@ -69,7 +71,7 @@ def _unpack(machine: Machine, targets: Sequence[ast.expr], value: Any, scope: Sc
         end = len(items) - (len(targets) - star - 1)
         items = [*items[:star], machine.store.new_list(items[star:end]), *items[end:]]
     if items is None or len(items) != len(targets):
-        calls.escape(machine, value, "is unpacked in a way that cannot be followed")
+        unseen.escape(machine, value, "is unpacked in a way that cannot be followed")
         whole = value if isinstance(value, Unknown) else machine.unknown(targets[0])
         items = [attributes.part_of_unknown(machine, whole, place, target) for place, target in enumerate(targets)]
     for target, item in zip(targets, items, strict=True):
@@ -213,7 +215,7 @@ def _return(machine: Machine, node: ast.Return, scope: Scope) -> bool:
     if machine.frames and not machine.has_left:
         frame = machine.frames[-1]
         machine.store.write(frame.scope.names, calls.RESULT, value)
-        loops.leave_call(machine, frame)
+        leaving.leave_call(machine, frame)
     return False
 
 
@@ -315,8 +317,8 @@ _HANDLERS: dict[type, Callable[[Machine, Any, Scope], bool | None]] = {
     ast.Global: _global,
     ast.Nonlocal: _nonlocal,
     ast.While: lambda *args: loops.while_loop(*args),
-    ast.Break: lambda machine, node, scope: loops.leave_iteration(machine, is_break=True),
-    ast.Continue: lambda machine, node, scope: loops.leave_iteration(machine, is_break=False),
+    ast.Break: lambda machine, node, scope: leaving.leave_iteration(machine, is_break=True),
+    ast.Continue: lambda machine, node, scope: leaving.leave_iteration(machine, is_break=False),
     ast.Import: lambda *args: imports.import_modules(*args),
     ast.ImportFrom: lambda *args: imports.import_names(*args),
     **dict.fromkeys((ast.For, ast.AsyncFor), lambda *args: loops.for_loop(*args)),

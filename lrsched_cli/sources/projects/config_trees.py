@@ -6,7 +6,7 @@ from lrsched_cli.errors import LrschedError
 from lrsched_cli.formats import overrides
 from lrsched_cli.formats.interpolation import MANDATORY
 from lrsched_cli.formats.mappings import parse_data
-from lrsched_cli.formats.python import calls, containers
+from lrsched_cli.formats.python import containers, instances
 from lrsched_cli.formats.python.machine import Machine
 from lrsched_cli.formats.python.objects import REST, Cells, Class, Instance, Items
 from lrsched_cli.formats.python.store import if_set, may_be_missing
@@ -27,7 +27,7 @@ def tree_of(machine: Machine, value: Any) -> Any:
     if is_node(value):
         value = store.read(value.attributes, "_content")
     owner = value.of if isinstance(value, Instance) else value
-    if isinstance(owner, Class) and (names := calls.field_names(owner)):
+    if isinstance(owner, Class) and (names := instances.field_names(owner)):
         return {SCHEMA: owner} | {name: _field(machine, value, name) for name in names}
     if isinstance(value, Instance) and value.items is not None:
         value = value.items
@@ -47,7 +47,7 @@ def tree_of(machine: Machine, value: Any) -> Any:
 def _field(machine: Machine, source: Instance | Class, name: str) -> Any:
     if isinstance(source, Instance):
         return tree_of(machine, machine.attribute(source, name))
-    default = calls.field_default(machine, source, name)
+    default = instances.field_default(machine, source, name)
     return MANDATORY if default is MISSING else tree_of(machine, default)
 
 

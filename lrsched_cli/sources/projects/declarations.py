@@ -7,7 +7,7 @@ from typing import Any
 
 from lrsched_cli.errors import LrschedError
 from lrsched_cli.formats import values
-from lrsched_cli.formats.python import calls, expressions, imports, sequences
+from lrsched_cli.formats.python import expressions, imports, instances, sequences
 from lrsched_cli.formats.python.machine import Machine
 from lrsched_cli.formats.python.natives import native
 from lrsched_cli.formats.python.objects import Class, Function, Instance, Scope
@@ -97,7 +97,7 @@ def _fields(machine: Machine, owner: Class) -> Iterator[tuple[Any, ...]]:
     homes = {name: each for each in reversed(owner.order) for name in each.annotations}
     for name, home in homes.items():
         if _name(home.annotations[name]) != "ClassVar":
-            default = calls.field_default(machine, owner, name)
+            default = instances.field_default(machine, owner, name)
             extras = _extras(machine, home.annotations[name], Scope(home.module.names, home.module))
             yield name, field_kind(machine, owner, name), () if default is MISSING else (default,), extras
 

@@ -5,7 +5,7 @@ import math
 import re
 from typing import Any
 
-from lrsched_cli.formats.python import calls, containers, sequences
+from lrsched_cli.formats.python import containers, instances, resuming, sequences, unseen
 from lrsched_cli.formats.python.machine import Machine
 from lrsched_cli.formats.python.natives import native
 from lrsched_cli.formats.python.objects import REST, Cells, Class, Data, Function, Instance, Items, Native, Stream
@@ -27,10 +27,10 @@ native("lrsched.literal")(
 )
 native("lrsched.is_known")(lambda machine, value: not is_open(value))
 native("lrsched.is_unknown")(lambda machine, value: isinstance(value, Unknown))
-native("lrsched.assume_fresh_run")(lambda machine: calls.assume_fresh_run(machine))
-native("lrsched.may_be_resuming")(lambda machine: calls.note_restoring(machine))
+native("lrsched.assume_fresh_run")(lambda machine: resuming.assume_fresh_run(machine))
+native("lrsched.may_be_resuming")(lambda machine: resuming.note_restoring(machine))
 native("lrsched.array_of")(lambda machine, size: sequences.sized(machine, machine.fact(size, "")))
-native("lrsched.escape")(lambda machine, value, how: calls.escape(machine, value, how))
+native("lrsched.escape")(lambda machine, value, how: unseen.escape(machine, value, how))
 
 
 @native("lrsched.unknown")
@@ -72,7 +72,7 @@ def _environment(machine: Machine, name: Any) -> Any:
 @native("lrsched.field_names")
 def _field_names(machine: Machine, owner: Any) -> Any:
     owner = owner.of if isinstance(owner, Instance) else owner
-    return tuple(calls.field_names(owner)) if isinstance(owner, Class) else machine.unknown()
+    return tuple(instances.field_names(owner)) if isinstance(owner, Class) else machine.unknown()
 
 
 @native("lrsched.watch")
@@ -90,7 +90,7 @@ def _update(machine: Machine, optimizer: Any, rate: Any, position: Any = 0) -> N
 
 @native("lrsched.holds_other_optimizer")
 def _holds_other_optimizer(machine: Machine, optimizer: Instance) -> bool:
-    return any(each is not optimizer for each in calls.watched_in(machine, tuple(optimizer.attributes.values())))
+    return any(each is not optimizer for each in unseen.watched_in(machine, tuple(optimizer.attributes.values())))
 
 
 @native("lrsched.sets_rate")

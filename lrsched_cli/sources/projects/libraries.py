@@ -4,7 +4,12 @@ import re
 import sys
 from pathlib import Path
 
-from lrsched_cli.formats.python import built_ins, standard_library  # noqa: F401 (they fill NATIVES)
+from lrsched_cli.formats.python import (  # noqa: F401 (they fill NATIVES)
+    built_ins,
+    iterators,
+    reflection,
+    standard_library,
+)
 from lrsched_cli.formats.python.machine import Libraries
 from lrsched_cli.formats.python.natives import NATIVES
 from lrsched_cli.formats.python.terms import Unknown

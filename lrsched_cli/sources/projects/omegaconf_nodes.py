@@ -6,7 +6,7 @@ from typing import Any
 from lrsched_cli.errors import LrschedError
 from lrsched_cli.formats import interpolation, overrides
 from lrsched_cli.formats.interpolation import ABSENT, Lookup, Place, Unresolvable, is_interpolated, is_mandatory
-from lrsched_cli.formats.python import containers, imports, loops
+from lrsched_cli.formats.python import containers, imports, leaving
 from lrsched_cli.formats.python.machine import Machine
 from lrsched_cli.formats.python.natives import native
 from lrsched_cli.formats.python.objects import Cells, Class, Instance, Items
@@ -148,7 +148,7 @@ def _item(machine: Machine, node: Any, key: Any, default: Any = MISSING, *, erro
 
     def absent() -> Any:
         if default is MISSING and error and machine.handlers and not is_mandatory(place.value):
-            loops.leave_program(machine, error)
+            leaving.leave_program(machine, error)
         return _open(machine, place) if default is MISSING else default
 
     return _value(machine, place, absent)

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from lrsched_cli.formats.python import calls
+from lrsched_cli.formats.python import unseen
 from lrsched_cli.formats.python.machine import Machine
 from lrsched_cli.formats.python.natives import native
 from lrsched_cli.formats.python.objects import Cells, Class, Instance, Module
@@ -37,7 +37,7 @@ def _refusal(library: str, name: str) -> Any:
         # In these, a network has a `train` too, which only switches its mode.
         is_mode = name == "train" and library in ("MMEngine", "Detectron2", "MindSpore") and _is_network(receiver)
         # An optimizer that is handed over is refused as such.
-        if not is_mode and not next(calls.watched_in(machine, (args, dict(kwargs))), None):
+        if not is_mode and not next(unseen.watched_in(machine, (args, dict(kwargs))), None):
             trainer = Class(library, (), Cells(), Module(library, library, None, is_model=True))
             why = Unknown(f"{library}'s {name}(), which lrsched does not model", machine.site, tag=REFUSED)
             machine.record(Instance(trainer, machine.store.new_cells(), machine.site), why, 0)

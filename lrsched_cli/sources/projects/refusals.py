@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from typing import Any
 
 from lrsched_cli.errors import LrschedError, MissingFacts
-from lrsched_cli.formats.python.calls import REPLACED
 from lrsched_cli.formats.python.machine import Machine
 from lrsched_cli.formats.python.objects import Data, Event, Instance
 from lrsched_cli.formats.python.terms import Carried, Choice, Fact, Site, Term, Unknown, enclosing, reachable
 from lrsched_cli.formats.python.timeline import Timeline, Undetermined
+from lrsched_cli.formats.python.unseen import REPLACED
 from lrsched_cli.sources.projects.intrinsics import REFUSED
 from lrsched_cli.sources.projects.library_curves import LibraryCall
 from lrsched_cli.spelling import option, spelled

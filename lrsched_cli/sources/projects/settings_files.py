@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from lrsched_cli.errors import MissingFacts
-from lrsched_cli.formats.python import containers, imports, loops, sequences
+from lrsched_cli.formats.python import containers, imports, leaving, sequences
 from lrsched_cli.formats.python.machine import Machine
 from lrsched_cli.formats.python.natives import native
 from lrsched_cli.formats.python.objects import Cells, Items
@@ -70,7 +70,7 @@ def _parse_dotenv(machine: Machine, path: Any) -> Any:
 def _missing(machine: Machine, error: str, key: Any) -> Unknown:
     """A key that a config lacks. It raises for code that is there to catch it, and is otherwise unknown."""
     if machine.handlers:
-        loops.leave_program(machine, error)
+        leaving.leave_program(machine, error)
     return machine.unknown(key if isinstance(key, str) else None)
 
 

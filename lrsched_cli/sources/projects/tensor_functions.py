@@ -3,7 +3,13 @@
 from collections.abc import Callable
 from typing import Any
 
-from lrsched_cli.formats.python import built_ins, operators, standard_library  # noqa: F401 (they fill NATIVES)
+from lrsched_cli.formats.python import (  # noqa: F401 (they fill NATIVES)
+    built_ins,
+    iterators,
+    operators,
+    reflection,
+    standard_library,
+)
 from lrsched_cli.formats.python.machine import Machine
 from lrsched_cli.formats.python.natives import NATIVES, F, native
 from lrsched_cli.formats.python.objects import Bound, Class, Function, Native

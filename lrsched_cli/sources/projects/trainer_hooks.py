@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from lrsched_cli.formats.python import calls, sequences
+from lrsched_cli.formats.python import calls, sequences, unseen
 from lrsched_cli.formats.python.machine import Machine
 from lrsched_cli.formats.python.natives import native
 from lrsched_cli.formats.python.objects import Class, Event, Function, Instance, Items
@@ -32,14 +32,14 @@ def _check_hooks(machine: Machine, trainer: Instance, callbacks: Any, followed: 
             hooks += [(callback, methods[name][0]) for name in _reaching(methods) if name.startswith("on_")]
         elif callback.package:
             optimizer = machine.attribute(trainer, "optimizer")
-            calls.escape(machine, optimizer, f"is passed to {callback.text}, which cannot be seen", into=callback)
+            unseen.escape(machine, optimizer, f"is passed to {callback.text}, which cannot be seen", into=callback)
     for owner, method in hooks:
         _check(machine, trainer, owner, method)
 
     def check_scheduler(scheduler: Any) -> None:
         if isinstance(scheduler, Unknown):
             how = f"is driven by {scheduler.roots[0].text}, which cannot be seen"
-            calls.escape(machine, machine.attribute(trainer, "optimizer"), how)
+            unseen.escape(machine, machine.attribute(trainer, "optimizer"), how)
 
     machine.each_way(machine.attribute(trainer, "lr_scheduler"), check_scheduler)
 
@@ -76,7 +76,7 @@ def _check(machine: Machine, trainer: Instance, owner: Instance, method: Functio
     if has_stepped or _state(machine, trainer) != state:
         del steps[count:]
         outer, machine.site = machine.site, site_of(method)
-        calls.escape(machine, given["optimizer"], f"is stepped or changed by {method.name}")
+        unseen.escape(machine, given["optimizer"], f"is stepped or changed by {method.name}")
         machine.site = outer
 
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from lrsched_cli.formats.python import attributes, calls, containers
+from lrsched_cli.formats.python import attributes, containers, instances
 from lrsched_cli.formats.python.built_ins import argument
 from lrsched_cli.formats.python.machine import Machine
 from lrsched_cli.formats.python.natives import native
@@ -58,7 +58,7 @@ native("lrsched.run_length")(lambda machine: machine.fact(machine.unknown("the u
 def _initialise(machine: Machine, instance: Instance, args: Any, kwargs: Any) -> None:
     if not isinstance(args, tuple | list) or not isinstance(kwargs, dict):
         args, kwargs = (), {REST: machine.unknown()}
-    calls.initialise(machine, instance, args, kwargs)
+    instances.initialise(machine, instance, args, kwargs)
 
 
 @native("lrsched.is_imported_after")
@@ -101,7 +101,7 @@ def _signature(machine: Machine, owner: Any) -> Unknown:
         case ast.Attribute(ast.Name() | ast.Attribute() as named, "__init__") if machine.caller:
             owner = machine.evaluate(named, machine.caller)
     if isinstance(owner, Class) and owner.is_a("TrainingArguments"):
-        parameters = machine.store.new_cells({name: machine.unknown(name) for name in calls.field_names(owner)})
+        parameters = machine.store.new_cells({name: machine.unknown(name) for name in instances.field_names(owner)})
         attributes.set_attribute(machine, signature, "parameters", parameters)
     return signature
 
@@ -122,7 +122,7 @@ def _only_fields(machine: Machine, owner: Any, values: Any) -> Any:
     cells = containers.mapping_of(machine, values)
     if cells is None or not isinstance(owner, Class):
         return values
-    names = {REST, *calls.field_names(owner), *([_OLD_KEY] if owner.is_a("TrainingArguments") else [])}
+    names = {REST, *instances.field_names(owner), *([_OLD_KEY] if owner.is_a("TrainingArguments") else [])}
     return machine.store.new_cells({key: value for key, value in cells.items() if key in names})
 
 
@@ -186,9 +186,9 @@ def _read_arguments(machine: Machine, run: Handover, arguments: Any) -> None:
     places = containers.mapping_of(machine, machine.attribute(arguments, "_places")) or Cells()
     # A trainer that is given the arguments of another takes their defaults too.
     states_rate = machine.attribute(arguments, "_job") != run.job
-    for key in (key for key in KEYS if key in calls.field_names(stock)):
+    for key in (key for key in KEYS if key in instances.field_names(stock)):
         value, place = machine.attribute(arguments, key), machine.store.read(places, key)
-        is_default = same(value, calls.field_default(machine, stock, key))
+        is_default = same(value, instances.field_default(machine, stock, key))
         is_needed = (key in places and key != "warmup_ratio") or (key == "learning_rate" and states_rate)
         if value is not None and (is_needed or not is_default):
             run.values[key] = value

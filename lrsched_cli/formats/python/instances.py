@@ -1,0 +1,91 @@
+"""Making an object of a class, and the fields of dataclasses."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from lrsched_cli.formats.python import calls, containers, unseen
+from lrsched_cli.formats.python.objects import (
+    REST,
+    Class,
+    Instance,
+    Native,
+)
+from lrsched_cli.formats.python.terms import (
+    MISSING,
+    Unknown,
+)
+
+if TYPE_CHECKING:
+    from lrsched_cli.formats.python.machine import Machine
+
+
+def construct(machine: Machine, owner: Class, args: Sequence[Any], kwargs: Mapping[Any, Any]) -> Any:
+    store = machine.store
+    if any("__new__" in each.attributes for each in owner.order):
+        maker = next(each.attributes["__new__"] for each in owner.order if "__new__" in each.attributes)
+        if maker.scope.module.is_model:
+            return calls.call(machine, maker, [owner, *args], kwargs)
+    base = owner.unseen_base
+    if base and _is_layer(machine, owner, base) and not next(unseen.watched_in(machine, (args, dict(kwargs))), None):
+        return Unknown(machine.node or owner.name, machine.site, package=base.package, is_object=True)
+    is_dict = any(isinstance(each, Native) and each.type is dict for kind in owner.order for each in kind.bases)
+    instance = Instance(owner, store.new_cells(), machine.site, store.new_cells() if is_dict else None)
+    return initialise(machine, instance, args, kwargs)
+
+
+def initialise(machine: Machine, instance: Instance, args: Sequence[Any], kwargs: Mapping[Any, Any]) -> Instance:
+    """What a constructor does once it has an object."""
+    store, owner, base = machine.store, instance.of, instance.of.unseen_base
+    maker = next((each for each in owner.order if each.is_dataclass or "__init__" in each.attributes), None)
+    if maker and "__init__" not in maker.attributes:
+        _initialise_fields(machine, instance, args, kwargs)
+    elif maker:
+        calls.call(machine, machine.method(instance, "__init__"), args, kwargs)
+    elif instance.items is not None:
+        for more in (*args, store.new_cells(kwargs)):
+            containers.update(machine, instance.items, more)
+    elif base:
+        unseen.unseen_call(machine, base, args, kwargs)
+    return instance
+
+
+def _is_layer(machine: Machine, owner: Class, base: Unknown) -> bool:
+    """Whether it is one of a network's many parts, built by another. Those take long to follow and set no rate."""
+    builders = (frame.scope.receiver for frame in machine.frames if frame.function.name == "__init__")
+    is_nested = any(isinstance(each, Instance) and machine.method(each, "forward") for each in builders)
+    has_forward = any("forward" in each.attributes for each in owner.order)
+    return is_nested and has_forward and not any("optim" in name for each in owner.order for name in each.attributes)
+
+
+def field_names(owner: Class) -> list[str]:
+    return list({name: None for each in reversed(owner.order) if each.is_dataclass for name in each.annotations})
+
+
+def field_default(machine: Machine, owner: Class, name: str) -> Any:
+    """`MISSING` if the field has none."""
+    # A subclass changes a default only by declaring the field again, as a dataclass.
+    declaring = next((each for each in owner.order if each.is_dataclass and name in each.annotations), owner)
+    default = next((each.attributes[name] for each in declaring.order if name in each.attributes), MISSING)
+    if isinstance(default, Instance) and default.of.is_a("Field"):
+        factory = default.attributes["default_factory"]
+        return default.attributes.get("default", MISSING) if factory is None else machine.call(factory)
+    return default
+
+
+def _initialise_fields(machine: Machine, instance: Instance, args: Sequence[Any], kwargs: Mapping[Any, Any]) -> None:
+    names = field_names(instance.of)
+    given = {**dict(zip(names, args, strict=False)), **kwargs}
+    for name in names:
+        value = given[name] if name in given else given.get(REST) or field_default(machine, instance.of, name)
+        machine.store.write(instance.attributes, name, machine.unknown(name) if value is MISSING else value)
+    if instance.of.unseen_base:  # it may have fields of its own
+        instance.attributes.update({key: value for key, value in kwargs.items() if key not in names})
+    if finish := machine.method(instance, "__post_init__"):
+        machine.call(finish)
+
+
+DATACLASS_INIT = Native(
+    "__init__", lambda machine, instance, /, *args, **kwargs: _initialise_fields(machine, instance, args, kwargs)
+)

@@ -1,0 +1,146 @@
+"""The built-in functions that make iterators and draw from them."""
+
+import ast
+import math
+from dataclasses import replace
+from functools import reduce
+from typing import Any
+
+from lrsched_cli.formats.python import (
+    callbacks,
+    leaving,
+    operators,
+    sequences,
+)
+from lrsched_cli.formats.python.built_ins import argument
+from lrsched_cli.formats.python.machine import Machine
+from lrsched_cli.formats.python.natives import native
+from lrsched_cli.formats.python.objects import (
+    DRAWN,
+    Cells,
+    Instance,
+    Items,
+    Stream,
+)
+from lrsched_cli.formats.python.operators import arithmetic
+from lrsched_cli.formats.python.terms import (
+    MISSING,
+    Unknown,
+    choice,
+    derived,
+    is_open,
+)
+
+
+@native("builtins.range")
+def _range(machine: Machine, *args: Any) -> Any:
+    if not 1 <= len(args) <= 3:
+        return machine.unknown()
+    start, stop, step = (0, args[0], 1) if len(args) == 1 else (*args, 1)[:3]
+    stream = sequences.counting(machine, start, stop, step)
+    stream.data = sequences.batching(stop, step)
+    return stream
+
+
+@native("builtins.enumerate")
+def _enumerate(machine: Machine, iterable: Any, start: Any = 0) -> Any:
+    return _zipped(machine, [Stream(math.inf, lambda index: arithmetic(machine, "add", index, start)), iterable], -1)
+
+
+@native("builtins.zip")
+def _zip(machine: Machine, *iterables: Any, strict: Any = False) -> Any:
+    return _zipped(machine, list(iterables), 0)
+
+
+def _zipped(machine: Machine, iterables: list[Any], first_argument: int) -> Any:
+    nodes = [argument(machine, max(0, first_argument + place)) for place in range(len(iterables))]
+    sources = [sequences.iterated(machine, each, node) for each, node in zip(iterables, nodes, strict=True)]
+    streams = [sequences.stream_of(machine, each, node) for each, node in zip(sources, nodes, strict=True)]
+    finite = [stream.length for stream in streams if stream.length != math.inf]
+    length = reduce(lambda a, b: arithmetic(machine, "min", a, b), finite) if finite else math.inf
+    data = next((stream.data for stream in streams if stream.data), None)
+    zipped = Stream(length, lambda index: tuple(stream.item(index) for stream in streams), data)
+    zipped.progress = machine.store.new_cells({DRAWN: 0})
+    has_list = any(not isinstance(each, Stream) for each in sources)
+    items = sequences.listed(machine, zipped) if has_list else None
+    return zipped if items is None else machine.store.new_list(items)
+
+
+@native("builtins.reversed")
+def _reversed(machine: Machine, value: Any) -> Any:
+    if not isinstance(value, Stream) and (items := sequences.listed(machine, value)) is not None:
+        return machine.store.new_list(items[::-1])
+    stream = sequences.stream_of(machine, value, argument(machine))
+    last = arithmetic(machine, "sub", stream.length, 1)
+    return Stream(stream.length, lambda index: stream.item(arithmetic(machine, "sub", last, index)))
+
+
+@native("builtins.sorted")
+def _sorted(machine: Machine, value: Any, *, key: Any = None, reverse: Any = False) -> Any:
+    items = sequences.listed(machine, value)
+    try:
+        if items is not None:
+            keys = [each if key is None else machine.call(key, each) for each in items]
+            keys = [each[0] if type(each) is tuple and each else each for each in keys] if key is None else keys
+            if operators.is_plain((*keys, reverse)):
+                order = sorted(range(len(items)), key=keys.__getitem__, reverse=bool(reverse))
+                return machine.store.new_list(items[place] for place in order)
+    except TypeError:
+        pass
+    return derived(value) if isinstance(value, Unknown) else machine.unknown()
+
+
+@native("builtins.map")
+def _map(machine: Machine, function: Any, iterable: Any) -> Any:
+    items = sequences.listed(machine, iterable)
+    if items is None:
+        callbacks.handed_over(machine, [function], "map")
+        return machine.unknown()
+    return callbacks.out_of_order(machine, lambda: machine.store.new_list(machine.call(function, x) for x in items))
+
+
+@native("builtins.filter")
+def _filter(machine: Machine, function: Any, iterable: Any) -> Any:
+    items = sequences.listed(machine, iterable) or []
+    passes = [operators.truth(machine, each if function is None else machine.call(function, each)) for each in items]
+    if sequences.listed(machine, iterable) is None or any(map(is_open, passes)):
+        return machine.unknown()
+    return machine.store.new_list(each for each, is_kept in zip(items, passes, strict=True) if is_kept)
+
+
+@native("builtins.iter")
+def _iter(machine: Machine, value: Any) -> Any:
+    stream = sequences.stream_of(machine, value, argument(machine))
+    if isinstance(value, Items | tuple):
+        return value
+    if machine.node is machine.peeked or (stream is value and stream.progress is not None):
+        return stream
+    if not isinstance(value, Instance | Unknown):
+        return replace(stream, progress=machine.store.new_cells({DRAWN: 0}))
+    # One object stands for each pass in turn, so that a loop that starts a pass again changes only a number.
+    iterator = machine.iterators.setdefault(value, replace(stream, progress=Cells({DRAWN: 0})))
+    machine.store.write(iterator.progress, DRAWN, 0)
+    return iterator
+
+
+@native("builtins.next")
+def _next(machine: Machine, iterator: Any, default: Any = MISSING) -> Any:
+    items = sequences.listed(machine, iterator) if isinstance(argument(machine), ast.GeneratorExp) else None
+    if items or (items is not None and default is not MISSING):
+        return items[0] if items else default
+    if method := machine.method(iterator, "__next__"):
+        return machine.call(method)
+    item = machine.unknown(varies=machine.store.loop is not None)
+    if not isinstance(iterator, Stream):
+        return item
+    machine.drawn += [iterator.data] if iterator.data else []
+    if iterator.progress is None:
+        return item
+    drawn = machine.store.read(iterator.progress, DRAWN)
+    is_over = arithmetic(machine, "ge", drawn, iterator.length)
+    if default is MISSING and any(handler.catches("StopIteration") for handler in machine.handlers):
+        machine.branch(is_over, lambda: leaving.leave_program(machine, "StopIteration"), lambda: None)
+        machine.has_left = False
+    machine.store.write(iterator.progress, DRAWN, arithmetic(machine, "add", drawn, 1))
+    item.is_object = True
+    return item if default is MISSING else choice(is_over, default, item)
