@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from lrsched_cli.api.check_resume import check_resume
     from lrsched_cli.api.compare import compare
     from lrsched_cli.api.fit import fit
+    from lrsched_cli.api.guard import guard
     from lrsched_cli.api.plans import load
     from lrsched_cli.api.rescale import rescale
     from lrsched_cli.core.schedule import Schedule
@@ -25,13 +26,14 @@ __all__ = [
     "check_resume",
     "compare",
     "fit",
+    "guard",
     "load",
     "rescale",
 ]
 
 _HOMES = {
     **dict.fromkeys(("LrschedError", "MissingFacts", "NoVerdict", "ScheduleFault"), "errors"),
-    **{name: f"api.{name}" for name in ("audit", "check_resume", "compare", "fit", "rescale")},
+    **{name: f"api.{name}" for name in ("audit", "check_resume", "compare", "fit", "guard", "rescale")},
     "load": "api.plans",
     "Schedule": "core.schedule",
     "Scheduler": "training.scheduler",

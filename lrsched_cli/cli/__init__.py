@@ -23,7 +23,8 @@ class _Messages(io.FileIO):
 
 def main() -> None:
     # Nothing here gains from BLAS threads, or lives long enough to need the cycle collector. Both cost start-up time.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    if sys.argv[1:2] != ["watch"]:  # whose job would inherit it
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     gc.disable()
     if hasattr(signal, "SIGPIPE"):
         signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # end quietly under `| head`

@@ -13,7 +13,7 @@ from lrsched_cli.spelling import as_flags
 COMMANDS = {
     "Before the run": ("show", "table", "export", "plot", "simulate", "init"),
     "On a resume or a change of plan": ("check-resume", "compare", "rescale"),
-    "During or after the run": ("audit", "fit"),
+    "During or after the run": ("watch", "audit", "fit"),
 }
 
 

@@ -27,10 +27,10 @@ def _wrapped(text: str, width: int) -> list[str]:
 
 
 class Page:
-    """Standard output. Prose is wrapped for a terminal, and left on one line for a pipe."""
+    """Standard output, or standard error. Prose is wrapped for a terminal, and left on one line for a pipe."""
 
-    def __init__(self) -> None:
-        self._console = _console()
+    def __init__(self, *, stderr: bool = False) -> None:
+        self._console = _console(stderr=stderr)
         self.width = self._console.width
         self.has_colour = self._console.is_terminal and not self._console.no_color
         self._wrap = min(self.width, _WIDEST) if self._console.is_terminal else sys.maxsize

@@ -1,7 +1,7 @@
 """An audit that takes its rows as they come, and keeps only a sample of them."""
 
 from dataclasses import replace
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -46,7 +46,8 @@ def _continued(earlier: Column | None, later: Column) -> Column:
     if earlier is None or not len(later.steps):
         return earlier or later
     before = _arrays(earlier, np.flatnonzero(earlier.steps < later.steps[0]))
-    return later._replace(**{name: np.concatenate([rows, getattr(later, name)]) for name, rows in before.items()})
+    joined: dict[str, Any] = {name: np.concatenate([rows, getattr(later, name)]) for name, rows in before.items()}
+    return later._replace(**joined)
 
 
 def _thinned(column: Column) -> Column:
@@ -59,5 +60,5 @@ def _thinned(column: Column) -> Column:
     return column._replace(**_arrays(column, rows))
 
 
-def _arrays(column: Series | Track, rows: Array) -> dict[str, Array]:
+def _arrays(column: Series | Track, rows: Array) -> dict[str, Any]:
     return {name: value[rows] for name, value in column._asdict().items() if isinstance(value, np.ndarray)}

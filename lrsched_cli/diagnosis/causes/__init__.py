@@ -2,6 +2,7 @@
 
 from lrsched_cli.diagnosis.cause import Cause, Healthy, Unexplained
 from lrsched_cli.diagnosis.causes.batch_drift import BatchDrift
+from lrsched_cli.diagnosis.causes.ranks import RanksDiffer
 from lrsched_cli.diagnosis.causes.resuming import Jumped, NoSchedulerState, Restarted
 from lrsched_cli.diagnosis.causes.skips import SkippedUpdates
 from lrsched_cli.diagnosis.causes.stepping import (
@@ -27,4 +28,4 @@ SEARCHED: tuple[type[Cause], ...] = (
     *(Restarted, Jumped, SkippedUpdates),
     *(PeakMismatch, WarmupMismatch, TotalMismatch, FloorMismatch, DecayMismatch, Stretched),
 )
-CAUSES = (Healthy, *SEARCHED, BatchDrift, NoSchedulerState, Unexplained)
+CAUSES = (Healthy, *SEARCHED, BatchDrift, NoSchedulerState, RanksDiffer, Unexplained)

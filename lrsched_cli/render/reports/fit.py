@@ -7,8 +7,8 @@ from lrsched_cli.core.numbers import count, rate
 from lrsched_cli.render.terminal import Page
 
 
-def print_report(result: FitResult) -> None:
-    page, log, found = Page(), result.log, result.details
+def print_report(result: FitResult, page: Page | None = None) -> None:
+    page, log, found = page or Page(), result.log, result.details
     page.heading(f"{log.name} ({log.kind})")
     rows = [["rates", f"{count(found.rows)} by {log.step_key}; {found.convention}"]]
     if found.fits:

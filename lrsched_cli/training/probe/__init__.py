@@ -1,0 +1,1 @@
+"""What `watch` puts on a job's PYTHONPATH. It uses the standard library alone, and runs on Python 3.8."""
