@@ -71,7 +71,8 @@ def peers() -> None:
     report("audit, 400,000 scalars", ours, "EventAccumulator", timed(PEER, "accumulate 0"))
     ours = timed(LRSCHED, "check-resume --checkpoint big.pt")
     report("check-resume, 2 GB", ours, "torch.load(mmap=True)", timed(PEER, "checkpoint 0"))
-    subprocess.run([sys.executable, str(HERE / "in_process.py")], check=True)
+    for script in ("in_process.py", "hooks.py"):
+        subprocess.run([sys.executable, str(HERE / script)], check=True)
 
 
 def growth() -> None:

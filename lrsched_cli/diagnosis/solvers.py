@@ -59,7 +59,7 @@ def solve_rate(search: Search, variant: Variant, most_peaks: int) -> Iterator[fl
         return variant(step * unit)
 
     def is_too_low(step: int) -> bool:
-        return bool((at(step).lr(search.updates[rows]) < search.rates[rows] - search.tolerance[rows]).any())
+        return bool((search.rates[rows] - at(step).lr(search.updates[rows]) > search.tolerance[rows]).any())
 
     if span := _feasible(search, at, is_too_low, range(most_peaks * _RATE_STEPS), rows):
         rate = roundest(span[0] * unit, span[1] * unit)

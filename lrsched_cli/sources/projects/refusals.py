@@ -19,7 +19,11 @@ _MAX_ASKED = 3
 
 
 def after_the_run() -> str:
-    return f"Only a run shows such rates: log them, then use {spelled(command='`lrsched fit LOG`', python='fit(log)')}."
+    how = spelled(
+        command="`lrsched watch -- COMMAND` records them, and `trace` in Python reads a live scheduler",
+        python="trace(scheduler) reads a live scheduler, and `lrsched watch -- COMMAND` records a job",
+    )
+    return f"Only a run shows such rates: {how}."
 
 
 def setting(name: str, value: str = "VALUE") -> str:
