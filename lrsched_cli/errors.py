@@ -47,6 +47,10 @@ class MissingFacts(LrschedError):
         self.keys = tuple(keys)
 
 
+class NothingYet(LrschedError):
+    """A log holds no rate that can be used. One that is still being written may come to."""
+
+
 class NoVerdict(LrschedError):
     """The evidence fits a fault as well as it fits the plan, or its rows cannot be placed."""
 

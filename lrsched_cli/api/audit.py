@@ -1,5 +1,6 @@
 """`lrsched_cli.audit`."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
@@ -9,16 +10,20 @@ from typing import Any
 from lrsched_cli.analysis.audit.log import audit as audit_log
 from lrsched_cli.analysis.audit.result import Audit
 from lrsched_cli.analysis.findings import preflight
+from lrsched_cli.analysis.running.follow import Follower
+from lrsched_cli.analysis.running.patience import only_skips
+from lrsched_cli.analysis.step_conventions import LoopHabits
 from lrsched_cli.analysis.step_conventions import step_base as base_of
 from lrsched_cli.api.carried import edit_between, intended_plan, readable_plan
 from lrsched_cli.api.log_reading import log_options, loop_habits
-from lrsched_cli.api.plans import PathLike, PlanLike
+from lrsched_cli.api.plans import PathLike, PlanLike, is_named
 from lrsched_cli.api.results import Result
 from lrsched_cli.api.verdicts import attempts_data, verdict_data
 from lrsched_cli.core.difference import first_difference
 from lrsched_cli.diagnosis.observations import StatedEdit
-from lrsched_cli.evidence.logs import read_log
-from lrsched_cli.evidence.records import Log, Logged, Progress
+from lrsched_cli.evidence.following import FollowedLog
+from lrsched_cli.evidence.logs import STANDARD_INPUT, read_log
+from lrsched_cli.evidence.records import CarriedPlan, Log, Logged, Progress
 from lrsched_cli.sources.source import Finding, Source
 
 
@@ -29,9 +34,11 @@ class AuditResult(Result):
     _summary_keys = ("ok", "cause", "rows")
     plan_source: Source
     details: Audit
+    is_followed: bool = False  # then skipped updates are no fault
+    is_interrupted: bool = False
 
     def __bool__(self) -> bool:
-        return self.details.verdict.ok
+        return self.details.verdict.ok or (self.is_followed and only_skips(self.details))
 
     @cached_property
     def plan_findings(self) -> list[Finding]:
@@ -45,8 +52,9 @@ class AuditResult(Result):
         if not reading.log.conventions and reading.log.unit == "updates" and base_of(reading.convention):
             data["facts"]["step_base"] = 1
         return data | {
+            "ok": bool(self),
             "first_bad_update": found.verdict.first_bad_update,
-            "rows": len(reading.observed.updates),
+            "rows": len(reading.observed.updates) + reading.log.thinned_out.get(reading.series.name, 0),
             "convention": str(reading.convention),
             "not_checked": found.not_checked,
             "source": self.plan_source.name,
@@ -66,20 +74,57 @@ def audit(
     step_base: int | None = None,
     log_every: int | None = None,
     fallback: PlanLike = None,
+    follow: bool = False,
     progress: Progress = lambda _: None,
+    remark: Callable[[str], None] = lambda _: None,
     **keys: Any,
 ) -> AuditResult:
     """Check a log's rates against a plan, and name the cause if they differ.
 
     Without `plan`, the config that the log carries is used, or else `fallback`. `keys` are those of `load`.
     `progress` is told how many more bytes have been read. Evidence that cannot decide raises `NoVerdict`.
+
+    `follow` waits for new rows, until the first fault or the plan's end, and tells `remark` what it waits for and of
+    skipped updates. On Ctrl-C it returns the verdict so far, if there is one, with `is_interrupted` set.
     """
     path, options, habits = Path(log), log_options(step_key, lr_key, log_every), loop_habits(logged, step_base)
-    read = read_log(path, options, progress)
-    if read.start_over and (path.is_file() or path.is_dir()):  # only the loss tells a new run from a restart
+    if follow:
+        return _followed(FollowedLog(path, options), _Plans(plan, keys, fallback), habits, remark)
+    # Only the loss tells a new run from a restart. A file is read again for it, and a pipe cannot be.
+    is_pipe = path == STANDARD_INPUT or not (path.is_file() or path.is_dir())
+    read = read_log(path, options._replace(with_loss=is_pipe), progress)
+    if read.start_over and not is_pipe:
         read = read_log(path, options._replace(with_loss=True))
     source = intended_plan(plan, keys, read.plan, fallback, read.name)
     return AuditResult(source, audit_log(source.schedule, read, habits, lambda: _stated_edits(read)))
+
+
+class _Plans:
+    """The intended plan of a log that grows. It is read again only when the one that the log carries changes."""
+
+    def __init__(self, plan: PlanLike, keys: dict[str, Any], fallback: PlanLike) -> None:
+        self._plan, self._keys, self._fallback = plan, keys, fallback
+        self._is_named = is_named(plan, {key: value for key, value in keys.items() if value is not None})
+        self._carried: CarriedPlan | None = None
+        # A mistake in a named plan should show now, not when the first row comes.
+        self._source = intended_plan(plan, keys, None, None, "") if self._is_named else None
+
+    def source(self, log: Log) -> Source:
+        if self._source is None or (not self._is_named and log.plan != self._carried):
+            self._source = intended_plan(self._plan, self._keys, log.plan, self._fallback, log.name)
+            self._carried = log.plan
+        return self._source
+
+
+def _followed(log: FollowedLog, plans: _Plans, habits: LoopHabits, remark: Callable[[str], None]) -> AuditResult:
+    follower = Follower(log, lambda read: plans.source(read).schedule, habits, _stated_edits, remark)
+    try:
+        found, is_interrupted = follower.run(), False
+    except KeyboardInterrupt:
+        if follower.so_far is None:
+            raise
+        found, is_interrupted = follower.so_far, True
+    return AuditResult(plans.source(found.reading.log), found, is_followed=True, is_interrupted=is_interrupted)
 
 
 def _stated_edits(log: Log) -> list[StatedEdit]:

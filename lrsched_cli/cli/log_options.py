@@ -14,7 +14,10 @@ _PANEL = "Log"
 _LONG_READ = 20 * 10**6  # bytes
 LogPath = Annotated[
     Path,
-    typer.Argument(metavar="LOG", help="trainer_state.json, TensorBoard files, CSV, TSV, JSON Lines or a console log."),
+    typer.Argument(
+        metavar="LOG",
+        help="trainer_state.json, TensorBoard files, CSV, TSV, JSON Lines or a console log; - for a pipe.",
+    ),
 ]
 StepKey = Annotated[str | None, typer.Option(metavar="NAME", help="The step's column.", rich_help_panel=_PANEL)]
 LrKey = Annotated[str | None, typer.Option(metavar="NAME", help="The rate's column or tag.", rich_help_panel=_PANEL)]

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from lrsched_cli.errors import LrschedError
+from lrsched_cli.errors import LrschedError, NothingYet
 from lrsched_cli.evidence import names
 from lrsched_cli.evidence.ordering import MAX_STEP, positions, setbacks, standing_rows, turns, usual_gap
 from lrsched_cli.evidence.producers.contract import Producer
@@ -46,7 +46,7 @@ class _Chooser:
         groups = [series for column in self.rate_columns for series in self._series(column)]
         if not groups:
             keys = f"{option('lr_key')} and {option('step_key')}"
-            raise LrschedError(f"{self.name}: no row holds both a rate and a step. Check {keys}.")
+            raise NothingYet(f"{self.name}: no row holds both a rate and a step. Check {keys}.")
         counters = dict(self._counters())
         if len({series.optimizer for series in groups}) > 1:
             counters.pop("skipped", None)  # each optimizer skips updates of its own
@@ -61,6 +61,7 @@ class _Chooser:
             counters=counters,
             loss=self._track(self.loss_column) if self.loss_column else None,
             total=int(stated.values[-1]) if stated and stated.values[-1] >= 1 else None,
+            last_step=self._last_step(),
             start_over=self.start_over,
             unplaced=self.table.unplaced,
             last_may_be_cut=self.may_be_cut,
@@ -75,7 +76,7 @@ class _Chooser:
         named = [column for column in self.table.columns.values() if self.producer.is_rate(column.title.metric)]
         filled = [column for column in named if len(column.rows) or column.unreadable]
         if not filled:
-            raise LrschedError(self._why_no_rates())
+            raise NothingYet(self._why_no_rates())
         if len({column.title.run for column in filled}) > 1:
             choices = listed([column.title.text for column in filled])
             raise LrschedError(f"{self.name}: holds several runs, as {choices}. Choose one with {option('lr_key')}.")
@@ -114,7 +115,7 @@ class _Chooser:
         ranks = {key: rank for key in columns if (rank := self._step_rank(key)) is not None}
         ranks = {key: rank for key, rank in ranks.items() if positions(rate_rows, columns[key].rows)[0].size}
         if not ranks:
-            raise LrschedError(
+            raise NothingYet(
                 f"{self.name}: found rates but no step beside them. {self.has}. Name it with {option('step_key')}."
             )
         best = [key for key, rank in ranks.items() if rank == min(ranks.values())]
@@ -130,9 +131,7 @@ class _Chooser:
         columns = self.table.columns
         found = columns.get(key) or next((columns[text] for text in columns if names.same_name(text, key)), None)
         if found is None or not len(found.rows):
-            raise LrschedError(
-                f"{option_name(option_key)} is {brief(key)}: {self.name} has no such values. {self.has}."
-            )
+            raise NothingYet(f"{option_name(option_key)} is {brief(key)}: {self.name} has no such values. {self.has}.")
         return found
 
     def _checked(self, column: Column, *, is_step: bool = False) -> Column:
@@ -153,6 +152,11 @@ class _Chooser:
         if self.table.rows_are_steps and self.step_key == _OWN_STEP:
             return None
         return self._checked(self.table.columns[self.step_key], is_step=True)
+
+    def _last_step(self) -> int:
+        if self.step_column is not None:
+            return int(self.step_column.values[-1])
+        return max(int(column.rows[-1]) for column in self.table.columns.values() if len(column.rows))
 
     def _stepped(self, rows: Array) -> tuple[Array, Array]:
         """Which of the rows have a step, and those steps."""

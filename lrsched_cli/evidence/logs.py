@@ -1,53 +1,85 @@
 """Read a log: find its files, tell its container by the content, and then the program that wrote it."""
 
-import io
 import re
-from collections.abc import Iterable, Iterator, Sequence
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import nullcontext
 from dataclasses import replace
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
-from typing import Any
+from typing import BinaryIO, TypeAlias
 
-from lrsched_cli.errors import LrschedError
+from lrsched_cli.errors import LrschedError, NothingYet
 from lrsched_cli.evidence.columns import to_log
 from lrsched_cli.evidence.names import Title, Vocabulary, plain_titles
 from lrsched_cli.evidence.producers import PLAIN, PRODUCERS
 from lrsched_cli.evidence.producers.contract import Producer
 from lrsched_cli.evidence.records import MAX_LOG_BYTES, Log, LogOptions, Progress
-from lrsched_cli.evidence.tables.console import read_console
-from lrsched_cli.evidence.tables.delimited import HEADER_LINES, find_header, read_delimited
-from lrsched_cli.evidence.tables.json_records import read_json, read_json_lines
+from lrsched_cli.evidence.tables.console import Console
+from lrsched_cli.evidence.tables.delimited import HEADER_LINES, DelimitedReader, find_header
+from lrsched_cli.evidence.tables.json_records import JsonLinesReader, read_json
+from lrsched_cli.evidence.tables.pieces import LineCutter
 from lrsched_cli.evidence.tables.table import Table
-from lrsched_cli.evidence.tables.tensorboard import is_event_file, is_event_name, read_events
+from lrsched_cli.evidence.tables.tensorboard import EventReader, is_event_file, is_event_name, one_run, read_events
 from lrsched_cli.formats.files import as_text, opened
 from lrsched_cli.formats.json_text import parse_json
 
-_HEAD_BYTES = 4096
-_BATCH_BYTES = 1 << 20
+# All that a container of text must do: given the next lines, return their rows. A whole file is one such call.
+TextReader: TypeAlias = Callable[[Iterable[str]], tuple[Table, Producer]]
+
+STANDARD_INPUT = Path("-")
+HEAD_BYTES = 4096
+BLOCK_BYTES = 1 << 20
 _JSON_START = re.compile(r'\{\s*["}]|\[\s*[{\[\]]')
 _JSON_RECORD = re.compile(r'\{\s*".*\}')
 
 
 def log_files(path: Path) -> list[Path]:
     """The files that a path stands for: itself, or the log in a folder."""
-    if not path.is_dir():
+    if path == STANDARD_INPUT or not path.is_dir():
         return [path]
     for producer in PRODUCERS:
         if file := producer.log_in_folder(path):
             return [file]
-    events = [file for file in path.rglob("*tfevents*") if file.is_file() and file.stat().st_size]
-    if not events:
-        raise LrschedError(f"{path}: the folder holds no trainer's log or TensorBoard files. Pass the log itself.")
-    return events
+    if events := event_files(path):
+        return events
+    raise NothingYet(f"{path}: the folder holds no trainer's log or TensorBoard files. Pass the log itself.")
+
+
+def event_files(folder: Path) -> list[Path]:
+    return [file for file in folder.rglob("*tfevents*") if file.is_file() and file.stat().st_size]
+
+
+def log_name(path: Path, files: Sequence[Path]) -> str:
+    return "standard input" if path == STANDARD_INPUT else str(path if is_event_name(files[0]) else files[0])
+
+
+def vocabulary_of(options: LogOptions) -> Vocabulary:
+    return Vocabulary(options, _may_be_rate, _titles)
 
 
 def read_log(path: Path, options: LogOptions, progress: Progress = lambda _: None) -> Log:
     files = log_files(path)
-    name = str(path if is_event_name(files[0]) else files[0])
-    table, producer = _read_table(files, name, Vocabulary(options, _may_be_rate, _titles), progress)
-    log = to_log(table, producer, name, options, files)
+    name, vocabulary = log_name(path, files), vocabulary_of(options)
+    if is_event_name(files[0]):
+        tables = {file: read_events(file, vocabulary, progress) for file in files}
+        table, producer = with_producer(one_run(tables, name, vocabulary))
+    else:
+        with nullcontext(standard_input()) if path == STANDARD_INPUT else opened(files[0], MAX_LOG_BYTES) as file:
+            table, producer = _read_stream(_blocks(file, name, progress), name, vocabulary)
+    return as_log(table, producer, name, options, files)
+
+
+def as_log(table: Table, producer: Producer, name: str, options: LogOptions, files: Sequence[Path]) -> Log:
+    log = to_log(table, producer, name, options, [file for file in files if file != STANDARD_INPUT])
     notes = [note for each in PRODUCERS if (note := each.export_note(log, table))]
     return replace(log, notes=(*log.notes, *notes))
+
+
+def standard_input() -> BinaryIO:
+    if sys.stdin is None or sys.stdin.isatty():
+        raise LrschedError("- reads a log from standard input, and nothing is piped in. Pipe one, or name its file.")
+    return sys.stdin.buffer
 
 
 def _may_be_rate(metric: str) -> bool:
@@ -59,57 +91,76 @@ def _titles(header: Sequence[str]) -> list[Title]:
     return next((titles for producer in PRODUCERS if (titles := producer.titles(header))), plain_titles(header))
 
 
-def _with_producer(table: Table) -> tuple[Table, Producer]:
+def with_producer(table: Table) -> tuple[Table, Producer]:
     return table, next((producer for producer in PRODUCERS if producer.recognises(table)), PLAIN)
 
 
-def _read_table(files: list[Path], name: str, vocabulary: Vocabulary, progress: Progress) -> tuple[Table, Producer]:
-    with opened(files[0], None if is_event_name(files[0]) else MAX_LOG_BYTES) as file:
-        head = file.peek(_HEAD_BYTES)[:_HEAD_BYTES]
-        if is_event_name(files[0]) or is_event_file(head):
-            return _with_producer(read_events(files, name, vocabulary, progress))
-        as_text(head, files[0])  # refuses what is not text
-        # Universal newlines also split at the carriage returns of progress bars.
-        with io.TextIOWrapper(file, encoding="utf-8-sig", errors="replace") as text:
-            return _read_text(_batches(text, progress), name, vocabulary)
+def _blocks(file: BinaryIO, name: str, progress: Progress) -> Iterator[bytes]:
+    size = 0
+    while block := file.read(BLOCK_BYTES):
+        size += len(block)
+        if size > MAX_LOG_BYTES:
+            raise LrschedError(f"{name}: larger than the limit of {MAX_LOG_BYTES // 10**6:,} MB.")
+        progress(len(block))
+        yield block
 
 
-def _read_text(batches: Iterator[list[str]], name: str, vocabulary: Vocabulary) -> tuple[Table, Producer]:
-    first = next(batches, [])
-    top, whole = first[:HEADER_LINES], chain([first], batches)
+def _read_stream(blocks: Iterator[bytes], name: str, vocabulary: Vocabulary) -> tuple[Table, Producer]:
+    head = next(blocks, b"")
+    if not head:
+        raise LrschedError(f"{name}: is empty. Check the command that writes it.")
+    blocks = chain([head], blocks)
+    if is_event_file(head):
+        return with_producer(EventReader(name, vocabulary).read(blocks))
+    as_text(head[:HEAD_BYTES], Path(name))  # refuses what is not text
+    lines = chain.from_iterable(LineCutter().batches(blocks))
+    top = list(islice(lines, HEADER_LINES))
+    if is_document(top):
+        return read_document("".join(chain(top, lines)), name, vocabulary)
+    return text_reader(top, name, vocabulary)(chain(top, lines))
+
+
+def is_document(top: Sequence[str]) -> bool:
+    """Whether text that starts with these lines is one JSON value, which can only be read whole."""
     filled = [line.strip() for line in top if not line.isspace()]
     starts_with_records = len(filled) > 1 and _JSON_RECORD.fullmatch(filled[0])
-    if _JSON_START.match("".join(filled[:2])) and not starts_with_records:
-        return _read_json(parse_json("".join(map("".join, whole)), name), vocabulary)
-    lines = chain.from_iterable(whole)
-    if any(map(_JSON_RECORD.fullmatch, filled)):
-        return _with_producer(read_json_lines(lines, name, vocabulary))
-    if header := find_header(top, vocabulary):
-        return _with_producer(read_delimited(lines, header, name, vocabulary))
-    return _read_console(lines, name, vocabulary)
+    return bool(_JSON_START.match("".join(filled[:2])) and not starts_with_records)
 
 
-def _read_json(data: Any, vocabulary: Vocabulary) -> tuple[Table, Producer]:
+def read_document(text: str, name: str, vocabulary: Vocabulary) -> tuple[Table, Producer]:
+    try:
+        data = parse_json(text, name)
+    except LrschedError as error:
+        raise NothingYet(str(error)) from None
     for producer in PRODUCERS:
         if table := producer.json_table(data, vocabulary):
             return table, producer
-    return _with_producer(read_json(data, vocabulary))
+    return with_producer(read_json(data, vocabulary))
 
 
-def _read_console(lines: Iterable[str], name: str, vocabulary: Vocabulary) -> tuple[Table, Producer]:
+def text_reader(top: Sequence[str], name: str, vocabulary: Vocabulary) -> TextReader:
+    """The container of text that starts with these lines."""
+    if any(_JSON_RECORD.fullmatch(line.strip()) for line in top):
+        read = JsonLinesReader(name, vocabulary).read
+    elif header := find_header(top, vocabulary):
+        read = DelimitedReader(header, name, vocabulary).read
+    else:
+        return _console_reader(name, vocabulary)
+    return lambda lines: with_producer(read(lines))
+
+
+def _console_reader(name: str, vocabulary: Vocabulary) -> TextReader:
     producers = [producer for producer in PRODUCERS if producer.line_reader]
-    readers = [producer.line_reader(vocabulary) for producer in producers if producer.line_reader]
-    place = read_console(lines, readers)
-    if place is None:
-        known = ", ".join(producer.name for producer in producers[:-1])
-        raise LrschedError(
-            f"{name}: found no learning rates. lrsched reads TensorBoard files, CSV or TSV with a header, JSON, JSON "
-            f"Lines, the console output of {known}, and lines like `step 10 lr 3e-4`."
-        )
-    return readers[place].table(name), producers[place]
+    console = Console([producer.line_reader(vocabulary) for producer in producers if producer.line_reader])
 
+    def read(lines: Iterable[str]) -> tuple[Table, Producer]:
+        console.read(lines)
+        if console.best is None:
+            known = ", ".join(producer.name for producer in producers[:-1])
+            raise NothingYet(
+                f"{name}: found no learning rates. lrsched reads TensorBoard files, CSV or TSV with a header, JSON, "
+                f"JSON Lines, the console output of {known}, and lines like `step 10 lr 3e-4`."
+            )
+        return console.readers[console.best].table(name), producers[console.best]
 
-def _batches(text: io.TextIOWrapper, progress: Progress) -> Iterator[list[str]]:
-    while batch := text.readlines(_BATCH_BYTES):
-        progress(_BATCH_BYTES)
-        yield batch
+    return read

@@ -7,6 +7,8 @@ import numpy as np
 from lrsched_cli.evidence.records import Array
 
 MAX_STEP = 10**15
+# A sample has the first and the latest rows in full, since a fault's onset is judged by its neighbours.
+_AT_EACH_END, _BETWEEN = 256, 2048
 _MOST_TURNS = 64
 _SHUFFLED_SHARE = 0.3  # of all moves of the step; resumes make far fewer go back
 
@@ -57,6 +59,18 @@ def usual_gap(steps: Array) -> int:
     gaps = np.diff(steps)
     gaps = gaps[gaps > 0]
     return int(np.partition(gaps, len(gaps) // 2)[len(gaps) // 2]) if len(gaps) else 0
+
+
+def sample(steps: Array) -> Array:
+    """The rows to keep of a long run's rising steps: its two ends in full, and an even spread between."""
+    size = len(steps)
+    if size <= 2 * (_AT_EACH_END + _BETWEEN):
+        return np.arange(size)
+    # Even in steps, not in rows, or each thinning would leave less of the run's early part.
+    is_kept = np.zeros(size, dtype=bool)
+    is_kept[np.searchsorted(steps, np.linspace(steps[0], steps[-1], _BETWEEN))] = True
+    is_kept[:_AT_EACH_END] = is_kept[-_AT_EACH_END:] = True
+    return np.flatnonzero(is_kept)
 
 
 def positions(wanted: Array, among: Array) -> tuple[Array, Array]:

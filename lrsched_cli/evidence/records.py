@@ -90,6 +90,8 @@ class Log:
     counters: Mapping[str, Track] = field(default_factory=dict)  # by kind: see `names.counter_kind`
     loss: Track | None = None
     total: int | None = None
+    last_step: int | None = None  # of the last row, even if that holds no rate
+    thinned_out: Mapping[str, int] = field(default_factory=dict)  # by group: rates that were read and not kept
     plan: CarriedPlan | None = None
     earlier_plans: Callable[[], Sequence[CarriedPlan]] = tuple  # from before a resume; read only on demand
     start_over: StartOver | None = None

@@ -23,7 +23,7 @@ from lrsched_cli.diagnosis.engine import Verdict, diagnose
 from lrsched_cli.diagnosis.observations import Observations, StatedEdit, slack
 from lrsched_cli.diagnosis.ranking import Rank
 from lrsched_cli.diagnosis.search import Solving
-from lrsched_cli.errors import LrschedError, MissingFacts, NoVerdict
+from lrsched_cli.errors import LrschedError, MissingFacts, NothingYet, NoVerdict
 from lrsched_cli.evidence.records import Convention, Log, Series
 from lrsched_cli.spelling import option
 
@@ -78,7 +78,7 @@ class Reader:
     def reading(self, log: Log, series: Series, convention: Convention) -> Reading:
         rows = rows_of(series, convention)
         if not len(rows.steps):
-            raise LrschedError(f"{log.name}: holds no rate of any update yet. Try again when the run has logged one.")
+            raise NothingYet(f"{log.name}: holds no rate of any update yet. Try again when the run has logged one.")
         observed = Observations(
             updates=rows.steps,
             rates=rows.rates,

@@ -8,12 +8,9 @@ import numpy as np
 from lrsched_cli.analysis.audit.log import audit
 from lrsched_cli.analysis.audit.result import Audit
 from lrsched_cli.analysis.step_conventions import LoopHabits
-from lrsched_cli.core.sampling import distinct, grid
 from lrsched_cli.core.schedule import Schedule
+from lrsched_cli.evidence.ordering import sample
 from lrsched_cli.evidence.records import Array, Log, Series, Track
-
-# The rows that are kept: the first and the latest in full, since a fault's onset is judged by its neighbours.
-_AT_EACH_END, _BETWEEN = 256, 2048
 
 Column = TypeVar("Column", Series, Track)
 
@@ -51,13 +48,7 @@ def _continued(earlier: Column | None, later: Column) -> Column:
 
 
 def _thinned(column: Column) -> Column:
-    size = len(column.steps)
-    if size <= 2 * (_AT_EACH_END + _BETWEEN):
-        return column
-    # Even in steps, not in rows, or each thinning would leave less of the run's early part.
-    between = np.searchsorted(column.steps, grid(int(column.steps[0]), int(column.steps[-1]), _BETWEEN))
-    rows = distinct(np.concatenate([np.arange(_AT_EACH_END), between, np.arange(size - _AT_EACH_END, size)]))
-    return column._replace(**_arrays(column, rows))
+    return column._replace(**_arrays(column, sample(column.steps)))
 
 
 def _arrays(column: Series | Track, rows: Array) -> dict[str, Any]:

@@ -1,3 +1,5 @@
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated
 
@@ -8,8 +10,11 @@ from lrsched_cli.cli.choosing import default_file
 from lrsched_cli.cli.log_options import LogEvery, LoggedOption, LogPath, LrKey, StepBase, StepKey, reading_progress
 from lrsched_cli.cli.options import Explain, Given, Json, Plot, with_schedule_flags
 from lrsched_cli.cli.output import finish
+from lrsched_cli.evidence.records import Progress
 from lrsched_cli.render.reports.audit import print_report
 from lrsched_cli.render.terminal import remark
+
+_INTERRUPTED = 130
 
 
 @with_schedule_flags()
@@ -19,6 +24,9 @@ def command(
     config: Annotated[
         Path | None, typer.Option("--config", metavar="CONFIG", help="The intended schedule. Default: the log's own.")
     ] = None,
+    follow: Annotated[
+        bool, typer.Option("--follow", "-f", help="Wait for new rows, until the first fault or the plan's end.")
+    ] = False,
     plot: Plot = None,
     step_key: StepKey = None,
     lr_key: LrKey = None,
@@ -32,7 +40,7 @@ def command(
 
     Example: lrsched audit out/trainer_state.json --config config.yaml --plot audit.png
     """
-    with reading_progress(path) as advance:
+    with _until_interrupted() if follow else reading_progress(path) as advance:
         result = audit(
             path,
             config,
@@ -42,7 +50,9 @@ def command(
             step_base=step_base,
             log_every=log_every,
             fallback=default_file(),
+            follow=follow,
             progress=advance,
+            remark=remark,
             **given.keywords,
         )
     if plot:
@@ -55,5 +65,16 @@ def command(
         lambda: print_report(result, explain=explain),
         result.plan_source,
         json=json,
-        is_fault=not result,
+        is_fault=not result and not result.is_interrupted,
     )
+    if result.is_interrupted:
+        raise typer.Exit(_INTERRUPTED)
+
+
+@contextmanager
+def _until_interrupted() -> Iterator[Progress]:
+    try:
+        yield lambda _: None
+    except KeyboardInterrupt:
+        remark("Stopped before there was a verdict.")
+        raise typer.Exit(_INTERRUPTED) from None

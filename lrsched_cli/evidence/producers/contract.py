@@ -20,6 +20,7 @@ class Producer:
 
     # Finding and reading its logs.
     log_in_folder: Callable[[Path], Path | None] = lambda folder: None
+    newest_run: Callable[[Path], Path | None] = lambda folder: None  # if each launch has a numbered folder
     line_reader: Callable[[Vocabulary], LineReader] | None = None
     json_table: Callable[[Any, Vocabulary], Table | None] = lambda data, vocabulary: None  # for a layout of its own
     recognises: Callable[[Table], bool] = lambda table: False  # by the metrics of a CSV, JSON or event file

@@ -13,14 +13,21 @@ from lrsched_cli.evidence import names
 from lrsched_cli.evidence.producers.contract import Producer
 from lrsched_cli.evidence.records import Checkpoint, Convention, Log
 from lrsched_cli.evidence.tables.table import Table
+from lrsched_cli.formats.files import by_number
 
 _MONITOR = "lr-"
 _CONVENTION = Convention(0, "applied", "as Lightning logs it")
 
 
 def log_in_folder(folder: Path) -> Path | None:
-    path = folder / "metrics.csv"
-    return path if path.is_file() else None
+    paths = [place / "metrics.csv" for place in (folder, newest_run(folder)) if place]
+    return next((path for path in paths if path.is_file()), None)
+
+
+def newest_run(folder: Path) -> Path | None:
+    """Each launch logs to a new `version_N`."""
+    versions = [*folder.glob("version_[0-9]*"), *folder.glob("lightning_logs/version_[0-9]*")]
+    return max(versions, key=by_number, default=None)
 
 
 def recognises(table: Table) -> bool:
@@ -59,6 +66,7 @@ def describe_file(found: Checkpoint, root: Mapping[Any, Any]) -> Checkpoint | No
 PRODUCER = Producer(
     "Lightning",
     log_in_folder=log_in_folder,
+    newest_run=newest_run,
     recognises=recognises,
     is_rate=is_rate,
     optimizer_of=optimizer_of,

@@ -57,11 +57,12 @@ def describe(log: Log, table: Table) -> Log:
     if any(metric.rpartition("train/")[2].startswith("completion") for metric in table.metrics):
         # An online trainer's tokens are mostly generated ones, and grow with its answers.
         log = replace(log, counters={kind: track for kind, track in log.counters.items() if kind != "tokens"})
-    folder = log.paths[0].parent
-    if plan := _saved_plan(folder, total):
-        return replace(log, plan=plan, earlier_plans=lambda: list(_earlier_plans(folder)))
-    if own := _own_plan_beside_events(folder):
-        return replace(log, plan=own)
+    if log.paths:  # a pipe has no files beside it
+        folder = log.paths[0].parent
+        if plan := _saved_plan(folder, total):
+            return replace(log, plan=plan, earlier_plans=lambda: list(_earlier_plans(folder)))
+        if own := _own_plan_beside_events(folder):
+            return replace(log, plan=own)
     dumps = [parse_json(text, log.name) for tag, text in table.texts if tag == _ARGUMENTS_TAG]
     plans = [CarriedPlan(log.name, arguments, total) for arguments in dumps if isinstance(arguments, dict)]
     return replace(log, plan=plans[-1], earlier_plans=lambda: plans[:-1]) if plans else log

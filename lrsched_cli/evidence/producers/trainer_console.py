@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from lrsched_cli.errors import LrschedError
+from lrsched_cli.errors import LrschedError, NothingYet
 from lrsched_cli.evidence.names import Vocabulary, plain_titles
 from lrsched_cli.evidence.tables.cells import Columns
 from lrsched_cli.evidence.tables.console import NUMBER
@@ -21,6 +21,8 @@ _BAR = re.compile(r"\s*\d+%\|[^|]*\| *(\d{1,12})/(\d{1,12}) \[")
 _FIRST_REDRAWS = 20  # enough to see the logging interval
 _PLACING_ROWS = 200
 _MOST_LINES_BEFORE = 20_000
+_KEPT_LINES = 256  # of those that have been placed, since each is placed with its neighbours
+_MOST_UNPLACED = 20_000
 _BETTER_LOG = "use the run's trainer_state.json"
 
 
@@ -36,6 +38,8 @@ class TrainerConsole:
         self.after: dict[int, dict[int, int]] = defaultdict(dict)
         self.redrawn: dict[int, list[int]] = defaultdict(list)
         self.was_wiped = False
+        self.forgotten = 0  # lines before those that are kept
+        self.start: tuple[int, str | None] | None = None  # under a stated interval, once the first lines are gone
 
     def read(self, lines: Sequence[str]) -> bool:
         for line in lines:
@@ -51,6 +55,9 @@ class TrainerConsole:
                 self.rates.append(rate[1])
                 self.epochs.append(_value(_EPOCH, line))
                 self.losses.append(_value(_LOSS, line) if self.options.with_loss else None)
+        if not self.rates:  # another program's bars
+            for steps in self.redrawn.values():
+                del steps[:-_MOST_UNPLACED]
         return bool(self.rates)
 
     def table(self, name: str) -> Table:
@@ -60,17 +67,29 @@ class TrainerConsole:
         else:
             steps = self._after_each_line(total) or self._from_redraws(total) if total else []
         if not steps:
-            raise LrschedError(
+            raise (NothingYet if len(self.rates) < _MOST_UNPLACED else LrschedError)(
                 f"{name}: Trainer's lines carry no step, and the progress bars here do not give it. "
                 f"Pass {option('log_every')} with its logging_steps, or {_BETTER_LOG}."
             )
         cells: dict[str, list[Any]] = {"step": steps, "learning_rate": self.rates, "epoch": self.epochs}
         cells |= {"loss": self.losses, "total_steps": [total]}
-        titles, columns = plain_titles(list(cells)), Columns()
+        titles, columns, first = plain_titles(list(cells)), Columns(), self.forgotten
         for title in titles:
             own = cells[title.text][: len(steps)]
-            columns.add(title, range(len(own)), own)
-        return Table("Trainer console log", columns.finished(), titles[:3], unplaced=unplaced)
+            columns.add(title, range(first, first + len(own)), own)
+        if len(steps) > 2 * _KEPT_LINES:
+            self._forget(steps[:-_KEPT_LINES], unplaced)
+        return Table("Trainer console log", columns.finished(), titles[:3], repeats_from=first, unplaced=unplaced)
+
+    def _forget(self, steps: list[int], unplaced: str | None) -> None:
+        """Drop the first lines, which are at these steps, so that a log of any length can be followed."""
+        count = len(steps)
+        del self.rates[:count], self.epochs[:count], self.losses[:count]
+        self.forgotten += count
+        self.start = steps[-1] // (self.options.log_every or 1) + 1, unplaced
+        for total, drawn in list(self.after.items()):
+            self.after[total] = {row - count: step for row, step in drawn.items() if row >= count}
+            self.redrawn[total] = [step for step in self.redrawn[total] if step > steps[-1]]
 
     def _training_bar(self) -> int | None:
         """Its total. Evaluation and loading have bars of their own; training's is wiped and redrawn most."""
@@ -103,12 +122,15 @@ class TrainerConsole:
 
     def _from_interval(self, interval: int) -> tuple[list[int], str | None]:
         """Steps at a stated interval, and what is amiss if the epochs do not say where they start."""
+        first, unplaced = self.start or self._start(interval)
+        return [max(1, (first + row) * interval) for row in range(len(self.rates))], unplaced
+
+    def _start(self, interval: int) -> tuple[int, str | None]:
         starts = self._possible_starts(interval)
         first = starts[len(starts) // 2] if starts and 1 not in starts else 1
-        steps = [max(1, (first + row) * interval) for row in range(len(self.rates))]
         if len(starts) == 1:
-            return steps, None
-        return steps, f"its epochs are too coarse to say at which step the lines start. Instead, {_BETTER_LOG}"
+            return first, None
+        return first, f"its epochs are too coarse to say at which step the lines start. Instead, {_BETTER_LOG}"
 
     def _possible_starts(self, interval: int) -> list[int]:
         """Each k for which the lines may be at k, k + 1, ... intervals, given epochs that grow at a steady pace.

@@ -12,12 +12,11 @@ from lrsched_cli.errors import LrschedError
 from lrsched_cli.evidence.names import Title
 from lrsched_cli.evidence.records import MAX_GROUPS, Array
 from lrsched_cli.evidence.tables.precision import spreadsheet_digits, written_forms
-from lrsched_cli.evidence.tables.table import Column
+from lrsched_cli.evidence.tables.table import MAX_FOOTER_ROWS, Column
 from lrsched_cli.formats.json_text import json_record
 from lrsched_cli.formats.values import brief
 
 BATCH = 20_000
-_MAX_FOOTER_ROWS = 5
 _FIRST_SAMPLE, _LATER_SAMPLE = 1000, 50  # cells of a batch whose written form is kept
 _LARGEST_NUMBER = 1e300
 _MISSING = {"", "na", "n/a", "#n/a", "none", "null", "-"}
@@ -58,11 +57,7 @@ class Cells:
     def column(self) -> Column:
         nothing = np.empty(0, np.int64)
         rows, values, digits = map(np.concatenate, zip(*self._parts or [(nothing, nothing, nothing)], strict=True))
-        unreadable = self._unreadable[0] if self._unreadable else None
-        # Words in the last few rows are a footer, such as "Total", or a number that a running job has half written.
-        if unreadable and len(rows) and unreadable[0] > rows[-1] and len(self._unreadable) <= _MAX_FOOTER_ROWS:
-            unreadable = None
-        return Column(self.title, rows, values, self._forms, digits, unreadable, self._nans)
+        return Column(self.title, rows, values, self._forms, digits, self._unreadable, self._nans)
 
     def _at_once(self, cells: Sequence[Any]) -> Array | None:
         """The usual case: every cell is a finite number. As one JSON list they convert faster than by float()."""
@@ -90,7 +85,7 @@ class Cells:
                 kept_texts.append(text)
             elif text.lower() == "nan":
                 self._nans.append(row)
-            elif text.lower() not in _MISSING and len(self._unreadable) <= _MAX_FOOTER_ROWS:
+            elif text.lower() not in _MISSING and len(self._unreadable) <= MAX_FOOTER_ROWS:
                 self._unreadable.append((row, text))
         return kept_rows, kept_texts
 

@@ -20,7 +20,8 @@ class LineReader(Protocol):
     def read(self, lines: Sequence[str]) -> bool:
         """Whether it has found any rate so far."""
 
-    def table(self, name: str) -> Table: ...
+    def table(self, name: str) -> Table:
+        """The rows since it was last asked."""
 
 
 class PatternReader:
@@ -54,13 +55,19 @@ class PatternReader:
         return match.groups()
 
     def table(self, name: str) -> Table:
-        return Table(self._kind, self._columns.finished(), self._titles)
+        columns, self._columns = self._columns, Columns()
+        return Table(self._kind, columns.finished(), self._titles)
 
 
-def read_console(lines: Iterable[str], readers: Sequence[LineReader]) -> int | None:
-    """Feed the readers, and return the place of the first that found a rate. Those after it need not see the rest."""
-    best, rest = None, iter(lines)
-    while batch := list(islice(rest, BATCH)):
-        contenders = readers if best is None else readers[: best + 1]
-        best = next((place for place, reader in enumerate(contenders) if reader.read(batch)), None)
-    return best
+class Console:
+    """Feeds several programs' readers. The first that finds a rate wins, and those after it need not see the rest."""
+
+    def __init__(self, readers: Sequence[LineReader]) -> None:
+        self.readers = readers
+        self.best: int | None = None
+
+    def read(self, lines: Iterable[str]) -> None:
+        rest = iter(lines)
+        while batch := list(islice(rest, BATCH)):
+            contenders = self.readers if self.best is None else self.readers[: self.best + 1]
+            self.best = next((place for place, reader in enumerate(contenders) if reader.read(batch)), None)

@@ -22,6 +22,7 @@ _QUOTED = re.compile(r'"[^"]*"')
 class Header(NamedTuple):
     line: int
     delimiter: str
+    text: str
 
 
 class _Likeness(IntEnum):
@@ -40,7 +41,7 @@ def find_header(lines: Sequence[str], vocabulary: Vocabulary) -> Header | None:
         unquoted = _QUOTED.sub("", line[:_LONGEST_HEADER])
         for delimiter in (max(",;\t|", key=unquoted.count), " "):
             titles = vocabulary.titles(_header_cells(line, delimiter))
-            found.setdefault(_likeness(titles, delimiter, vocabulary), Header(number, delimiter))
+            found.setdefault(_likeness(titles, delimiter, vocabulary), Header(number, delimiter, line))
     best = max(found, default=_Likeness.NONE)
     return found[best] if best else None
 
@@ -54,32 +55,41 @@ def _likeness(titles: Sequence[Title], delimiter: str, vocabulary: Vocabulary) -
     return _Likeness.STEP_OR_RATE if (has_step or has_rate) and delimiter != " " else _Likeness.NONE
 
 
-def read_delimited(lines: Iterable[str], header: Header, name: str, vocabulary: Vocabulary) -> Table:
-    rest, delimiter = islice(lines, header.line, None), header.delimiter
-    header_cells = _header_cells(next(rest), delimiter)
-    titles = _numbered_if_repeated(vocabulary.titles(header_cells))
-    wanted = {index: title for index, title in enumerate(titles) if vocabulary.wants(title)}
-    columns, number, cut_row = Columns(), header.line + 2, None
-    while batch := list(islice(rest, BATCH)):
-        cells = _plain_columns(batch, delimiter, header_cells)
-        if cells is None:
-            try:
-                rows = _split(batch, delimiter)
-            except csv.Error as error:
-                raise LrschedError(f"{name}: not valid CSV after line {number}: {error}.") from None
-            if rows and not batch[-1].endswith("\n"):
-                # A running job may have written only part of its last line.
-                cut_row = number + len(rows) - 1 if len(rows[-1]) - 1 in wanted else None
-                rows = rows[:-1] if len(rows[-1]) < len(titles) else rows
-            if set(map(len, rows)) != {len(titles)} or header_cells in rows:
-                rows = [_mended(row, header_cells, f"{name}: line {line}") for line, row in enumerate(rows, number)]
-            cells = [list(map(itemgetter(index), rows)) for index in range(len(titles))]
-        count = len(cells[0])
-        for index, title in wanted.items():
-            dots_group = delimiter == ";" and vocabulary.is_count(title)
-            columns.add(title, range(number, number + count), cells[index], dots_group=dots_group)
-        number += count
-    return Table("TSV" if delimiter == "\t" else "CSV", columns.finished(), titles, cut_row=cut_row)
+class DelimitedReader:
+    def __init__(self, header: Header, name: str, vocabulary: Vocabulary) -> None:
+        self._name, self._vocabulary, self._delimiter = name, vocabulary, header.delimiter
+        self._header_cells = _header_cells(header.text, header.delimiter)
+        self._titles = _numbered_if_repeated(vocabulary.titles(self._header_cells))
+        self._wanted = {index: title for index, title in enumerate(self._titles) if vocabulary.wants(title)}
+        self._to_skip, self._number = header.line + 1, header.line + 2
+        self._cut_row: int | None = None
+
+    def read(self, lines: Iterable[str]) -> Table:
+        rest, self._to_skip = islice(lines, self._to_skip, None), 0
+        columns = Columns()
+        while batch := list(islice(rest, BATCH)):
+            cells = _plain_columns(batch, self._delimiter, self._header_cells) or self._any_columns(batch)
+            rows = range(self._number, self._number + len(cells[0]))
+            for index, title in self._wanted.items():
+                dots_group = self._delimiter == ";" and self._vocabulary.is_count(title)
+                columns.add(title, rows, cells[index], dots_group=dots_group)
+            self._number = rows.stop
+        kind = "TSV" if self._delimiter == "\t" else "CSV"
+        return Table(kind, columns.finished(), self._titles, cut_row=self._cut_row)
+
+    def _any_columns(self, batch: list[str]) -> list[list[str]]:
+        name, number, header, width = self._name, self._number, self._header_cells, len(self._titles)
+        try:
+            rows = _split(batch, self._delimiter)
+        except csv.Error as error:
+            raise LrschedError(f"{name}: not valid CSV after line {number}: {error}.") from None
+        if rows and not batch[-1].endswith("\n"):
+            # A running job may have written only part of its last line.
+            self._cut_row = number + len(rows) - 1 if len(rows[-1]) - 1 in self._wanted else None
+            rows = rows[:-1] if len(rows[-1]) < width else rows
+        if set(map(len, rows)) != {width} or header in rows:
+            rows = [_mended(row, header, f"{name}: line {line}") for line, row in enumerate(rows, number)]
+        return [list(map(itemgetter(index), rows)) for index in range(width)]
 
 
 def _plain_columns(lines: list[str], delimiter: str, header_cells: list[str]) -> list[list[str]] | None:

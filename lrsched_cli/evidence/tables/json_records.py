@@ -42,22 +42,33 @@ class _Collector:
         return self.vocabulary.wants(Title(name, name))
 
 
-def read_json_lines(lines: Iterable[str], name: str, vocabulary: Vocabulary) -> Table:
-    collector = _Collector(vocabulary)
-    numbered = ((number, line) for number, line in enumerate(lines, 1) if line.lstrip().startswith("{"))
-    while batch := list(islice(numbered, BATCH)):
-        records = []
-        for number, line in batch:
-            try:
-                records.append(json_record(line))
-            except ValueError as error:
-                # A running job may have written only part of its last line.
-                is_last = number == batch[-1][0] and next(numbered, None) is None
-                if line.endswith("}\n") or not is_last:
-                    message = f"{name}: line {number} is not valid JSON: {error}. Repair or delete it."
-                    raise LrschedError(message) from None
-        collector.add([number for number, _ in batch[: len(records)]], records)
-    return collector.table("JSON Lines log")
+class JsonLinesReader:
+    def __init__(self, name: str, vocabulary: Vocabulary) -> None:
+        self._name, self._vocabulary = name, vocabulary
+        self._lines_read = 0
+        self._broken: LrschedError | None = None
+
+    def read(self, lines: Iterable[str]) -> Table:
+        collector, rest = _Collector(self._vocabulary), iter(lines)
+        while batch := list(islice(rest, BATCH)):
+            numbers, records = [], []
+            for number, line in enumerate(batch, self._lines_read + 1):
+                if not line.lstrip().startswith("{"):
+                    continue
+                if self._broken:
+                    raise self._broken
+                try:
+                    records.append(json_record(line))
+                    numbers.append(number)
+                except ValueError as error:
+                    # A running job may have written only part of its last line, so it is an error once another comes.
+                    message = f"{self._name}: line {number} is not valid JSON: {error}. Repair or delete it."
+                    self._broken = LrschedError(message)
+                    if line.endswith("}\n"):
+                        raise self._broken from None
+            self._lines_read += len(batch)
+            collector.add(numbers, records)
+        return collector.table("JSON Lines log")
 
 
 def read_json(data: Any, vocabulary: Vocabulary) -> Table:

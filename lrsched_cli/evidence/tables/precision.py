@@ -13,7 +13,7 @@ from lrsched_cli.evidence.records import Array, Series
 from lrsched_cli.evidence.tables.table import Column
 
 # With fewer distinct values than this, the longest may be a round number rather than a rounded one.
-_FEW_VALUES = 8
+FEW_VALUES = 8
 # Nobody who drops trailing zeros prints a rate with less than these, so 0.1 does not stand for 0.14.
 FEWEST_DIGITS, FEWEST_DECIMALS = 3, 4
 _ALL_DIGITS, _ALL_DECIMALS = 17, 300  # of a float64
@@ -61,6 +61,14 @@ def written_forms(values: Array, cells: Sequence[Any] = (), size: int = 1000) ->
     return forms
 
 
+def telling_forms(forms: Sequence[str]) -> list[str]:
+    """A few of each way in which the numbers are written. They give the same precision as all of them."""
+    kinds: dict[object, list[str]] = {}
+    for text in dict.fromkeys(forms):
+        kinds.setdefault((digits_of(text), is_padded(text), "e" in text, "E" in text, "." in text), []).append(text)
+    return [text for texts in kinds.values() for text in texts[:FEW_VALUES]]
+
+
 def spreadsheet_digits(cells: Sequence[Any], forms: Sequence[str]) -> Array:
     """A spreadsheet writes small numbers as 1.50E-05 among longer plain ones. Their own digits, and 0 for the rest."""
     if not any("E" in form for form in forms):
@@ -96,7 +104,7 @@ def _format_of(texts: Sequence[str]) -> tuple[int, int]:
     padded = [text for text in texts if is_padded(text)]
     if any("e" in text for text in padded):
         return digits, _ALL_DECIMALS
-    if padded or len(set(texts)) >= _FEW_VALUES:
+    if padded or len(set(texts)) >= FEW_VALUES:
         return digits, decimals
     is_scientific = all("e" in text and "." in text for text in texts)
     return digits if is_scientific else max(digits, FEWEST_DIGITS), max(decimals, FEWEST_DECIMALS)
@@ -129,6 +137,13 @@ def by_stretch(series: Series) -> Series | None:
     if not (bound > 2 * series.precision).any():
         return None
     return series._replace(precision=np.maximum(series.precision, bound))
+
+
+def coarsest(series: Series) -> float:
+    """The bound if the rates were rounded to no more decimals than the longest of them has."""
+    values = series.rates[series.rates != 0]
+    decimals = _shortest_digits(values) - 1 - _decade(values)
+    return float(0.5 * 10.0 ** -decimals.max(initial=0))
 
 
 def _has_rounded_stretch(values: Array) -> bool:

@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 from lrsched_cli.evidence.names import Title
 from lrsched_cli.evidence.records import Array
 
+MAX_FOOTER_ROWS = 5
+
 
 class Column(NamedTuple):
     """The numbers of a column, and the rows that they are on."""
@@ -16,8 +18,16 @@ class Column(NamedTuple):
     values: Array
     forms: Sequence[str]  # a sample of them as written
     own_digits: Array  # for each, its significant digits if a spreadsheet gave it a form of its own, else 0
-    unreadable: tuple[int, str] | None = None  # the first cell that is no number, and its row
+    words: Sequence[tuple[int, str]] = ()  # the first few cells that are no numbers, with their rows
     nans: Sequence[int] = ()  # the rows that hold NaN
+
+    @property
+    def unreadable(self) -> tuple[int, str] | None:
+        """The first word, unless it is in a footer, such as "Total", or a number that is only half written."""
+        if not self.words:
+            return None
+        is_footer = len(self.rows) and self.words[0][0] > self.rows[-1] and len(self.words) <= MAX_FOOTER_ROWS
+        return None if is_footer else self.words[0]
 
 
 @dataclass(frozen=True)
@@ -29,6 +39,7 @@ class Table:
     is_binary: bool = False  # so its numbers were never rounded for print
     header: Mapping[str, Any] = field(default_factory=dict)  # what a JSON file holds beside its rows
     texts: Sequence[tuple[str, bytes]] = ()  # an event file's text summaries, by tag
+    repeats_from: int | None = None  # if it gives earlier rows again: the first of those
     cut_row: int | None = None  # a last row that may end in the middle of a number
     unplaced: str | None = None  # if the steps are only assumed: why, and what would settle them
 

@@ -6,7 +6,9 @@ The field numbers are those of TensorBoard's event.proto, summary.proto and tens
 import re
 import struct
 from array import array
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import replace
+from functools import reduce
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
@@ -16,6 +18,7 @@ from lrsched_cli.errors import LrschedError
 from lrsched_cli.evidence.names import Title, Vocabulary, plain_titles
 from lrsched_cli.evidence.records import MAX_LOG_BYTES, Progress
 from lrsched_cli.evidence.tables.cells import Columns
+from lrsched_cli.evidence.tables.pieces import joined
 from lrsched_cli.evidence.tables.protobuf import fields, varint
 from lrsched_cli.evidence.tables.table import Table
 from lrsched_cli.formats.files import opened
@@ -26,10 +29,11 @@ _VALUE_TAG, _VALUE_SIMPLE, _VALUE_TENSOR = 1, 2, 8
 _TENSOR_TYPE, _TENSOR_CONTENT, _TENSOR_FLOATS, _TENSOR_DOUBLES, _TENSOR_STRINGS = 1, 4, 5, 6, 8
 _SIZE_BY_TYPE = {1: 4, 2: 8}  # DT_FLOAT and DT_DOUBLE
 
+_KIND = "TensorBoard log"
 _BLOCK = 1 << 22
 _MAX_SCALAR_RECORD = 1 << 20  # longer records hold images or graphs, and are passed over
 _MAX_TEXTS = 20  # a trainer's arguments come first; later texts are samples of the model's output
-_FRAME, _TRAILER = 12, 4  # a length and its checksum come before each record, and a checksum after it
+FRAME, _TRAILER = 12, 4  # a length and its checksum come before each record, and a checksum after it
 _LENGTH = struct.Struct("<Q").unpack_from
 _CHECKSUM = struct.Struct("<I").unpack_from
 _NUMBER_BY_SIZE = {4: struct.Struct("<f"), 8: struct.Struct("<d")}
@@ -45,7 +49,7 @@ def _masked(data: bytes) -> int:
 
 
 def is_event_file(head: bytes) -> bool:
-    return len(head) >= _FRAME and _masked(head[:8]) == _CHECKSUM(head, 8)[0]
+    return len(head) >= FRAME and _masked(head[:8]) == _CHECKSUM(head, 8)[0]
 
 
 def is_event_name(path: Path) -> bool:
@@ -143,62 +147,85 @@ class _Run:
         if isinstance(text, bytes):
             self.texts.append((tag, text))
 
-    def first_step(self) -> int | None:
-        """That of its first rate."""
-        firsts = [steps[0] for tag, (steps, _) in self.columns.items() if self.vocabulary.is_rate(Title(tag, tag))]
-        return min(firsts, default=None)
+    def take(self) -> Table:
+        """What has been added since the last call."""
+        columns = Columns()
+        for tag, (steps, numbers) in self.columns.items():
+            columns.add(Title(tag, tag), steps, numbers)
+            del steps[:], numbers[:]  # in place, since the shortcuts append to them
+        titles = plain_titles(list(self.tags))
+        return Table(_KIND, columns.finished(), titles, rows_are_steps=True, is_binary=True, texts=tuple(self.texts))
 
 
-def _records(file: BinaryIO, progress: Progress) -> Iterator[bytes]:
-    """The checked records. A last one that is cut short belongs to a job still running, and is left out."""
-    data, at = b"", 0
-    while block := file.read(_BLOCK):
-        progress(len(block))
-        data, at = data[at:] + block, 0
-        size = len(data)
-        while at + _FRAME <= size:
+class EventReader:
+    """Takes a file's bytes in pieces of any size. A record that is cut short waits for its end."""
+
+    def __init__(self, name: str, vocabulary: Vocabulary) -> None:
+        self._name, self._run = name, _Run(vocabulary)
+        self._rest = b""
+        self.unwanted_bytes = 0  # the rest of a long record. A caller that seeks past them sets this to 0
+
+    def read(self, blocks: Iterable[bytes]) -> Table:
+        try:
+            for block in blocks:
+                self._add(block)
+        except LrschedError:
+            raise
+        except (ValueError, LookupError, TypeError, AttributeError, OverflowError, struct.error) as error:
+            raise LrschedError(f"{self._name}: the event file is corrupt: {error}. Use an intact copy.") from None
+        return self._run.take()
+
+    def _add(self, block: bytes) -> None:
+        data, add = self._rest + block, self._run.add
+        at, size = min(self.unwanted_bytes, len(data)), len(data)
+        self.unwanted_bytes -= at
+        while at + FRAME <= size:
             (length,) = _LENGTH(data, at)
-            end = at + _FRAME + length
+            end = at + FRAME + length
             if end + _TRAILER > size:
-                if not is_event_file(data[at : at + _FRAME]):
+                if not is_event_file(data[at : at + FRAME]):
                     raise ValueError("a record's length fails its checksum")
                 if length > _MAX_SCALAR_RECORD:
-                    file.seek(min(end + _TRAILER - size, MAX_LOG_BYTES), 1)
-                    progress(end + _TRAILER - size)
-                    at = size
+                    self.unwanted_bytes, at = min(end + _TRAILER - size, MAX_LOG_BYTES), size
                 break
-            event = data[at + _FRAME : end]
+            event = data[at + FRAME : end]
             if _masked(event) != _CHECKSUM(data, end)[0]:
                 raise ValueError("a record fails its checksum")
-            yield event
+            add(event)
             at = end + _TRAILER
+        self._rest = data[at:]
 
 
-def _read_run(paths: Sequence[Path], vocabulary: Vocabulary, progress: Progress) -> _Run:
-    run = _Run(vocabulary)
-    for path in paths:
-        with opened(path) as file:
-            try:
-                for event in _records(file, progress):
-                    run.add(event)
-            except (ValueError, LookupError, TypeError, AttributeError, OverflowError, struct.error) as error:
-                raise LrschedError(f"{path}: the event file is corrupt: {error}. Use an intact copy.") from None
-    return run
+def read_events(path: Path, vocabulary: Vocabulary, progress: Progress) -> Table:
+    reader = EventReader(str(path), vocabulary)
+
+    def blocks(file: BinaryIO) -> Iterator[bytes]:
+        while block := file.read(_BLOCK):
+            progress(len(block))
+            yield block
+            if reader.unwanted_bytes:
+                file.seek(reader.unwanted_bytes, 1)
+                progress(reader.unwanted_bytes)
+                reader.unwanted_bytes = 0
+
+    with opened(path) as file:
+        return reader.read(blocks(file))
 
 
-def read_events(paths: Sequence[Path], name: str, vocabulary: Vocabulary, progress: Progress) -> Table:
-    """Each folder is a run of its own, unless it continues the one before, as a resume's does."""
-    folders: dict[Path, list[Path]] = {}
-    for path in sorted(paths, key=lambda path: [int(part) for part in re.findall(r"[0-9]+", path.name)]):
-        folders.setdefault(path.parent, []).append(path)
-    runs = {folder: _read_run(files, vocabulary, progress) for folder, files in folders.items()}
-    starts = {folder: step for folder, run in runs.items() if (step := run.first_step()) is not None}
+def one_run(tables: Mapping[Path, Table], name: str, vocabulary: Vocabulary) -> Table:
+    """The tables of event files as one. Each folder is a run of its own, unless it continues the one before."""
+    folders: dict[Path, list[Table]] = {}
+    for path in sorted(tables, key=lambda path: [int(part) for part in re.findall(r"[0-9]+", path.name)]):
+        folders.setdefault(path.parent, []).append(tables[path])
+    runs = {folder: reduce(joined, files) for folder, files in folders.items()}
+    starts = {folder: step for folder, run in runs.items() if (step := _first_step(run, vocabulary)) is not None}
     if sorted(set(starts.values())) != list(starts.values()):
         raise LrschedError(f"{name} holds several runs: {', '.join(map(str, list(starts)[:8]))}. Pass one of them.")
-    chosen, columns = [runs[folder] for folder in starts or runs], Columns()
-    for run in chosen:
-        for tag, (steps, numbers) in run.columns.items():
-            columns.add(Title(tag, tag), steps, numbers)
-    titles = plain_titles(list({tag: None for run in chosen for tag in run.tags}))
-    texts = [text for run in chosen for text in run.texts]
-    return Table("TensorBoard log", columns.finished(), titles, rows_are_steps=True, is_binary=True, texts=texts)
+    chosen = [table for folder in starts or runs for table in folders[folder]]
+    return replace(reduce(joined, chosen), texts=[text for table in chosen for text in table.texts])
+
+
+def _first_step(run: Table, vocabulary: Vocabulary) -> int | None:
+    """That of its first rate."""
+    rates = (column for column in run.columns.values() if vocabulary.is_rate(column.title))
+    return min((int(column.rows[0]) for column in rates if len(column.rows)), default=None)

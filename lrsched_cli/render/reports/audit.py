@@ -12,11 +12,15 @@ def print_report(result: AuditResult, *, explain: bool = False) -> None:
     reading, updates = found.reading, found.reading.observed.updates
     span = f"updates {count(updates[0])} to {count(updates[-1])} of {count(schedule.total)}"
     page.heading(f"{reading.log.name} ({reading.log.kind}) against {result.plan_source.title}")
-    if explain or not found.verdict.ok:
-        rates = f"{count(len(updates))} from {reading.series.name} by {reading.log.step_key}, {span}"
+    if explain or not result:
+        rates = f"{count(result.rows)} from {reading.series.name} by {reading.log.step_key}, {span}"
         page.facts([["rates", rates], ["convention", str(reading.convention)], *_first_bad_row(result)])
         page.line()
-    print_verdict(page, found.verdict, found.groups, f"all {count(len(updates))} rates follow the plan, {span}.")
+    if result and not found.verdict.ok:
+        page.say(f"all {count(result.rows)} rates follow the plan but for skips, {span}.", "bold green", label="OK: ")
+        page.notes([f"{result.cause}. {result.message} {result.fix}"])
+    else:
+        print_verdict(page, found.verdict, found.groups, f"all {count(result.rows)} rates follow the plan, {span}.")
     for finding in result.plan_findings:
         page.say(finding.message, "bold yellow", label=f"{finding.code}: ")
     page.notes(found.notes)
