@@ -9,6 +9,7 @@ import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import islice
 from pathlib import Path, PurePath
 from typing import TYPE_CHECKING, Any
 
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
     from lrsched_cli.formats.python.machine import Machine
 
 _BYTES_FOR_A_STEP = 20  # parsing counts against the budget too
+_MAX_FILES_OF_COPY = 500
 
 
 def project_file(machine: Machine, name: Any) -> Path | None:
@@ -84,7 +86,7 @@ def module_at(machine: Machine, path: Path, name: str) -> Module:
 
 
 @contextmanager
-def _at_top_level(machine: Machine) -> Iterator[None]:
+def at_top_level(machine: Machine) -> Iterator[None]:
     """A module is followed once, whatever branch or loop first needs it."""
     store = machine.store
     saved = store.branches, store.exits, store.loop, store.loop_guard, store.changes, store.journal
@@ -110,7 +112,7 @@ def load(machine: Machine, module: Module) -> None:
     except LrschedError:
         module.starred.append(Unknown(module.label, machine.site, path=module.name))  # all its names are unknown
         return
-    with _at_top_level(machine):
+    with at_top_level(machine):
         calls.attempt(machine, lambda: machine.execute(body, Scope(module.names, module)), None)
 
 
@@ -179,7 +181,19 @@ def _starred(machine: Machine, module: Module, name: str) -> Any:
 def resolved(machine: Machine, imported: Imported) -> Any:
     machine.spend()
     found = module_attribute(machine, *imported)
+    if found is MISSING and _is_lacking_from_copy(machine, *imported):
+        return external(machine, f"{imported.module.name}.{imported.name}")
     return machine.unknown(imported.name) if found is MISSING else found
+
+
+def _is_lacking_from_copy(machine: Machine, module: Module, name: str) -> bool:
+    """Whether a folder with a modelled library's name has no word of a name, which must then be the library's."""
+    if module.name not in machine.libraries.models or not module.path or module.path.name != "__init__.py":
+        return False
+    files = list(islice(module.path.parent.rglob("*.py"), _MAX_FILES_OF_COPY + 1))
+    paths = (project_file(machine, file) for file in files)
+    texts = (path and text_of_file(machine, path) for path in paths)
+    return len(files) <= _MAX_FILES_OF_COPY and all(isinstance(text, str) and name not in text for text in texts)
 
 
 def unbound_name(machine: Machine, name: str, module: Module) -> Any:
