@@ -17,18 +17,12 @@ from lrsched_cli.sources.frameworks.translate import read_framework
 from lrsched_cli.sources.launch.commands import Launch, own_launcher_keys
 from lrsched_cli.sources.launch.handover import started, variants
 from lrsched_cli.sources.launch.programs import Found, Program
+from lrsched_cli.sources.launch.schedule_signs import sign_of_schedule
 from lrsched_cli.sources.launchers import ENGINE_PATTERN
 from lrsched_cli.sources.picking import Entry, SeveralSchedules
 from lrsched_cli.sources.projects.survey import Survey
 from lrsched_cli.sources.source import Overrides, Source
 from lrsched_cli.spelling import option
-
-# Code that makes a schedule, or changes a setting of one. Where a project has any, its flags do not tell the rates.
-_SETS_SCHEDULE = re.compile(
-    r"^[^#\n]*(?:def create_scheduler|\boptimizers\s*=|\b(?:\w+LR|get_\w*schedule\w*)\(|\[.lr.\]\s*[*/]?=[^=]"
-    r"|(?:args|config|cfg)\.(?:lr\w*|learning_rate|max_steps|warmup\w*|num_train_epochs|epochs)\s*[*/]*=[^=])",
-    re.MULTILINE,
-)
 
 
 def own_entries(
@@ -73,8 +67,10 @@ def _read(
             claimants(launch.document)  # which names a framework that is not modelled
             raise
         is_forced = overrides.framework is not None and not isinstance(error, MissingFacts)
-        if overrides.values or not (is_forced or _leaves_schedule_to(owners[0], found, survey)):
-            message = f"{error} To go by the command's flags alone, pass {option('framework', owners[0])}."
+        sign = None if is_forced else sign_of_schedule(owners[0], found.path, survey)
+        if overrides.values or sign:
+            doubt = f" The code at {sign} may change the schedule." if sign and sign not in str(error) else ""
+            message = f"{error}{doubt} To go by the command's flags alone, pass {option('framework', owners[0])}."
             raise (
                 MissingFacts(message, error.keys) if isinstance(error, MissingFacts) else LrschedError(message)
             ) from None
@@ -114,10 +110,3 @@ def _by_code(found: Found, program: Program, launch: Launch, script: LaunchScrip
 def _agree(a: Source, b: Source) -> bool:
     is_same_length = not b.in_epochs and a.schedule.total == b.schedule.total
     return is_same_length and first_difference(a.schedule, b.schedule) is None
-
-
-def _leaves_schedule_to(framework: str, found: Found, survey: Survey) -> bool:
-    """Whether the code is the framework's own, or shows no sign of a schedule of its own."""
-    if any((survey.root / folder / framework).is_dir() for folder in ("", "src")):
-        return True
-    return not any(_SETS_SCHEDULE.search(survey.text(path)) for path in survey.with_imports(found.path))

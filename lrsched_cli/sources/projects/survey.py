@@ -12,7 +12,7 @@ from lrsched_cli.formats.python.source_text import notebook_cells
 
 MAX_FILES = 20_000
 _LONGEST_LINE = 300
-_MAX_IMPORTED = 300  # files that are looked at for one script
+MAX_IMPORTED = 300  # files that are looked at for one script
 _SKIPPED = {"node_modules", "site-packages", "__pycache__", "wandb", "mlruns", "build", "tests", "test", "third_party"}
 _LAUNCH_SUFFIXES = (".sh", ".bash", ".slurm", ".sbatch")
 _IMPORT = re.compile(r"^[ \t]*(?:from[ \t]+([\w.]+)[ \t]+import[ \t]+(\([^()]*|.*)|import[ \t]+(.*))", re.MULTILINE)
@@ -69,7 +69,7 @@ class Survey:
         found = [path]
         for each in found:
             yield each
-            if len(found) < _MAX_IMPORTED:
+            if len(found) < MAX_IMPORTED:
                 found += [imported for imported in self._imported(each) if imported not in found]
 
     def _imported(self, path: Path) -> list[Path]:
@@ -104,13 +104,13 @@ class Survey:
 
     def entry_points(self, folder: Path) -> list[Path]:
         """The scripts, notebooks and launch scripts under a folder that seem to train, the likeliest first."""
-        files = list(self._files(folder))
+        files = list(self.files(folder))
         scripts = [path for path in files if path.suffix == ".py" and self._is_training_script(path)]
         names = {f"{path.parent.name}.py" if path.stem == "__main__" else path.name for path in scripts}
         others = [path for path in files if path.suffix != ".py" and self._starts_training(path, names)]
         return sorted([*scripts, *others], key=lambda path: (not _is_named_for_training(path), len(path.parts), path))
 
-    def _files(self, folder: Path) -> Iterator[Path]:
+    def files(self, folder: Path) -> Iterator[Path]:
         seen = 0
         for parent, folders, names in os.walk(real(folder)):
             is_environment = "pyvenv.cfg" in names or "conda-meta" in folders
