@@ -423,6 +423,25 @@ CASES |= {
     "absl: flags": Case(ABSL, 0.3, 4, "--lr=0.3 --nohalve --steps 4"),
     "fire: a function": Case(FUNCTION + "import fire\nfire.Fire(main)", 0.01, 5, "5 --lr 2e-2 --halve"),
     "fire: the module": Case(FUNCTION + "import fire\nfire.Fire()", 0.1, 5, "main --max-steps=5"),
+    "omegaconf: changes to a list with an interpolation": omega(
+        """
+        cfg = OmegaConf.create({'n': 2, 'stages': ['${n}', 1, 9]})
+        cfg.stages.append(4)
+        cfg.stages.remove(9)
+        cfg.stages[1] = 3
+        cfg.n = 5
+        train(0.1, sum(cfg.stages))
+        """,
+        *(0.1, 12),
+    ),
+    "omegaconf: an old resolver gets text": omega(
+        """
+        OmegaConf.register_resolver('join', lambda a, b: float(a + b))
+        cfg = OmegaConf.create({'lr': '${join:0.10, 5}'})
+        train(cfg.lr)
+        """,
+        0.105,
+    ),
     "fire: a class, and any keyword": Case(
         """
         import fire

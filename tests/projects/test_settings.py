@@ -187,3 +187,9 @@ def test_a_change_that_may_not_happen_leaves_only_its_key_open(change):
     assert outcome(omega(head + "train(c.b)", 0).write()) == (0.3, 3)
     with pytest.raises(LrschedError, match=r"other\.test"):
         outcome(omega(head + "train(c.a.get('lr', 1))", 0).write())
+
+
+@pytest.mark.parametrize("name", ["stpes", "learning_rate"])
+def test_fires_keywords_do_not_take_a_mistyped_name(name):
+    with pytest.raises(LrschedError, match=f"no value called {name}"):
+        load(CASES["fire: a class, and any keyword"].write(), set={name: "9"})

@@ -1,7 +1,8 @@
 """Intrinsics for libraries that take their options from annotations: what is declared, and values of those types."""
 
 import ast
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -123,6 +124,40 @@ def _declared(machine: Machine, subject: Any) -> Any:
 def _takes_any_keyword(machine: Machine, function: Any) -> bool:
     function = getattr(function, "function", function)
     return isinstance(function, Function) and function.node.args.kwarg is not None
+
+
+@native("lrsched.unused")
+def _unused(machine: Machine, names: Sequence[str]) -> tuple[str, ...]:
+    return tuple(name for name in names if name not in machine.outside.used)
+
+
+@native("lrsched.disown_unnamed")
+def _disown_unnamed(machine: Machine, names: Sequence[str]) -> None:
+    """`**kwargs` takes any name. One of `--set` counts as used only if the project has such a key or field."""
+    if not names:
+        return
+    known: set[str] = set()
+    for module in machine.modules.values():
+        known.update(key for each in module.names.values() if isinstance(each, Class) for key in each.annotations)
+        with suppress(LrschedError):
+            nodes = ast.walk(parsed(module.text, module.label)) if module.is_loaded and not module.is_model else ()
+            known.update(name for node in nodes for name in _keys_named_by(node))
+    for path in (path for path in machine.paths if path.suffix not in (".py", ".sh")):
+        known.update(re.findall(r"\w+", imports.text_of_file(machine, path) or ""))
+    machine.outside.used -= {
+        name for name in names if name.rpartition(".")[2].lstrip("-").replace("-", "_") not in known
+    }
+
+
+def _keys_named_by(node: ast.AST) -> list[str]:
+    match node:
+        case ast.Constant(str(name)) | ast.arg(name) | ast.Attribute(attr=name):
+            return [name.rpartition(".")[2]]
+        case ast.Call(ast.Name("dict"), keywords=keywords):
+            return [each.arg or "" for each in keywords]
+        case ast.ClassDef(body=body):
+            return [ast.unparse(target) for each in body if isinstance(each, ast.Assign) for target in each.targets]
+    return []
 
 
 native("lrsched.is_class")(lambda machine, value: isinstance(value, Class))

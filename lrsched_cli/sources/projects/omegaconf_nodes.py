@@ -1,20 +1,24 @@
 """Intrinsics for the model of OmegaConf. A `DictConfig` is a view of a dict, whose text is resolved as it is read."""
 
+import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from lrsched_cli.errors import LrschedError
 from lrsched_cli.formats import interpolation, overrides
 from lrsched_cli.formats.interpolation import ABSENT, Lookup, Place, Unresolvable, is_interpolated, is_mandatory
+from lrsched_cli.formats.interpolation_syntax import parse_elements
 from lrsched_cli.formats.python import containers, imports, leaving
 from lrsched_cli.formats.python.machine import Machine
 from lrsched_cli.formats.python.natives import native
 from lrsched_cli.formats.python.objects import Cells, Class, Instance, Items
 from lrsched_cli.formats.python.source_text import literal
 from lrsched_cli.formats.python.terms import MISSING, Choice, Unknown, derived, is_open
+from lrsched_cli.sources.frameworks.key_reader import version_numbers
 from lrsched_cli.sources.projects import config_trees
 from lrsched_cli.sources.projects.config_trees import SCHEMA, built, is_node, tree_of
 from lrsched_cli.sources.projects.declarations import as_kind, field_kind
+from lrsched_cli.sources.projects.requirements import pinned
 
 _FROM_COMMAND_LINE = "omegaconf.<from the command line>"
 
@@ -29,6 +33,36 @@ class _NotingLookup(Lookup):
         if _FROM_COMMAND_LINE in self.machine.externals and found.name in outside.values:
             outside.used.add(found.name)
         return found
+
+
+class _ResolvedList(Items):
+    """A config's list with its interpolations worked out. Each change is made to the list as it is written, too."""
+
+    __slots__ = ("written",)
+
+    def __init__(self, items: Sequence[Any], written: Items) -> None:
+        super().__init__(items, written.state)
+        self.written = written
+
+    def remove(self, value: Any) -> None:
+        self.pop(self.index(value))
+
+    def sort(self, *, key: Any = None, reverse: bool = False) -> None:
+        order = sorted(range(len(self)), key=self.__getitem__, reverse=reverse)
+        for items in (self, self.written):
+            list.__setitem__(items, slice(None), [items[index] for index in order])
+
+
+def _on_both(name: str) -> Callable[..., Any]:
+    def change(items: _ResolvedList, *args: Any) -> Any:
+        getattr(items.written, name)(*args)
+        return getattr(list, name)(items, *args)
+
+    return change
+
+
+for _name in ("extend", "insert", "pop", "reverse", "clear", "__setitem__"):
+    setattr(_ResolvedList, _name, _on_both(_name))
 
 
 def _place_of(machine: Machine, node: Any) -> Place:
@@ -57,11 +91,26 @@ def _lookup(machine: Machine) -> Lookup:
             return [*arguments, None][1] if found.value is ABSENT or is_mandatory(found.value) else found
         holder = Place(origin.parents[-1], origin.parents[:-1], origin.keys[:-1])
         given = (_argument(machine, list(arguments)), _view(machine, holder), _view(machine, Place(origin.parents[0])))
-        return machine.call(imports.external(machine, "omegaconf._resolve"), name, origin.name, *given)
+        texts = _as_written(machine, name, arguments, origin)
+        return machine.call(imports.external(machine, "omegaconf._resolve"), name, origin.name, *given, texts)
 
     lookup = _NotingLookup(resolver, child)
     lookup.machine = machine
     return lookup
+
+
+def _as_written(machine: Machine, name: str, arguments: Sequence[Any], origin: Place) -> Any:
+    """A resolver's arguments as text. None if one is an interpolation, which the old interface refuses."""
+    for text in re.findall(rf"\$\{{\s*{re.escape(name)}\s*:([\w\s.,+*/%@:-]*)\}}", origin.value):
+        if parse_elements(text) == list(arguments):
+            return tuple(part.strip() for part in text.split(",")) if arguments else ()
+    return None if origin.value.count("${") > 1 else tuple(machine.unknown(origin.name) for _ in arguments)
+
+
+@native("lrsched.has_old_resolvers")
+def _has_old_resolvers(machine: Machine) -> bool:
+    pin = pinned(machine, "omegaconf", machine.modules["__main__"].text)
+    return pin is None or version_numbers(pin.release) < (2, 4)
 
 
 def _argument(machine: Machine, value: Any) -> Any:
@@ -117,10 +166,10 @@ def _listed(machine: Machine, place: Place) -> Items:
     lookup = _lookup(machine)
     items = [_value(machine, lookup.below(place, index)) for index in range(len(place.value))]
     if any(map(is_interpolated, place.value)):
-        return machine.store.new_list(items)
+        return _ResolvedList(items, place.value)
     own: Items = place.value
     own[:] = [new if is_node(new) else old for old, new in zip(own, items, strict=True)]
-    return own if all(a is b for a, b in zip(own, items, strict=True)) else machine.store.new_list(items)
+    return own if all(a is b for a, b in zip(own, items, strict=True)) else _ResolvedList(items, own)
 
 
 def _typed(machine: Machine, place: Place, value: Any) -> Any:
