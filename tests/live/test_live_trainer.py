@@ -14,7 +14,7 @@ HEAD = """
 from dataclasses import dataclass
 import torch
 from torch.utils.data import DataLoader, RandomSampler
-from transformers import HfArgumentParser, Trainer, TrainingArguments, get_cosine_schedule_with_warmup
+from transformers import HfArgumentParser, Trainer, TrainerCallback, TrainingArguments, get_cosine_schedule_with_warmup
 
 class Net(torch.nn.Module):
     def __init__(self):
@@ -79,6 +79,19 @@ SCRIPTS = {
         trainer = Trainer(model, args, train_dataset=data)
         trainer.create_optimizer_and_scheduler(100)
         trainer.train()
+    """,
+    "stopped within an epoch": """
+        class Stop(TrainerCallback):
+            def on_step_end(self, args, state, control, **kwargs):
+                control.should_training_stop = state.epoch >= 1.55
+        Trainer(model, args, train_dataset=data, callbacks=[Stop]).train()
+    """,
+    "stopped after an epoch": """
+        class Stop(TrainerCallback):
+            def on_epoch_end(self, args, state, control, **kwargs):
+                if state.global_step > 5:
+                    control.should_training_stop = True
+        Trainer(model, args, train_dataset=data, callbacks=[Stop()]).train()
     """,
     "own loader": """
         class Own(Trainer):

@@ -335,3 +335,118 @@ def test_rescale_names_the_arguments_to_change(lrsched):
     shown = lrsched("rescale --workers 1 --at 0 --to workers=2", trained("max_steps=90, learning_rate=0.1")).out
     assert "set max_steps to 45" in shown
     assert "set learning_rate" not in shown
+
+
+def stopping(
+    hook, condition, arguments="max_steps=8", call="Trainer(model, args, train_dataset=data, callbacks=[Stop(3)])"
+):
+    callback = f"""
+        import time
+        class Stop(TrainerCallback):
+            def __init__(self, limit):
+                self.limit, self.calls = limit, 0
+            def {hook}(self, args, state, control, **kwargs):
+                self.calls += 1
+                if {condition}:
+                    control.should_training_stop = True
+                return control
+        args = TrainingArguments("out", learning_rate=8.0, {arguments})
+    """
+    return script(HEAD, callback, f"{call}.train()")
+
+
+@pytest.mark.parametrize(
+    ("hook", "condition", "updates"),
+    [
+        ("on_step_end", "state.global_step >= self.limit", 3),
+        ("on_step_end", "self.calls == 5", 5),
+        ("on_step_end", "state.global_step > state.max_steps // 2", 5),
+        ("on_step_end", "time.time() > 60 or state.global_step == 6", 6),
+        ("on_step_end", "state.global_step >= 20", 8),
+        ("on_step_end", "time.time() > 60", 8),
+        ("on_epoch_end", "state.log_history[-1]['loss'] < 1", 8),
+        ("on_evaluate", "state.global_step > 2 and kwargs['metrics']['loss'] < 1", 8),
+    ],
+)
+def test_a_callback_cuts_the_planned_curve(lrsched, hook, condition, updates):
+    assert rates(lrsched, stopping(hook, condition)) == pytest.approx([8, 7, 6, 5, 4, 3, 2, 1][:updates])
+
+
+@pytest.mark.parametrize(
+    ("hook", "condition", "updates"),
+    [("on_epoch_end", "state.epoch >= 2", 8), ("on_step_end", "state.epoch >= 1.6", 6), ("on_epoch_end", "True", 4)],
+)
+def test_a_callback_that_stops_at_an_epoch(lrsched, hook, condition, updates):
+    name = stopping(hook, condition, "max_steps=20, gradient_accumulation_steps=4")  # 13 microbatches: 4, 4, 4 and 1
+    assert total(lrsched, name, *SIZE) == updates
+    assert lrsched("show", name).refused("train.py:14", "--dataset-size")
+
+
+def test_a_stop_that_cannot_be_placed_is_refused(lrsched):
+    assert lrsched("show", stopping("on_save", "state.global_step >= 3")).refused("train.py:14", "end the run early")
+    maybe = "Trainer(model, args, callbacks=[Stop(3)] if toy.is_short() else [])"
+    assert lrsched("show", stopping("on_step_end", "self.calls > 2", call=maybe)).refused("train.py:14")
+    name = stopping("on_step_end", "self.calls >= self.limit", call="Trainer(model, args, callbacks=[Stop(toy.n())])")
+    assert lrsched("show", name).refused("train.py:14", "--set")
+    constant = stopping("on_step_end", "self.calls > 2", "lr_scheduler_type='constant'")
+    assert lrsched("show --workers 1", constant).refused("--dataset-size")
+
+
+def test_a_stop_in_each_fold_and_with_the_scripts_own_scheduler(lrsched):
+    folds = "for fold in range(5):\n    Trainer(model, args, callbacks=[Stop(3)])"
+    assert rates(lrsched, stopping("on_step_end", "self.calls >= self.limit", call=folds)) == pytest.approx([8, 7, 6])
+    own = """o = AdamW(model.parameters(), lr=8); s = torch.optim.lr_scheduler.ExponentialLR(o, 0.5)
+Trainer(model, args, optimizers=(o, s), callbacks=[Stop(3)])"""
+    assert rates(lrsched, stopping("on_step_end", "self.calls >= self.limit", call=own)) == pytest.approx([8, 4, 2])
+
+
+@pytest.mark.parametrize(
+    ("kind", "arguments", "may_drop"),
+    [
+        ("SFT", "", True),
+        ("SFT", "dataset_text_field='text'", False),
+        ("SFT", "completion_only_loss=False", False),
+        ("SFT", "dataset_text_field='text', assistant_only_loss=True", True),
+        ("SFT", "max_length=None", False),
+        ("SFT", "dataset_kwargs={'skip_prepare_dataset': True}", False),
+        ("DPO", "", True),
+        ("DPO", "truncation_mode='keep_end'", False),
+        ("ORPO", "", True),
+    ],
+)
+def test_trl_may_drop_long_prompts(lrsched, kind, arguments, may_drop):
+    call = f"{kind}Trainer(model, args={kind}Config({arguments}), train_dataset=data.select(range(800))).train()"
+    name = script(HEAD, "from trl import *", call)
+    if may_drop:
+        assert lrsched("show --workers 1", name).refused("train.py:8", "--dataset-size", "800", "max_length")
+        assert total(lrsched, name, *SIZE) == 39
+        Path("requirements.txt").write_text("trl==1.8.0\n")
+    assert total(lrsched, name, "--workers=1") == 300
+
+
+def test_several_open_arguments_make_one_sentence(lrsched):
+    name = trained("learning_rate=toy.rate(), max_steps=toy.steps()")
+    assert lrsched("show", name).refused("the schedule depends on toy.rate() and toy.steps()")
+
+
+def test_a_copy_of_transformers_in_the_project(lrsched):
+    Path("transformers").mkdir()
+    Path("transformers/__init__.py").write_text("from .optimization import *\n")
+    own = Path("transformers/optimization.py")
+    own.write_text("from torch.optim import AdamW\n")
+    name = script("""
+        from transformers import AdamW, get_constant_schedule_with_warmup
+        optimizer = AdamW([], lr=2)
+        scheduler = get_constant_schedule_with_warmup(optimizer, 2)
+        for _ in range(3):
+            optimizer.step()
+            scheduler.step()
+    """)
+    assert rates(lrsched, name) == [0, 1, 2]
+    own.write_text(
+        "from torch.optim import AdamW, lr_scheduler\ndef get_constant_schedule_with_warmup(optimizer, steps):\n"
+        "    return lr_scheduler.LambdaLR(optimizer, lambda step: min(1, (step + 1) / steps))\n"
+    )
+    assert rates(lrsched, name) == [1, 2, 2]
+    own.write_text("from torch.optim import AdamW\nLAZY = ['get_constant_schedule_with_warmup']\n")
+    assert lrsched("show", name).refused("train.py:3")

@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 from lrsched_cli.core.batches import Batches
@@ -22,6 +23,7 @@ from lrsched_cli.sources.frameworks.key_reader import version_numbers
 from lrsched_cli.sources.frameworks.translate import read_framework
 from lrsched_cli.sources.frameworks.unread import refuse_code
 from lrsched_cli.sources.projects import refusals
+from lrsched_cli.sources.projects.early_stops import stopped_early
 from lrsched_cli.sources.projects.facts import known_values
 from lrsched_cli.sources.projects.requirements import pinned
 from lrsched_cli.sources.projects.trainer_intrinsics import Handover
@@ -31,6 +33,7 @@ from lrsched_cli.sources.source import Origin, Overrides, Source
 # For what a script may use, the last modelled release that has it.
 _LAST_WITH = {"TRL 0.12": "4.51", "evaluation_strategy": "4.51", "create_optimizer_and_scheduler": "4.57"}
 _NOT_CALLED_FROM = (5, 1)
+_TRL_DROPS_FROM = (1, 9)
 _SCHEDULER_KEYS = ("lr_scheduler_type", "lr_scheduler_kwargs", "warmup_steps", "warmup_ratio")
 _BATCH_ROLES = {"batch_size": "per_device_train_batch_size", "accumulation": "gradient_accumulation_steps"}
 _PROBE_SIZE = 1_000_003  # any size would do
@@ -62,8 +65,9 @@ def read_run(
     except MissingFacts as error:
         if error.keys != ("dataset_size",) or not (by_epoch := reading.in_epochs()):
             raise
-        source = by_epoch
-    return Run(source, timeline.known | {run.total: source.schedule.total})
+        return Run(by_epoch, timeline.known)
+    stopped = stopped_early(source, run, timeline.known, partial(reading.microbatches, size))
+    return Run(stopped, timeline.known | {run.total: source.schedule.total, run.made: stopped.schedule.total})
 
 
 def timeline_of(machine: Machine, event: Event, facts: Mapping[str, int]) -> Timeline:
@@ -123,9 +127,22 @@ class Reading:
         number = math.nan if value is None else self.timeline.number(value)
         return int(number) if 1 <= number < 2**53 else None
 
+    def _may_drop(self) -> bool:
+        """Whether the release of TRL may drop examples. The code then gives only an upper bound."""
+        if not (self.run.may_drop and self._whole(self.run.examples)) or self.run.dated_by:
+            return False
+        name, _, release = self._framework().partition("@")
+        return name == "trl" and (not release or version_numbers(release) >= _TRL_DROPS_FROM)
+
+    def microbatches(self, size: int | None) -> int | None:
+        """Those of an epoch, in one process."""
+        if self.run.job in ("grpo", "rloo"):  # their number depends on the accumulation
+            return None
+        return self.source(size, accumulation=1).schedule.batches.stated_epoch
+
     def dataset_size(self, facts: Mapping[str, int]) -> int | None:
         """The examples in an epoch."""
-        size = facts.get("dataset_size") or self._whole(self.run.examples)
+        size = facts.get("dataset_size") or (None if self._may_drop() else self._whole(self.run.examples))
 
         def counted(drawn: Any) -> int | None:
             if drawn is None or self._whole(drawn):
@@ -142,7 +159,7 @@ class Reading:
 
         return counted(self.run.drawn)
 
-    def source(self, size: int | None) -> Source:
+    def source(self, size: int | None, accumulation: int | None = None) -> Source:
         run, overrides = self.run, self.overrides
         values = self.values
         if run.builds_its_own == "scheduler":
@@ -158,7 +175,7 @@ class Reading:
         document = HandedArguments(
             str(self.site), values, (), "", run.job, microbatches, run.builds_its_own, release, is_pinned
         )
-        stated = {"workers": self.machine.outside.workers, "dataset_size": size}
+        stated = {"workers": self.machine.outside.workers, "dataset_size": size, "accumulation": accumulation}
         flags = {**overrides.flags, **{key: value for key, value in stated.items() if value}}
         if size is None:
             flags.pop("dataset_size", None)
@@ -229,6 +246,11 @@ class Reading:
             return self._undetermined(gaps)
         if "dataset_size" in asked and "dataset_size" in self.overrides.flags:
             return self._undetermined({"the length of an epoch": self.run.drawn})
+        if "dataset_size" in asked and self._may_drop():
+            why = "TRL drops those whose prompt alone fills max_length"
+            return MissingFacts(
+                f"{error} The code gives {self._whole(self.run.examples):,} examples, but {why}.", asked
+            )
         return error
 
     def _undetermined(self, gaps: Mapping[str, Any]) -> LrschedError:
@@ -238,7 +260,8 @@ class Reading:
                     f"{part.loop.site}: this loop starts a run with another {next(iter(gaps))} each time, at "
                     f"{self.site}. Keep one of its values."
                 )
-        return refusals.undetermined(self.timeline, list(gaps.values()), self.data, " and ".join(gaps))
+        subject = next(iter(gaps)) if len(gaps) == 1 else "the schedule"
+        return refusals.undetermined(self.timeline, list(gaps.values()), self.data, subject)
 
     def _placed(self, role: str, origin: Origin) -> Origin:
         if origin.kind == "option" and role not in self.overrides.flags:
@@ -257,6 +280,8 @@ class Reading:
             return None
         source = self.source(_PROBE_SIZE)
         if source.schedule.decay != "constant" or source.schedule.warmup or "warmup" in self.overrides.flags:
+            return None
+        if stopped_early(source, self.run, self.timeline.known, partial(self.microbatches, _PROBE_SIZE)) is not source:
             return None
 
         schedule = replace(source.schedule, total=int(epochs), clock=replace(source.schedule.clock, batches=Batches()))

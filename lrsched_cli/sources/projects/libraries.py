@@ -26,6 +26,7 @@ from lrsched_cli.sources.projects import (  # noqa: F401
     settings_files,
     tensor_functions,
     trainer_intrinsics,
+    trainer_stops,
     yolo_intrinsics,
 )
 
@@ -66,6 +67,7 @@ _MODELS = {
     "keras_data": "lrsched_keras_data",
     "huggingface": "transformers pytorch_transformers",
     "trainer": "lrsched_trainer",
+    "trainer_callbacks": "lrsched_trainer_callbacks",
     "trainer_arguments": "lrsched_trainer_arguments",
     **{package: package for package in ("trl", "unsloth", "sentence_transformers", "diffusers")},
 }

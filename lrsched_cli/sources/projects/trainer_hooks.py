@@ -22,13 +22,13 @@ def site_of(method: Function) -> Site:
 @native("lrsched.check_hooks")
 def _check_hooks(machine: Machine, trainer: Instance, callbacks: Any, followed: Sequence[str]) -> None:
     """Follow each hook once. If one moves the rate, the optimizer has escaped."""
-    methods = _own_methods(trainer.of)
+    methods = own_methods(trainer.of)
     # A method that the script's own code calls is followed from there.
     helpers = {name for name in methods if any(f"self.{name}(" in text for _, text in methods.values())}
     hooks = [(trainer, methods[name][0]) for name in _reaching(methods) if name not in (*followed, *helpers)]
-    for callback in _callbacks(machine, [callbacks]):
+    for callback, _ in callbacks_in(machine, [callbacks]):
         if isinstance(callback, Instance):
-            methods = _own_methods(callback.of)
+            methods = own_methods(callback.of)
             hooks += [(callback, methods[name][0]) for name in _reaching(methods) if name.startswith("on_")]
         elif callback.package:
             optimizer = machine.attribute(trainer, "optimizer")
@@ -44,7 +44,7 @@ def _check_hooks(machine: Machine, trainer: Instance, callbacks: Any, followed: 
     machine.each_way(machine.attribute(trainer, "lr_scheduler"), check_scheduler)
 
 
-def _own_methods(owner: Class) -> dict[str, tuple[Function, str]]:
+def own_methods(owner: Class) -> dict[str, tuple[Function, str]]:
     """Those that the script defines, each with the text of its body and of any that it overrides."""
     methods: dict[str, tuple[Function, str]] = {}
     for each in reversed(owner.order):
@@ -90,17 +90,27 @@ def _state(machine: Machine, trainer: Instance) -> list[Any]:
     return [id(part) for part in parts]
 
 
-def _callbacks(machine: Machine, values: Sequence[Any]) -> Iterator[Instance | Unknown]:
-    for value in values:
+def callbacks_in(
+    machine: Machine, values: Sequence[Any], is_sure: bool = True
+) -> Iterator[tuple[Instance | Unknown, bool]]:
+    """Each callback that may be among the values, and whether it surely is."""
+    for value in map(machine.store.narrowed, values):
         if isinstance(value, Instance | Unknown):
-            yield value
+            yield value, is_sure
         elif isinstance(value, Class):
-            yield Instance(value, machine.store.new_cells(), machine.site)
+            made = machine.call(value) if is_sure else None
+            yield (
+                made if isinstance(made, Instance) else Instance(value, machine.store.new_cells(), machine.site),
+                is_sure,
+            )
         elif isinstance(value, Choice):
-            yield from _callbacks(machine, value.args[1:])
+            yield from callbacks_in(machine, value.args[1:], False)
         elif isinstance(value, Items | tuple):
-            items = sequences.listed(machine, value)
-            yield from _callbacks(machine, [*value, *_callback_classes(machine)] if items is None else items)
+            if (items := sequences.listed(machine, value)) is not None:
+                yield from callbacks_in(machine, items, is_sure)
+            else:
+                added = [each for each in getattr(value, "maybe", ()) if isinstance(each, Instance)]
+                yield from callbacks_in(machine, [*value, *added, *_callback_classes(machine)], False)
 
 
 def _callback_classes(machine: Machine) -> list[Class]:

@@ -48,6 +48,9 @@ class Handover:
     dated_by: str = ""  # something that the script uses, and that later releases lack
     keeps_ratio: bool = False  # its arguments take `warmup_ratio` with any release
     refusal: str = ""
+    made: Any = None  # the fact that stands for the updates that it makes before a callback ends it
+    stops: Sequence[Any] = ()  # the callbacks that may end it
+    may_drop: bool = False  # a recent TRL may train on fewer examples than it is given
 
 
 native("lrsched.is_same")(lambda machine, a, b: same(a, b))
@@ -150,9 +153,13 @@ def _hand_over(
     drawn: Any,
     microbatches: Any,
     has_own_scheduler: Any,
+    made: Any,
+    stops: Sequence[Any],
+    may_drop: Any,
 ) -> None:
     """Record what `train()` is called with. `has_own_scheduler` is whether that is Trainer's own."""
     run = Handover(trainer, total, machine.attribute(trainer, "_job"), {}, {}, examples, drawn, microbatches)
+    run.made, run.stops, run.may_drop = made, stops, may_drop is not False
     arguments = machine.attribute(trainer, "args")
 
     def record(arguments: Any, optimizer: Any, is_own: bool) -> None:
