@@ -54,7 +54,13 @@ def test_guard_places_a_resumed_run(guarded, kind):
 
 @pytest.mark.parametrize("kind", ["", "groups", "tensor", "fp16"])
 @pytest.mark.parametrize(
-    ("bug", "cause"), [("microbatch", "per_microbatch"), ("never", "never_stepped"), ("early", "off_by_one")]
+    ("bug", "cause"),
+    [
+        ("microbatch", "per_microbatch"),
+        ("never", "never_stepped"),
+        ("early", "off_by_one"),
+        ("slow", "warmup_mismatch"),
+    ],
 )
 def test_guard_names_a_bug_within_five_updates(guarded, kind, bug, cause):
     with pytest.raises(lrsched_cli.ScheduleFault) as fault:

@@ -15,7 +15,8 @@ if "sgd" in words:
 else:
     groups = [{"params": [weight]}, {"params": [torch.nn.Parameter(torch.ones(1))], "lr": 1e-4}]
     optimizer = torch.optim.AdamW(groups if "groups" in words else [weight], lr=rate, fused="fused" in words or None)
-scheduler = torch.optim.lr_scheduler.LambdaLR(optimizer, lambda t: min(t / 10, max(0, 60 - t) / 50))
+warmup = 13 if "slow" in words else 10
+scheduler = torch.optim.lr_scheduler.LambdaLR(optimizer, lambda t: min(t / warmup, max(0, 60 - t) / 50))
 scaler = torch.amp.GradScaler("cpu", enabled="fp16" in words)
 done = 0
 if "resume" in words:

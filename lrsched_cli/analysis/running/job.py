@@ -1,6 +1,8 @@
 """The verdict on a live job, over all its optimizers."""
 
+import math
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 
 from lrsched_cli.analysis.audit.result import Audit
@@ -9,6 +11,7 @@ from lrsched_cli.analysis.running.applied import ROWS_TO_JUDGE, AppliedRates
 from lrsched_cli.analysis.running.optimizer import LiveOptimizer
 from lrsched_cli.core.schedule import Schedule
 from lrsched_cli.diagnosis.causes.resuming import Jumped
+from lrsched_cli.diagnosis.causes.values import PeakMismatch
 from lrsched_cli.diagnosis.ranking import Rank
 from lrsched_cli.diagnosis.variants import scaled
 from lrsched_cli.spelling import option
@@ -54,8 +57,8 @@ class LiveJob:
             if verdict.rank == Rank.UNEXPLAINED or optimizer.updates < ROWS_TO_JUDGE:
                 return  # it may have a plan of its own
         if self.fault is None:
-            self.fault = found
-            self._on_fault(found)
+            self.fault = _without_a_refuted_peak(found, optimizer.base_rates, suspect.schedule.peak)
+            self._on_fault(self.fault)
 
     def obstacle(self) -> str | None:
         """Why a job without a fault cannot be called healthy."""
@@ -78,3 +81,14 @@ class LiveJob:
                 yield f"The rates{whose} follow another curve, which may be a plan of its own, and were not checked."
             if self.schedule and optimizer.position > self.schedule.total:
                 yield f"The updates{whose} went past the plan's total of {self.schedule.total:,}."
+
+
+def _without_a_refuted_peak(found: Audit, base_rates: list[float], peak: float) -> Audit:
+    """Early in a warmup, another peak gives the same rates as another length. The optimizer's base rate tells."""
+    verdict = found.verdict
+    others = [cause for cause in (verdict.cause, *verdict.rivals) if not isinstance(cause, PeakMismatch)]
+    if not others or not any(math.isclose(base, peak, rel_tol=1e-6) for base in base_rates):
+        return found
+    return replace(
+        found, reading=replace(found.reading, verdict=replace(verdict, cause=others[0], rivals=tuple(others[1:])))
+    )

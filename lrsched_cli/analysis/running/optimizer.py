@@ -23,6 +23,7 @@ class LiveOptimizer:
         self.name, self.schedule = name, schedule
         self.updates = self.skipped = 0  # in this launch
         self.first_position = self.position = 0  # the latter is the next update's
+        self.base_rates: list[float] = []
         self.is_placed = True
         self.may_have_resumed = False  # it starts at 0 only because it keeps no count
         self.check: AppliedRates | None = None
@@ -35,6 +36,7 @@ class LiveOptimizer:
         done = start.updates_done if stated is None else stated
         if self.updates and (done is None or not (done or start.has_count)):
             return  # it has loaded a state that has no count, so ours stands
+        self.base_rates = start.base_rates
         self.is_placed, self.position = done is not None, done or 0
         self.first_position = self.first_position if self.updates else self.position
         self.may_have_resumed = stated is None and not start.has_count and not done

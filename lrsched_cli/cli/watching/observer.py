@@ -81,7 +81,10 @@ class Observer:
         if self._limit is not None and live.updates >= self._limit:
             return
         if kind == START:
-            live.start(Start(None if values[0] < 0 else int(values[0]), *map(bool, values[1:])))
+            done, has_count, is_float32, has_scaler, *bases = values
+            live.start(
+                Start(None if done < 0 else int(done), bool(has_count), bool(is_float32), bool(has_scaler), bases)
+            )
         elif kind == SKIP:
             live.skip(values)
         else:

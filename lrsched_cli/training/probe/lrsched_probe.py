@@ -75,7 +75,8 @@ class _Writer:
         _outbox.send(self._layout.pack(kind, self._number, self._size, *values))
 
     def start(self, start: Start) -> None:
-        self._send(START, [-1 if value is None else value for value in start])
+        done = -1 if start.updates_done is None else start.updates_done
+        self._send(START, [done, start.has_count, start.is_float32, start.has_scaler, *start.base_rates])
 
     def update(self, rates: list[float]) -> None:
         self._send(UPDATE, rates)

@@ -19,6 +19,7 @@ class Start(NamedTuple):
     has_count: bool  # whether it counts its updates at all, as Adam does
     is_float32: bool
     has_scaler: bool
+    base_rates: list[float]  # that a torch scheduler has noted for each group; NaN where none has
 
 
 class Sink(Protocol):
@@ -86,7 +87,8 @@ class Tap:
         self._is_started = True
         done = 0 if self._has_dummy_step and self._done_before in (1, None) else self._done_before
         is_float32 = any(hasattr(rate, "dtype") for rate in self._rates)
-        self.sink.start(Start(done, _own_count(optimizer) is not None, is_float32, self.has_scaler))
+        base_rates = [_number(group.get("initial_lr")) for group in optimizer.param_groups]
+        self.sink.start(Start(done, _own_count(optimizer) is not None, is_float32, self.has_scaler, base_rates))
 
     def _defer(self, rates: list[Any], overflow: Any) -> None:
         values = [each.clone() if hasattr(each, "clone") else each for each in (*rates, overflow)]
