@@ -25,6 +25,19 @@ def optimizer() -> torch.optim.Optimizer:
     return torch.optim.SGD([torch.zeros(1, requires_grad=True)], lr=3e-4)
 
 
+def update(hooked: torch.optim.Optimizer, then: Callable[[], object] | None = None) -> Callable[[], None]:
+    """All that an update runs of ours. The optimizer's own work is left out, since its noise would hide that."""
+    hooks = [*hooked._optimizer_step_pre_hooks.values(), *hooked._optimizer_step_post_hooks.values()]
+
+    def run() -> None:
+        for hook in hooks:
+            hook(hooked, (), {})
+        if then:
+            then()
+
+    return run
+
+
 jax.config.update("jax_enable_x64", True)
 schedule = lrsched_cli.load(peak=3e-4, floor=3e-5, warmup=2000, total=10**7)
 jitted = jax.jit(optax.warmup_cosine_decay_schedule(0.0, 3e-4, 2000, 10**7, 3e-5))
@@ -39,4 +52,8 @@ for name, updates, calls in (
     race(f"Schedule.lr, {name}", ours, "jitted optax", theirs, calls)
 lambda_lr = torch.optim.lr_scheduler.LambdaLR(optimizer(), cosine)
 lambda_lr.optimizer.step()  # or torch warns of the order
-race("Scheduler.step()", lrsched_cli.Scheduler(optimizer(), schedule).step, "LambdaLR.step()", lambda_lr.step, 20_000)
+stepped, attached = optimizer(), optimizer()
+scheduler = lrsched_cli.Scheduler(stepped, schedule)
+lrsched_cli.attach(attached, schedule)
+race("Scheduler.step() and its hook", update(stepped, scheduler.step), "LambdaLR.step()", lambda_lr.step, 20_000)
+race("attach, both hooks", update(attached), "LambdaLR.step()", lambda_lr.step, 20_000)

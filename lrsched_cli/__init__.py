@@ -11,9 +11,9 @@ if TYPE_CHECKING:
     from lrsched_cli.api.guard import guard
     from lrsched_cli.api.plans import load
     from lrsched_cli.api.rescale import rescale
+    from lrsched_cli.api.training import Scheduler, attach, trace
     from lrsched_cli.core.schedule import Schedule
     from lrsched_cli.errors import LrschedError, MissingFacts, NoVerdict, ScheduleFault
-    from lrsched_cli.training.scheduler import Scheduler
 
 __all__ = [
     "LrschedError",
@@ -22,6 +22,7 @@ __all__ = [
     "Schedule",
     "ScheduleFault",
     "Scheduler",
+    "attach",
     "audit",
     "check_resume",
     "compare",
@@ -29,6 +30,7 @@ __all__ = [
     "guard",
     "load",
     "rescale",
+    "trace",
 ]
 
 _HOMES = {
@@ -36,7 +38,7 @@ _HOMES = {
     **{name: f"api.{name}" for name in ("audit", "check_resume", "compare", "fit", "guard", "rescale")},
     "load": "api.plans",
     "Schedule": "core.schedule",
-    "Scheduler": "training.scheduler",
+    **dict.fromkeys(("Scheduler", "attach", "trace"), "api.training"),
 }
 
 

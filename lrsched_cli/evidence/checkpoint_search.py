@@ -80,12 +80,26 @@ class SavedFile:
                 # Layer-wise decay keeps each group's share apart from its base rate.
                 scales = [self._number(group.get("lr_scale")) or 1 for group in groups]
                 bases = [base * scale for base, scale in zip(bases, scales, strict=False)]
-                yield OptimizerState(self._name(section), rates, bases, self._own_count(section.items, groups[0]))
+                found = OptimizerState(self._name(section), rates, bases, self._own_count(section.items, groups[0]))
+                yield (
+                    self._attached(found, [group.get("lrsched") for group in groups])
+                    if "lrsched" in groups[0]
+                    else found
+                )
 
     def schedulers(self) -> list[SchedulerState]:
         found = [state for section in self._sections if (state := self._scheduler(section))]
         # One that is only known by its name may be a container of the others.
         return [state for state in found if state.counter is not None] or found
+
+    def _attached(self, optimizer: OptimizerState, entries: list[Any]) -> OptimizerState:
+        """An optimizer under lrsched's `attach` is its own scheduler."""
+        first, step = self._attributes(entries[0]), optimizer.step
+        if step is not None:  # the plan may have been taken up at another count than the optimizer's
+            step = max(0, step + offset) if type(offset := first.get("count_offset")) is int else step
+        counter = self.count(first.get("updates_done"))
+        scheduler = SchedulerState(optimizer.name, counter, "updates_done", own_state={"attached": entries})
+        return replace(optimizer, step=step, scheduler=scheduler)
 
     def _name(self, section: _Section) -> str:
         return section.path or self.path.stem
@@ -168,7 +182,8 @@ def found_in(files: Sequence[SavedFile], name: str, kind: str) -> Checkpoint:
     step, step_key = next((found for file in files if (found := file.step())), (None, ""))
     schedulers = [scheduler for file in files for scheduler in file.schedulers()]
     optimizers = _paired([optimizer for file in files for optimizer in file.optimizers()], schedulers)
-    own_state = next((scheduler.own_state for scheduler in schedulers if scheduler.own_state), None)
+    in_charge = [optimizer.scheduler for optimizer in optimizers if optimizer.scheduler]
+    own_state = next((scheduler.own_state for scheduler in (*in_charge, *schedulers) if scheduler.own_state), None)
     return Checkpoint(
         name,
         kind,
@@ -186,8 +201,11 @@ def _paired(optimizers: Sequence[OptimizerState], schedulers: Sequence[Scheduler
     if not optimizers:
         return tuple(OptimizerState(scheduler.name, scheduler=scheduler) for scheduler in schedulers)
     if len(optimizers) == 1:
-        return (replace(optimizers[0], scheduler=_as_one(schedulers)),)
-    free, pairs = list(schedulers), {}
+        return (replace(optimizers[0], scheduler=optimizers[0].scheduler or _as_one(schedulers)),)
+    if len(schedulers) == 1 and _drives_all(schedulers[0], optimizers):
+        return (replace(optimizers[0], scheduler=schedulers[0]),)  # its state has the groups of all
+    free = list(schedulers)
+    pairs = {index: optimizer.scheduler for index, optimizer in enumerate(optimizers) if optimizer.scheduler}
     for belongs in (_has_same_rates_and_name, _has_same_rates, _has_same_name, lambda optimizer, scheduler: True):
         for index, optimizer in enumerate(optimizers):
             match = next((scheduler for scheduler in free if belongs(optimizer, scheduler)), None)
@@ -195,6 +213,12 @@ def _paired(optimizers: Sequence[OptimizerState], schedulers: Sequence[Scheduler
                 pairs[index] = match
                 free.remove(match)
     return tuple(replace(optimizer, scheduler=pairs.get(index)) for index, optimizer in enumerate(optimizers))
+
+
+def _drives_all(scheduler: SchedulerState, optimizers: Sequence[OptimizerState]) -> bool:
+    """Whether it is lrsched's Scheduler, built on a list of these optimizers."""
+    ratios = (scheduler.own_state or {}).get("group_ratios")
+    return isinstance(ratios, list) and len(ratios) == sum(len(optimizer.rates) for optimizer in optimizers)
 
 
 def _as_one(schedulers: Sequence[SchedulerState]) -> SchedulerState | None:

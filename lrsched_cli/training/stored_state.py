@@ -6,7 +6,8 @@ to add, drop or reinterpret a key needs a new format version, and a reader for t
 
 import base64
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -32,7 +33,7 @@ def to_state(schedule: Schedule, updates_done: int, group_ratios: list[float]) -
         "format_version": _TABLES_VERSION if schedule.has_table else _FORMULAS_VERSION,
         "updates_done": updates_done,
         "group_ratios": list(group_ratios),
-        "schedule": _write_schedule(schedule),
+        "schedule": write_schedule(schedule),
     }
 
 
@@ -41,22 +42,37 @@ def from_state(state: Mapping[str, Any]) -> tuple[Schedule, int, list[float]]:
     if not isinstance(state, Mapping) or state.get("format") != "lrsched":
         raise LrschedError("this state was not saved by lrsched's Scheduler.state_dict()")
     version = state.get("format_version")
-    if version not in (_FORMULAS_VERSION, _TABLES_VERSION):
-        raise LrschedError(
-            f"the state has format version {version!r}, and this release reads up to {_TABLES_VERSION}. "
-            "Upgrade lrsched-cli."
-        )
-    try:
-        schedule, done = _read_schedule(state["schedule"]), state["updates_done"]
-        ratios = [float(ratio) for ratio in state["group_ratios"]]
+    refuse_version(version, _TABLES_VERSION)
+    with damage_as_error("Scheduler"):
+        done, ratios = state["updates_done"], [float(ratio) for ratio in state["group_ratios"]]
+        schedule = checked_schedule(state["schedule"], done, ratios)
         if schedule.has_table and version == _FORMULAS_VERSION:
             raise ValueError("this format version has no tables")
-        _check_counts(done, schedule.total)
-        if not all(map(math.isfinite, [*ratios, schedule.peak, schedule.floor, schedule.warmup, schedule.lr(done)])):
-            raise ValueError("a rate is not finite")
-    except (LookupError, TypeError, ValueError, ArithmeticError, RecursionError) as error:
-        raise LrschedError(f"the Scheduler state is damaged ({type(error).__name__}: {error})") from error
     return schedule, done, ratios
+
+
+def refuse_version(version: object, latest: int) -> None:
+    if version not in range(1, latest + 1):
+        raise LrschedError(
+            f"the state has format version {version!r:.80}, and this release reads up to {latest}. Upgrade lrsched-cli."
+        )
+
+
+@contextmanager
+def damage_as_error(owner: str) -> Iterator[None]:
+    try:
+        yield
+    except (LookupError, TypeError, ValueError, ArithmeticError, RecursionError) as error:
+        raise LrschedError(f"the {owner} state is damaged ({type(error).__name__}: {error})") from error
+
+
+def checked_schedule(data: Mapping[str, Any], done: int, ratios: list[float]) -> Schedule:
+    """A stored schedule, which must give finite rates where its run stands."""
+    schedule = _read_schedule(data)
+    _check_counts(done, schedule.total)
+    if not all(map(math.isfinite, [*ratios, schedule.peak, schedule.floor, schedule.warmup, schedule.lr(done)])):
+        raise ValueError("a rate is not finite")
+    return schedule
 
 
 def _check_counts(done: object, total: object) -> None:
@@ -73,7 +89,7 @@ def _check_keys(data: Mapping[str, Any], known: Mapping[str, Any]) -> None:
             raise ValueError(f"unknown key {key!r:.80}")
 
 
-def _write_schedule(schedule: Schedule) -> dict[str, Any]:
+def write_schedule(schedule: Schedule) -> dict[str, Any]:
     return {
         "segments": [_write_segment(segment) for segment in schedule.segments],
         "total": schedule.total,
@@ -101,7 +117,7 @@ def _read_schedule(data: Mapping[str, Any]) -> Schedule:
         weight_decay=data["weight_decay"],
         float32=data["float32"],
     )
-    _check_keys(data, _write_schedule(schedule))
+    _check_keys(data, write_schedule(schedule))
     return schedule
 
 

@@ -1,9 +1,22 @@
 """Run one of the tests' own scripts under torch, and read the same script with lrsched."""
 
 import contextlib
+import importlib
 import runpy
 
 from lrsched_cli import LrschedError, load
+
+
+class LateImport:
+    """A module that is imported when a test first uses it, so that collecting the tests needs no framework."""
+
+    def __init__(self, name):
+        self.name = name
+
+    def __getattr__(self, key):
+        if key.startswith(("_", "pytest")):  # pytest asks each global whether it is a fixture or has marks
+            raise AttributeError(key)
+        return getattr(importlib.import_module(self.name), key)
 
 
 def applied_rates(path):

@@ -1,6 +1,8 @@
 """The Python interface, and what users store with it."""
 
 import json
+import subprocess
+import sys
 from types import SimpleNamespace
 
 import pytest
@@ -80,3 +82,42 @@ def test_the_group_at_the_peak_follows_the_schedule():
     scheduler = Scheduler(layers, load(peak=0.1, total=2, decay="linear"))
     scheduler.step()
     assert [group["lr"] for group in layers.param_groups] == pytest.approx([0.0125, 0.025, 0.05])
+
+
+def test_a_failed_step_counts_nothing():
+    scheduler = stepped(2)
+    scheduler.optimizer.param_groups.append({"lr": 1.0})
+    with pytest.raises(LrschedError, match="knows 2 parameter groups"):
+        scheduler.step()
+    assert (scheduler.updates_done, scheduler.optimizer.param_groups[0]["lr"]) == (2, 0.5)
+
+
+def test_allow_change_when_it_is_built():
+    scheduler = Scheduler(optimizer(1, 1), SPEC, total=24, allow_change=True)
+    scheduler.load_state_dict(stepped(9).state_dict())
+    assert scheduler.get_last_lr()[0] == 0.75
+    scheduler.load_state_dict({"last_epoch": 14, "base_lrs": [3, 3]})
+    assert scheduler.get_last_lr()[0] == 0.5
+    with pytest.raises(LrschedError, match="has no last_epoch"):
+        scheduler.load_state_dict({"last_batch_iteration": 3})
+
+
+def test_a_plan_in_any_form():
+    path = write("plan.json", json.dumps(SPEC))
+    built = [Scheduler(optimizer(1), path), Scheduler(optimizer(1), **SPEC), Scheduler(optimizer(1), schedule=SPEC)]
+    assert [each.schedule for each in built] == [load(SPEC)] * 3
+
+
+@pytest.mark.parametrize("given", [[], optimizer(), optimizer(None), optimizer(float("nan")), [optimizer(1)] * 2])
+def test_optimizers_that_cannot_be_driven(given):
+    with pytest.raises(LrschedError):
+        Scheduler(given, SPEC)
+
+
+def test_it_imports_no_torch():
+    code = (
+        "import sys, types, lrsched_cli; lrsched_cli.attach, lrsched_cli.trace;"
+        "lrsched_cli.Scheduler(types.SimpleNamespace(param_groups=[{'lr': 1}]), peak=1, total=5).step();"
+        "sys.exit('torch' in sys.modules)"
+    )
+    subprocess.run([sys.executable, "-c", code], check=True, timeout=60)

@@ -106,7 +106,7 @@ def _with_edit(judge: Judge, schedule: Schedule, edit: StatedEdit, judged: Judge
     is_own = scheduler is not None and scheduler.own_state is not None
     notes = []
     if is_own:
-        notes.append("Loading this state under the new plan takes allow_change=True.")
+        notes.append("Loading this state under the new plan takes allow_change=True, in attach or Scheduler.")
     elif scheduler and scheduler.base_rates and old.peak != new.peak:
         notes.append("Loading this state brings back the old peak, so the new one takes effect only if set afterwards.")
     if not judged.verdict.ok or (is_own and first_difference(old, new, 0, done) is not None):

@@ -30,7 +30,7 @@ class Progress:
         if counts:
             return counts[0], "the optimizer's count"
         if scheduler and scheduler.own_state is not None and scheduler.counter is not None:
-            return scheduler.counter, "the Scheduler's count"
+            return scheduler.counter, "lrsched's own count"
         length = epoch_tick(self.schedule)
         if length and saved.epoch is not None:
             return self._from_epoch(saved.epoch, length, scheduler.counter if scheduler else None), "epoch"

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from lrsched_cli.core.schedule import Schedule
 from lrsched_cli.errors import LrschedError
 from lrsched_cli.evidence.records import Checkpoint, OptimizerState, SchedulerState
+from lrsched_cli.training.attached_state import from_entries
 from lrsched_cli.training.stored_state import from_state
 
 
@@ -40,8 +41,11 @@ def _groups_of(optimizer: OptimizerState, saved: Checkpoint) -> Iterator[Group]:
 
 
 def own_schedule(state: Mapping[str, Any], name: str) -> tuple[Schedule, int, list[float]]:
-    """The schedule, the count and the groups' ratios in a state of lrsched's own Scheduler."""
+    """The schedule, the count and the groups' ratios in a state of lrsched's own Scheduler, or of `attach`."""
     try:
+        if "format" not in state and "attached" in state:
+            schedule, place = from_entries(state["attached"])
+            return schedule, place.updates_done, place.ratios
         return from_state(state)
     except LrschedError as error:
         raise LrschedError(f"{name}: {error}") from None

@@ -119,7 +119,9 @@ def read_folder(folder: Path) -> Checkpoint | None:
     state, sharded = _read_state(folder), deepspeed.state_files(folder)
     own = [path for name in (_OPTIMIZER, "optimizer.bin", _SCHEDULER) if (path := folder / name).is_file()]
     found = read_saved([*own, *sharded], str(folder), "Trainer folder")
-    plan = _saved_plan(folder, _total(state), _step(state))
+    plan = (
+        replace(found.plan, saved_at=_step(state)) if found.plan else _saved_plan(folder, _total(state), _step(state))
+    )
     found = replace(found, step=_step(state), step_key="global_step", total=_total(state), plan=plan)
     if found.optimizers and not any(folder.glob("*optimizer*")) and not any(folder.glob("global_step*")):
         note = f"The folder has no {_OPTIMIZER}, and Trainer loads {_SCHEDULER} only together with it."
