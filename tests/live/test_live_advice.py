@@ -217,9 +217,7 @@ def test_a_batch_that_changes():
 
 
 def following(optimizer, plan):
-    from torch.optim.lr_scheduler import LambdaLR
-
-    return LambdaLR(optimizer, lambda t: plan.lr(t) / plan.peak)
+    return lrsched_cli.Scheduler(optimizer, plan, allow_change=True)
 
 
 def run_two_workers(script):
@@ -328,7 +326,7 @@ def test_a_total_edited_on_a_resume(lrsched, capsys):
     assert (report["cause"], report["facts"]["at_update"]) == ("total_mismatch", RESUME)
     assert report["facts"]["changed_keys"] == {"max_steps": [TOTAL, 64]}
     assert "Resume with the old plan" in report["fix"]
-    assert "LambdaLR(optimizer, lambda t: plan.lr(t) / plan.peak)" in report["fix"]
+    assert "lrsched_cli.Scheduler(optimizer, plan, allow_change=True)" in report["fix"]
     assert lrsched("", *shlex.split(re.search("`lrsched (.*?)`", report["fix"])[1])).code == 0
     plan = load("replanned.yaml")
 

@@ -63,7 +63,7 @@ class Edit:
         )
         return (
             f"Resume with the old plan, or get one that goes on without a jump from `{how}`. "
-            "A torch scheduler's saved state loads into LambdaLR(optimizer, lambda t: plan.lr(t) / plan.peak)."
+            "lrsched_cli.Scheduler(optimizer, plan, allow_change=True) continues from the saved scheduler's state."
         )
 
 

@@ -162,7 +162,7 @@ class PerWorker(_TooOften):
     def fix(self) -> str:
         return (
             f"Multiply its warmup and total by {self.factor}. Or leave it out of accelerator.prepare, "
-            "and step it only `if accelerator.sync_gradients`."
+            "and step it only `if accelerator.sync_gradients`. Or replace it with lrsched_cli.attach(optimizer, plan)."
         )
 
 

@@ -9,6 +9,9 @@ from lrsched_cli.core.schedule import Schedule
 from lrsched_cli.render.terminal import Page
 
 _RULES = {"linear": "in proportion to the batch, SGD's", "sqrt": "by the square root of the batch, Adam's"}
+_TO_CONTINUE = (
+    "lrsched_cli.Scheduler(optimizer, spec, allow_change=True), which continues from a torch scheduler's state"
+)
 
 
 def print_report(change: Change) -> None:
@@ -20,7 +23,8 @@ def print_report(change: Change) -> None:
     for sentence in _remarks(change):
         page.say(sentence)
     if source.framework and change.keys is None:
-        page.say(f"{source.framework} cannot express this plan. Train with the spec and lrsched_cli.Scheduler.")
+        how = _TO_CONTINUE if change.at else "lrsched_cli.Scheduler(optimizer, spec)"
+        page.say(f"{source.framework} cannot express this plan. Train with the spec and {how}.")
     elif source.framework:
         page.line()
         page.heading(f"In {source.name}" + ("" if change.keys else ", no key changes"))
