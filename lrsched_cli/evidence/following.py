@@ -76,8 +76,8 @@ class FollowedLog:
             raise NothingYet(self._obstacle)
         name, first = log_name(self._path, files), self._files[files[0]].rows
         tables = {path: file.rows.table for path, file in self._files.items() if file.rows.table}
-        if not tables:
-            raise NothingYet(first.obstacle)
+        if first.obstacle or not tables:
+            raise NothingYet(first.obstacle or f"{name}: holds no whole row yet.")
         are_events = is_event_name(files[0])
         table, producer = (
             with_producer(one_run(tables, name, self._vocabulary)) if are_events else (tables[files[0]], first.producer)
@@ -90,15 +90,16 @@ class FollowedLog:
         """Keep a sample of the rows that have been judged as `log`, and those around the marked steps."""
         for file in self._files.values():
             table = file.rows.table
-            if table is None or _length(table) <= _LONG:
+            if table is None or file.rows.obstacle or _length(table) <= _LONG:
                 continue
             if log is None:
                 file.rows.table = with_rows(table, _latest_rows(table))
                 continue
             rows, steps = _steps_of(table, log)
             rated = np.unique(np.concatenate([series.steps for series in log.groups]))
-            kept = steps_to_keep(rated, steps, marked)
-            # Rows from the latest step on may still be joined by their rate.
+            # A file's first step says which rows of earlier files it supersedes.
+            kept = steps_to_keep(rated, steps, [*marked, *steps[:1]])
+            # The latest rows may still be joined by their rate.
             is_kept = np.isin(steps, kept) | (np.arange(len(steps)) >= len(steps) - _LONG // 10)
             file.rows.table = with_rows(table, rows[is_kept])
             gone = np.setdiff1d(steps, steps[is_kept])

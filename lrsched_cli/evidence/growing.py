@@ -1,6 +1,5 @@
 """One file or pipe that is being written: its new bytes, and the table that they have made so far."""
 
-import os
 from pathlib import Path
 from typing import BinaryIO
 
@@ -47,7 +46,7 @@ class Cursor:
 
 
 def _holds(file: BinaryIO, offset: int, expected: bytes) -> bool:
-    file.seek(offset, os.SEEK_SET)
+    file.seek(offset)
     return file.read(len(expected)) == expected
 
 
@@ -58,7 +57,7 @@ class GrowingTable:
         self._name, self._vocabulary = name, vocabulary
         self.table: Table | None = None
         self.producer = PLAIN
-        self.obstacle = f"{name}: holds no whole row yet."  # why there is no table
+        self.obstacle: str | None = None  # why the table lacks rows that have been written
         self._head: bytes | None = b""  # until there is enough to tell events from text
         self._events: EventReader | None = None
         self._cutter = LineCutter()
@@ -110,8 +109,10 @@ class GrowingTable:
         if may_be_whole:
             text = "".join([*self._lines, self._cutter.unfinished])
             self.table, self.producer = read_document(text, self._name, self._vocabulary)
+            self.obstacle = None
 
     def _join(self, piece: Table, producer: Producer) -> None:
+        self.obstacle = None
         if self.table is None or self.table.kind != piece.kind:
             self.table, self.producer = piece, producer
             return

@@ -103,7 +103,7 @@ def test_it_stops_within_a_few_rows_of_a_fault(follow):
         (range(1, 40, 2), cosine),  # which begins like a loop that counts from 1
         (range(60), lambda t: round(cosine(t), 4)),
         (range(60), lambda t: cosine(max(0, t - 6))),  # a loss scaler settles
-        (range(0, 300, 5), lambda t: cosine(t - (t > 100) - (t > 200))),
+        (range(0, 300, 20), lambda t: cosine(t - (t > 0) - (t > 200))),  # at first just like a scheduler one late
     ],
 )
 def test_the_first_rows_convict_no_healthy_run(follow, steps, rate):
@@ -114,6 +114,11 @@ def test_the_first_rows_convict_no_healthy_run(follow, steps, rate):
 def test_few_decimals_are_not_taken_for_round_numbers(follow):
     text = "step,lr\n" + rows(range(60), lambda t: round(100 * cosine(t) * 1.1, 2))
     assert follow("log", line_by_line("log", text), PLAN | {"peak": 0.11}).ok
+
+
+def test_few_digits_are_not_taken_for_round_numbers(follow):
+    text = "step,lr\n" + rows(range(0, 40, 2), lambda t: f"{0.1 * t / 301:.2g}")
+    assert follow("log", line_by_line("log", text), PLAN | {"peak": 0.1, "warmup": 301}).ok
 
 
 def test_a_rewritten_header(follow):
@@ -174,6 +179,32 @@ def test_a_fault_in_what_is_already_written_counts_unless_a_resume_supersedes_it
     text = "step,lr\n" + rows(range(100_000), lambda t: cosine(t, total) * (1 + (t == 20_011)))
     write("log", text + rows(range(20_000 if is_resumed else 100_000, total), lambda t: cosine(t, total)))
     assert follow("log", [], PLAN | {"total": total}).first_bad_update == (None if is_resumed else 20_011)
+
+
+def test_a_long_event_file_still_supersedes_the_one_before(follow):
+    def events(steps, factor=1):
+        return b"".join(scalar_event("lr", t, cosine(t, LONG) * factor) for t in steps)
+
+    write("runs/events.out.tfevents.1", events(range(9_001)) + events(range(9_001, 9_004), 2))
+    write("runs/events.out.tfevents.2", events(range(9_001, 30_000)))
+    writes = [(append, "runs/events.out.tfevents.2", events(range(at, at + 15_000))) for at in (30_000, 45_000)]
+    result = follow("runs", writes, PLAN | {"total": LONG})
+    assert (result.ok, result.rows) == (True, LONG)
+
+
+def test_a_long_trainer_console_log_without_bars(follow):
+    lines = [f"{{'loss': 1, 'learning_rate': {cosine(t)}, 'epoch': {(t + 1) / 1000}}}\n" for t in range(1000)]
+    result = follow("log", [(append, "log", "".join(lines[at : at + 50])) for at in range(0, 1000, 50)], log_every=1)
+    assert (result.ok, result.rows, result.is_interrupted) == (True, 1000, False)
+
+
+def test_ctrl_c_while_the_next_checkpoint_is_half_written(follow):
+    history = json.dumps({"log_history": [{"step": s, "learning_rate": cosine(s)} for s in (10, 20, 30)]})
+    writes = [
+        (write, f"out/checkpoint-{n}/trainer_state.json", text) for n, text in ((30, history), (60, history[:40]))
+    ]
+    result = follow("out", writes)
+    assert (result.ok, result.rows, result.is_interrupted) == (True, 3, True)
 
 
 def test_a_word_among_the_rates_is_refused_wherever_the_piece_ends(follow):

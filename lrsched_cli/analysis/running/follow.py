@@ -54,13 +54,15 @@ class Follower:
         except NothingYet as error:
             if self._log.has_ended:
                 raise
-            self._say_once("waiting", f"Waiting for the first rate. {error}")
+            if self.so_far is None:
+                self._say_once("waiting", f"Waiting for the first rate. {error}")
         except NoVerdict as error:
             if self._log.has_ended or (may_end and rows and self._is_over(schedule, rows, None)):
                 raise
             self._say_once("undecided", f"No verdict yet. {error}")
-        self.so_far = found
+            self.so_far = None
         if found and rows:
+            self.so_far = found
             if self._log.has_ended or (may_end and (self._is_over(schedule, rows, found) or self._convicts(found))):
                 return found
             self._mark(rows, found)
@@ -80,7 +82,8 @@ class Follower:
         if only_skips(found):
             self._say_once("skips", f"{verdict.cause.code}: {verdict.cause.message()} Following goes on.")
         elif reason:
-            self._say_once("doubt", f"Rates differ from update {verdict.first_bad_update:,}, but {reason}. Waiting.")
+            seen = f"From update {verdict.first_bad_update:,} the rates look like {verdict.cause.code}"
+            self._say_once("doubt", f"{seen}, but {reason}. Following goes on.")
             self.so_far = replace(found, notes=(*found.notes, f"More rates may change this verdict: {reason}."))
         return not (reason or only_skips(found))
 

@@ -8,7 +8,7 @@ from lrsched_cli.analysis.audit.reader import Reader
 from lrsched_cli.analysis.audit.result import Audit
 from lrsched_cli.analysis.step_conventions import LoopHabits, conventions
 from lrsched_cli.core.schedule import Schedule
-from lrsched_cli.diagnosis.causes.skips import SkippedUpdates, most_skips
+from lrsched_cli.diagnosis.causes.skips import SkippedUpdates
 from lrsched_cli.diagnosis.search import Search
 from lrsched_cli.evidence.ordering import usual_gap
 from lrsched_cli.evidence.records import Array, Log
@@ -39,8 +39,7 @@ def doubt(schedule: Schedule, found: Audit, habits: LoopHabits) -> str | None:
     reader = Reader(schedule, habits, tuple)
     if _may_be_rounding(reader, found):
         return "they may only be rounded"
-    has_outlasted_skips = verdict.rank.is_suggested and updates[-1] - onset > most_skips(int(updates[-1]))
-    if not has_outlasted_skips and _may_be_skips(reader, found):
+    if _may_be_skips(reader, found):
         return "skipped fp16 updates would give them too"
     return None
 
@@ -51,7 +50,7 @@ def _may_be_rounding(reader: Reader, found: Audit) -> bool:
     if len(np.unique(series.rates)) >= FEW_VALUES or found.reading.observed.follows(reader.schedule):
         return False
     # A format that is coarser still would never show that many values.
-    bound = min(coarsest(series), reader.schedule.peak / (2 * FEW_VALUES - 2))
+    bound = np.minimum(coarsest(series), reader.schedule.peak / (2 * FEW_VALUES - 2))
     coarse = series._replace(precision=series.precision + bound)
     return reader.healthy(replace(log, groups=(coarse,)), reader.habits) is not None
 

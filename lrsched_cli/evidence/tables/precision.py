@@ -139,11 +139,12 @@ def by_stretch(series: Series) -> Series | None:
     return series._replace(precision=np.maximum(series.precision, bound))
 
 
-def coarsest(series: Series) -> float:
-    """The bound if the rates were rounded to no more decimals than the longest of them has."""
+def coarsest(series: Series) -> Array:
+    """The bounds if the rates were rounded to no more digits, or decimals, than the longest of them has."""
     values = series.rates[series.rates != 0]
-    decimals = _shortest_digits(values) - 1 - _decade(values)
-    return float(0.5 * 10.0 ** -decimals.max(initial=0))
+    digits = _shortest_digits(values)
+    decimals = digits - 1 - _decade(values)
+    return _bound(series.rates, int(digits.max(initial=1)), int(decimals.max(initial=0)))
 
 
 def _has_rounded_stretch(values: Array) -> bool:
