@@ -53,16 +53,8 @@ def has_hooks(optimizer: Any) -> bool:
 
 def uncompiled(hook: Callable[..., None]) -> Callable[..., None]:
     """The hook, hidden from `torch.compile`, which would otherwise compile the step anew for each count."""
-    compiler = getattr(sys.modules.get("torch"), "compiler", None)
-    if compiler is None or not hasattr(compiler, "is_compiling"):
-        return hook
-    is_compiling, hidden = compiler.is_compiling, compiler.disable(hook)
-
-    def call(optimizer: Any, args: Any, kwargs: Any) -> None:
-        # Hiding costs more than the hook itself, so an eager step goes without.
-        (hidden if is_compiling() else hook)(optimizer, args, kwargs)
-
-    return call
+    hidden: Callable[..., None] = sys.modules["torch"].compiler.disable(hook)
+    return hidden
 
 
 def base_rate(group: Group) -> float:

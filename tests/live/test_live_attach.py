@@ -249,7 +249,7 @@ def test_through_a_wrapper(wrapper):
     assert train(inner, 2) == RATES[4:6]
 
 
-def test_a_compiled_step_is_compiled_once():
+def test_a_compiled_step_is_not_compiled_for_each_update():
     graphs = []
     optimizer = torch.optim.Adam([weight()], lr=torch.tensor(1.0, dtype=torch.float64), eps=1e-30)
     attach(optimizer, PLAN)
