@@ -450,3 +450,13 @@ def test_a_copy_of_transformers_in_the_project(lrsched):
     assert rates(lrsched, name) == [1, 2, 2]
     own.write_text("from torch.optim import AdamW\nLAZY = ['get_constant_schedule_with_warmup']\n")
     assert lrsched("show", name).refused("train.py:3")
+
+
+def test_a_subclass_that_ends_the_run_at_a_step_is_refused(lrsched):
+    body = """
+        class Short(Trainer):
+            def log(self, logs):
+                self.control.should_training_stop = self.state.global_step >= 3
+        Short(model, TrainingArguments("out", max_steps=8), train_dataset=data).train()
+    """
+    assert lrsched("show", script(HEAD, body)).refused("log may end the run")

@@ -1,11 +1,13 @@
 """Callbacks that end a Trainer's run at a fixed step or epoch. A stop on a metric or the clock is ignored."""
 
 import ast
+import re
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from lrsched_cli.errors import LrschedError
 from lrsched_cli.formats.python import calls, imports
 from lrsched_cli.formats.python.machine import Machine
 from lrsched_cli.formats.python.natives import native
@@ -60,6 +62,9 @@ class Stop(NamedTuple):
 
 @native("lrsched.planned_stops")
 def _planned_stops(machine: Machine, trainer: Instance, callbacks: Any, total: Term) -> tuple[Stop, ...]:
+    for method, text in own_methods(trainer.of).values():
+        if (sites := _stopping_lines(method)) and re.search(r"global_step|\.epoch\b", text):
+            raise LrschedError(f"{sites[0]}: {method.name} may end the run at some step. {refusals.after_the_run()}")
     stops = []
     keeps_all = machine.attribute(trainer, "_removes_callbacks") is False
     for callback, is_sure in callbacks_in(machine, [callbacks]):
