@@ -218,3 +218,18 @@ def test_a_check_of_the_datas_length_asks_for_nothing():
 def test_a_short_last_batch_that_is_skipped(size):
     body = f"for x, y in torch.utils.data.DataLoader(data, 30):\n    if {size} < 30:\n        continue\n    opt.step()"
     assert len(rates(body)) == 3
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "class Short:\n    epochs = 3\nfound = dict(inspect.getmembers(sys.modules[__name__], inspect.isclass))\n"
+        "train(found['Short'].epochs)",
+        "import tensorflow as tf\ntrain(tf.contrib.training.HParams(epochs=3).epochs)",
+        "start, last = 0, model.newest()\nif last is not None:\n    start = int(last[-2:])\n"
+        "    model.load_weights(last)\ntrain(3, start)",
+        "import lrsched_cli\nlrsched_cli.guard(opt, 'plan.yaml')\ntrain()",
+    ],
+)
+def test_registries_and_other_ways_to_three_epochs(body):
+    assert rates(body) == [0.1] * 30

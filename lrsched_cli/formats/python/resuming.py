@@ -22,7 +22,13 @@ def assume_fresh_run(machine: Machine) -> None:
             store.assumed[subject] = not holds
             machine.assumptions.append(f"a fresh run, with no checkpoint to restore at {machine.site}")
             return
-    if machine.handlers and not store.since(machine.handlers[-1].guard) and machine.handlers[-1].loop is store.loop:
+    handler = machine.handlers[-1] if machine.handlers else None
+    if (
+        handler
+        and handler.catches("FileNotFoundError")
+        and handler.loop is store.loop
+        and not store.since(handler.guard)
+    ):
         raise calls.Raised("FileNotFoundError", machine.site)
 
 

@@ -14,7 +14,7 @@ from lrsched_cli.formats.python import containers, imports, operators, resuming,
 from lrsched_cli.formats.python.built_ins import argument
 from lrsched_cli.formats.python.machine import Machine
 from lrsched_cli.formats.python.natives import NATIVES, native
-from lrsched_cli.formats.python.objects import Bound, Cells, Class, Function, Instance, Items, Stream
+from lrsched_cli.formats.python.objects import Bound, Cells, Class, Function, Instance, Items, Module, Stream
 from lrsched_cli.formats.python.operators import arithmetic
 from lrsched_cli.formats.python.terms import RANDOM, Choice, Unknown, choice, derived, is_number, is_open
 
@@ -255,6 +255,24 @@ def _import_module(machine: Machine, name: Any, package: Any = None) -> Any:
     if not isinstance(name, str) or machine.caller is None or not name.strip("."):
         return machine.unknown()
     return imports.module_named(machine, f"{package}{name}" if name.startswith(".") else name, machine.caller)
+
+
+@native("lrsched.module_called")
+def _module_called(machine: Machine, name: Any) -> Any:
+    """As `sys.modules[name]`, for the project's own."""
+    found = [module for module in machine.modules.values() if module.name == name and not module.is_model]
+    return found[0] if len(found) == 1 else machine.unknown()
+
+
+@native("lrsched.names_in")
+def _names_in(machine: Machine, module: Any) -> Any:
+    if not isinstance(module, Module):
+        return machine.unknown()
+    imports.load(machine, module)
+    return tuple(sorted(name for name in module.names if isinstance(name, str)))
+
+
+native("lrsched.is_class")(lambda machine, value: isinstance(value, Class))
 
 
 @native("lrsched.module_at")

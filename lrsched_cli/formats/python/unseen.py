@@ -36,6 +36,7 @@ if TYPE_CHECKING:
 HOLDS = ("holds",)  # in the memory of a variable that a loop sets: the objects that it may be
 RECEIVER, METHOD_NAME = ("receiver",), ("method name",)  # in the memory of an unknown method
 REPLACED = "is replaced within a loop"
+_RESTORES = ("load_state_dict", "load_weights", "load_model", "load_checkpoint", "restore")
 _RANDOM_MODULES = ("random.", "numpy.random.")
 _ESCAPE_DEPTH = 3  # containers and objects within which something still counts as handed over
 _KEEPS_RECEIVER = {"to", "cuda", "cpu", "train", "eval", "float", "half", "double", "bfloat16", "requires_grad_"}
@@ -65,6 +66,8 @@ def unseen_call(machine: Machine, function: Unknown, args: Sequence[Any], kwargs
         known = machine.libraries.natives.get(key)
         if known and (found := known.run(machine, receiver, args, kwargs)) is not MISSING:
             return found
+    if name in _RESTORES:
+        resuming.note_restoring(machine)
     if isinstance(receiver, Instance | Unknown) and name in _KEEPS_RECEIVER:
         return receiver
     if isinstance(receiver, Unknown) and name == "size" and list(args) == [0]:

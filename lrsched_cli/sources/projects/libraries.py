@@ -36,7 +36,7 @@ _MODELS = {
     "argparse": "argparse configargparse",
     "loaders": "torch_geometric monai dgl torchdata torchtext",
     "torchvision": "torchvision",
-    "running": "multiprocessing importlib runpy",
+    "running": "multiprocessing importlib runpy inspect",
     "omegaconf": "omegaconf",
     "hydra": "hydra",
     "attribute_dicts": "easydict addict munch box yacs ml_collections",
@@ -110,6 +110,8 @@ _RELEVANT = re.compile(r"add_argument|(import|from) (unsloth|trl)|[rR]egist|DEFI
 
 
 def _is_harmless(function: Unknown, name: str) -> bool:
+    if function.path in ("lrsched_cli.guard", "lrsched_cli.trace"):
+        return True
     if function.package == "timm" and ("optim" in function.path or "sched" in function.path):
         return False
     if function.package in ("torch", "keras", "tensorflow") and "optim" in function.path.lower():
