@@ -24,7 +24,7 @@ _STEP_KEYS = (
     *("global_step", "global_steps", "num_updates", "updates_done", "completed_steps", "optimizer_step"),
     *("step", "iter_num", "iteration", "steps", "iter"),
 )
-_HOLDS_STEP = re.compile(r"|meta|state|progress|train\w*")
+_HOLDS_STEP = re.compile(r"|app|meta|state|progress|train\w*")
 # Weights, and configs, which may describe a scheduler without holding its state.
 _NOT_STATE = re.compile(r"state_dict|model(_state_dict)?|module|loops|.*(config|cfg|args|param(eter)?s)")
 _ROLE_WORDS = re.compile(r"lr_?|optim(izer)?s?|opts?|sched(uler?)?s?|state(_dict)?s?|[\W_]")
@@ -43,16 +43,16 @@ class _Section(NamedTuple):
 
 
 class SavedFile:
-    """A `torch.save` or JSON file."""
+    """A `torch.save` or JSON file, or a torch.distributed.checkpoint folder, of which `only` may pick some keys."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, only: re.Pattern[str] | None = None) -> None:
         # Imported late: a log needs none of the pickle readers.
+        from lrsched_cli.formats.sharded_files import ShardedFolder
         from lrsched_cli.formats.torch_files import TorchFile, attributes
 
         self.path, self._attributes = path, attributes
-        with opened(path) as file:
-            self.is_json = file.read(64).lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"{")
-        self._file = None if self.is_json else TorchFile(path)
+        self.is_json = not path.is_dir() and _is_json(path)
+        self._file = None if self.is_json else ShardedFolder(path, only) if path.is_dir() else TorchFile(path)
         root = self._file.root if self._file else parse_json(as_text(read_bytes(path, MAX_LOG_BYTES), path), str(path))
         if type(root) in (list, tuple):  # some loops save a tuple of states
             root = {f"state{index}": item for index, item in enumerate(root[:_MAX_ITEMS])}
@@ -61,6 +61,20 @@ class SavedFile:
     def count(self, value: Any) -> int | None:
         number = self._number(value)
         return int(number) if number is not None and 0 <= number < _LARGEST_COUNT and number % 1 == 0 else None
+
+    def settings(self, value: Any) -> dict[str, Any]:
+        """The numbers, words and short lists of them in a saved dict or object."""
+
+        def is_plain(item: Any) -> bool:
+            return item is None or type(item) in (bool, float, str) or self._number(item) is not None
+
+        items = {key: item for key, item in self._attributes(value).items() if isinstance(key, str)}
+        items = {key: self._file.plain(item) for key, item in items.items()} if self._file else items
+        return {
+            key: item
+            for key, item in items.items()
+            if is_plain(item) or (type(item) is list and len(item) <= _MAX_ITEMS and all(map(is_plain, item)))
+        }
 
     def step(self) -> tuple[int, str] | None:
         """The loop's own count, and its key."""
@@ -167,6 +181,11 @@ class SavedFile:
             else:
                 inner = [(path, value)]
             yield from (_Section(place, key, items) for place, item in inner if (items := self._attributes(item)))
+
+
+def _is_json(path: Path) -> bool:
+    with opened(path) as file:
+        return file.read(64).lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"{")
 
 
 def read_saved(paths: Sequence[Path], name: str, kind: str) -> Checkpoint:

@@ -4,13 +4,20 @@ from dataclasses import replace
 from pathlib import Path
 
 from lrsched_cli.errors import LrschedError
+from lrsched_cli.evidence.checkpoint_folders import newest_in, not_understood
 from lrsched_cli.evidence.checkpoint_search import SavedFile, found_in
 from lrsched_cli.evidence.producers import PRODUCERS
+from lrsched_cli.evidence.producers.sharded import is_sharded
 from lrsched_cli.evidence.records import Checkpoint
-from lrsched_cli.formats.files import by_number
+from lrsched_cli.formats.files import inside
+
+_PARTS = ("*.distcp", ".metadata", "common.pt", "meta.pt")  # of a sharded checkpoint, which mean little alone
+_MAX_DEPTH = 3  # of output folders inside each other
 
 
 def read_checkpoint(path: Path) -> Checkpoint:
+    if any(map(path.match, _PARTS)) and path.is_file() and is_sharded(path.parent):
+        path = path.parent
     found = _read_folder(path) if path.is_dir() else _read_file(path)
     if found.step is None and not found.optimizers:
         raise LrschedError(
@@ -20,16 +27,15 @@ def read_checkpoint(path: Path) -> Checkpoint:
     return found
 
 
-def _read_folder(folder: Path) -> Checkpoint:
+def _read_folder(folder: Path, depth: int = 0) -> Checkpoint:
     for producer in PRODUCERS:
         if found := producer.read_folder(folder):
             return found
-    numbered = [path for path in folder.glob("checkpoint[-_]*") if path.is_dir() and path.name[11:].isdecimal()]
-    if numbered:  # an output folder: a resume takes its newest
-        return _read_folder(max(numbered, key=by_number))
-    inner = sorted([*folder.glob("checkpoint*"), *folder.glob("*.ckpt"), *folder.glob("*.pt*")], key=by_number)
-    hint = f"Pass one checkpoint, such as {inner[-1]}." if inner else "Pass the checkpoint file itself."
-    raise LrschedError(f"{folder}: not a checkpoint folder that lrsched knows. {hint}")
+    newest = newest_in(folder) if depth < _MAX_DEPTH else None
+    if newest is None:
+        raise not_understood(folder)
+    found = _read_folder(inside(folder, newest[0]), depth + 1)
+    return replace(found, notes=(*newest[1], *found.notes))
 
 
 def _read_file(path: Path) -> Checkpoint:
@@ -38,4 +44,4 @@ def _read_file(path: Path) -> Checkpoint:
         found = found_in([file], str(path), "JSON state")
         return replace(found, epoch=None, total=file.count(file.root.get("max_steps")))
     found = replace(found_in([file], str(path), "torch.save file"), step_counts_updates=False)
-    return next((known for producer in PRODUCERS if (known := producer.describe_file(found, file.root))), found)
+    return next((known for producer in PRODUCERS if (known := producer.describe_file(found, file))), found)

@@ -68,6 +68,18 @@ def is_file_in(path: Path, folder: Path | None) -> bool:
     return is_file and (folder is None or real(path).is_relative_to(folder))
 
 
+def inside(folder: Path, path: Path) -> Path:
+    """A part of a checkpoint, which with all links followed must lie in the checkpoint's folder."""
+    if not real(path).is_relative_to(real(folder)):
+        raise LrschedError(
+            f"{path}: leads out of {folder}, and lrsched reads nothing outside a checkpoint's folder. "
+            "If it is a link of yours, put the file itself there."
+        )
+    if os.path.lexists(path) and not (path.is_file() or path.is_dir()):  # reading a pipe would never end
+        raise LrschedError(f"{path}: a broken link, or no ordinary file. Use a complete checkpoint.")
+    return path
+
+
 def real(path: Path) -> Path:
     return Path(os.path.realpath(path))
 

@@ -6,7 +6,7 @@ import struct
 import zipfile
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -43,11 +43,23 @@ def is_torch_file(head: bytes) -> bool:
     return head.startswith((b"PK\x03\x04", b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05"))
 
 
-class TorchFile:
-    """The saved object as `root`, made of plain containers and `Stub`s."""
+@contextmanager
+def damage_as_error(path: Path, kind: str) -> Iterator[None]:
+    try:
+        yield
+    except _DAMAGE as error:
+        raise LrschedError(
+            f"{path}: not a readable {kind}: {' '.join(str(error)[:200].split()) or type(error).__name__}. "
+            "If it was still being written or copied, use a complete one."
+        ) from error
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
+
+class TorchFile:
+    """The saved object as `root`, made of plain containers and `Stub`s. `part` is one that lies within the file."""
+
+    def __init__(self, path: Path, part: bytes | None = None) -> None:
+        self.path, self._part = path, part
+        self.storages: list[Any] = []  # each tensor's first argument is one of these
         self._folder: str | None = None
         self._offsets: dict[str, int] = {}
         with self._reading() as file:
@@ -72,14 +84,9 @@ class TorchFile:
 
     @contextmanager
     def _reading(self) -> Iterator[BinaryIO]:
-        with opened(self.path) as file:
-            try:
-                yield file
-            except _DAMAGE as error:
-                raise LrschedError(
-                    f"{self.path}: not a readable torch.save file: {str(error)[:200] or type(error).__name__}. "
-                    "If it was still being written or copied, use a complete one."
-                ) from error
+        source = opened(self.path) if self._part is None else nullcontext(io.BytesIO(self._part))
+        with source as file, damage_as_error(self.path, "torch.save file"):
+            yield file
 
     def _read_zip(self, file: BinaryIO) -> Any:
         with zipfile.ZipFile(file) as archive:
@@ -88,9 +95,11 @@ class TorchFile:
                 raise ValueError("the zip holds no data.pkl")
             if member.file_size > MAX_PICKLE_BYTES:
                 raise ValueError(f"its pickle passes the limit of {MAX_PICKLE_BYTES // 10**6} MB")
+            if self._part is not None and member.file_size > len(self._part):
+                raise ValueError("its pickle is compressed, which torch never does")
             self._folder = member.filename.removesuffix("data.pkl")
             with archive.open(member) as pickled:
-                return load_inert(io.BytesIO(pickled.read(member.file_size)), [])
+                return load_inert(io.BytesIO(pickled.read(member.file_size)), self.storages)
 
     def _read_legacy(self, file: BinaryIO) -> Any:
         # Nothing says where the pickles end and the weights begin, so read more only while they run on.
@@ -109,7 +118,7 @@ class TorchFile:
             size = min(4 * size, MAX_PICKLE_BYTES)
 
     def _read_pickles(self, stream: io.BytesIO) -> Any:
-        references: list[Any] = []
+        references = self.storages = []
         first = load_inert(stream, references)
         if first != _LEGACY_MAGIC:
             return first

@@ -1,11 +1,12 @@
 """What a module in `producers/` provides. It sets only the parts that its program has."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from lrsched_cli.evidence import names
+from lrsched_cli.evidence.checkpoint_search import SavedFile
 from lrsched_cli.evidence.names import Title, Vocabulary
 from lrsched_cli.evidence.records import Checkpoint, Log
 from lrsched_cli.evidence.tables.console import LineReader
@@ -37,4 +38,4 @@ class Producer:
 
     # Its checkpoints.
     read_folder: Callable[[Path], Checkpoint | None] = lambda folder: None
-    describe_file: Callable[[Checkpoint, Mapping[Any, Any]], Checkpoint | None] = lambda found, root: None
+    describe_file: Callable[[Checkpoint, SavedFile], Checkpoint | None] = lambda found, file: None

@@ -5,18 +5,16 @@ file has the counters, and any one optimizer shard has the rates.
 """
 
 import re
-from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
-from lrsched_cli.evidence.checkpoint_search import read_saved
+from lrsched_cli.evidence.checkpoint_search import SavedFile, read_saved
 from lrsched_cli.evidence.names import Vocabulary
 from lrsched_cli.evidence.producers.contract import Producer
 from lrsched_cli.evidence.records import NEXT_UPDATE, Checkpoint, Log
 from lrsched_cli.evidence.tables.console import RATE_LIST, PatternReader
 from lrsched_cli.evidence.tables.table import Table
-from lrsched_cli.formats.files import as_text, by_number, read_bytes
+from lrsched_cli.formats.files import as_text, by_number, inside, read_bytes
 
 _KIND = "DeepSpeed checkpoint"
 _RATE_TAG = "train/samples/lr"
@@ -47,14 +45,15 @@ def read_folder(folder: Path) -> Checkpoint | None:
     pointer = folder / "latest"
     newest = folder
     if pointer.is_file():
-        newest = folder / Path(as_text(read_bytes(pointer, _LONGEST_POINTER), pointer).strip()).name
+        newest = folder / Path(as_text(read_bytes(inside(folder, pointer), _LONGEST_POINTER), pointer).strip()).name
     files = state_files(newest)
     # Accelerate saves a scheduler that DeepSpeed was not given beside DeepSpeed's files.
-    return read_saved([*files, *folder.glob("scheduler.bin")], str(folder), _KIND) if files else None
+    paths = [inside(folder, path) for path in (*files, *folder.glob("scheduler.bin"))] if files else []
+    return read_saved(paths, str(folder), _KIND) if paths else None
 
 
-def describe_file(found: Checkpoint, root: Mapping[Any, Any]) -> Checkpoint | None:
-    return replace(found, kind=_KIND, step_counts_updates=True) if "ds_version" in root else None
+def describe_file(found: Checkpoint, file: SavedFile) -> Checkpoint | None:
+    return replace(found, kind=_KIND, step_counts_updates=True) if "ds_version" in file.root else None
 
 
 PRODUCER = Producer(

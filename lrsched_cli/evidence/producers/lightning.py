@@ -4,12 +4,11 @@
 `on_epoch` adds `_step` to a name, and logs the epoch's mean under `_epoch`.
 """
 
-from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from lrsched_cli.evidence import names
+from lrsched_cli.evidence.checkpoint_search import SavedFile
 from lrsched_cli.evidence.producers.contract import Producer
 from lrsched_cli.evidence.records import Checkpoint, Convention, Log
 from lrsched_cli.evidence.tables.table import Table
@@ -50,8 +49,8 @@ def describe(log: Log, table: Table) -> Log:
     return replace(log, conventions=(_CONVENTION,))
 
 
-def describe_file(found: Checkpoint, root: Mapping[Any, Any]) -> Checkpoint | None:
-    if "pytorch-lightning_version" not in root:
+def describe_file(found: Checkpoint, file: SavedFile) -> Checkpoint | None:
+    if "pytorch-lightning_version" not in file.root:
         return None
     found = replace(found, kind="Lightning checkpoint", step_counts_updates=True)
     count = len(found.optimizers)

@@ -10,6 +10,7 @@ from typing import Any
 
 from lrsched_cli.evidence import names
 from lrsched_cli.evidence.names import Vocabulary, plain_titles
+from lrsched_cli.evidence.producers import megatron_checkpoints
 from lrsched_cli.evidence.producers.contract import Producer
 from lrsched_cli.evidence.records import NEXT_UPDATE, Log
 from lrsched_cli.evidence.tables.cells import Columns
@@ -72,4 +73,6 @@ PRODUCER = Producer(
     recognises=recognises,
     is_rate=is_rate,
     describe=describe,
+    read_folder=megatron_checkpoints.read_folder,
+    describe_file=megatron_checkpoints.describe_file,
 )

@@ -8,15 +8,15 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from lrsched_cli.evidence.checkpoint_search import read_saved
+from lrsched_cli.evidence.checkpoint_search import SavedFile, found_in, read_saved
 from lrsched_cli.evidence.names import Vocabulary
-from lrsched_cli.evidence.producers import deepspeed
+from lrsched_cli.evidence.producers import accelerate, deepspeed
 from lrsched_cli.evidence.producers.contract import Producer
 from lrsched_cli.evidence.producers.trainer_console import TrainerConsole
 from lrsched_cli.evidence.records import JUST_APPLIED, MAX_LOG_BYTES, NEXT_UPDATE, CarriedPlan, Checkpoint, Log
 from lrsched_cli.evidence.tables.json_records import records_table
 from lrsched_cli.evidence.tables.table import Table
-from lrsched_cli.formats.files import MAX_CONFIG_BYTES, as_text, by_number, read_bytes
+from lrsched_cli.formats.files import MAX_CONFIG_BYTES, as_text, by_number, inside, read_bytes
 from lrsched_cli.formats.json_text import parse_json
 
 _STATE, _ARGUMENTS, _SCHEDULER, _OPTIMIZER = "trainer_state.json", "training_args.bin", "scheduler.pt", "optimizer.pt"
@@ -116,9 +116,11 @@ def _step(state: Mapping[str, Any]) -> int | None:
 def read_folder(folder: Path) -> Checkpoint | None:
     if not (folder / _STATE).is_file() or _checkpoints(folder):
         return None
-    state, sharded = _read_state(folder), deepspeed.state_files(folder)
-    own = [path for name in (_OPTIMIZER, "optimizer.bin", _SCHEDULER) if (path := folder / name).is_file()]
-    found = read_saved([*own, *sharded], str(folder), "Trainer folder")
+    for name in (_STATE, _ARGUMENTS):
+        inside(folder, folder / name)
+    state, others = _read_state(folder), [*folder.glob(_SCHEDULER), *deepspeed.state_files(folder)]
+    files = [*accelerate.optimizer_files(folder), *(SavedFile(inside(folder, path)) for path in others)]
+    found = found_in(files, str(folder), "Trainer folder")
     plan = (
         replace(found.plan, saved_at=_step(state)) if found.plan else _saved_plan(folder, _total(state), _step(state))
     )
