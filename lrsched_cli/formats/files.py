@@ -10,9 +10,9 @@ from io import BufferedReader
 from pathlib import Path
 
 from lrsched_cli.errors import LrschedError
+from lrsched_cli.formats.file_kinds import why_not_text
 
 MAX_CONFIG_BYTES = 10 * 10**6
-_HEAD = 32  # binary and UTF-16 files have a zero byte within this many
 _ROOT_MARKS = (".git", "pyproject.toml", "setup.py")
 _boundary: ContextVar[Path | None] = ContextVar("boundary", default=None)
 
@@ -48,8 +48,8 @@ def read_bytes(path: Path, limit: int) -> bytes:
 
 def as_text(data: bytes, path: Path) -> str:
     """UTF-8 as text, with any style of line ending as a newline."""
-    if b"\0" in data[:_HEAD]:
-        raise LrschedError(f"{path}: not UTF-8 text; it is binary or UTF-16. Save it as UTF-8 (a sheet as CSV).")
+    if reason := why_not_text(data):
+        raise LrschedError(f"{path}: cannot be read here; {reason}")
     return io.TextIOWrapper(io.BytesIO(data), encoding="utf-8-sig", errors="replace").read()
 
 
