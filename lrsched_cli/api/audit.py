@@ -68,6 +68,7 @@ def audit(
     log: PathLike,
     plan: PlanLike = None,
     *,
+    run: str | None = None,
     step_key: str | None = None,
     lr_key: str | None = None,
     logged: Logged | None = None,
@@ -82,12 +83,13 @@ def audit(
     """Check a log's rates against a plan, and name the cause if they differ.
 
     Without `plan`, the config that the log carries is used, or else `fallback`. `keys` are those of `load`.
+    `run` picks one of a tracker's runs, by its name, its id or "latest".
     `progress` is told how many more bytes have been read. Evidence that cannot decide raises `NoVerdict`.
 
     `follow` waits for new rows, until the first fault or the plan's end, and tells `remark` what it waits for and of
     skipped updates. On Ctrl-C it returns the verdict so far, if there is one, with `is_interrupted` set.
     """
-    path, options, habits = Path(log), log_options(step_key, lr_key, log_every), loop_habits(logged, step_base)
+    path, options, habits = Path(log), log_options(step_key, lr_key, log_every, run), loop_habits(logged, step_base)
     if follow:
         return _followed(FollowedLog(path, options), _Plans(plan, keys, fallback), habits, remark)
     # Only the loss tells a new run from a restart. A file is read again for it, and a pipe cannot be.

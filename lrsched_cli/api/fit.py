@@ -50,6 +50,7 @@ def fit(
     *,
     total: int | str | None = None,
     warmup: int | str | None = None,
+    run: str | None = None,
     step_key: str | None = None,
     lr_key: str | None = None,
     logged: Logged | None = None,
@@ -60,5 +61,5 @@ def fit(
     """Recover the schedule that a log follows. `total` and `warmup` supply what its rates leave open."""
     known = update_number(total, "total"), update_number(warmup, "warmup")
     habits = loop_habits(logged, step_base)
-    read = read_log(Path(log), log_options(step_key, lr_key, log_every), progress)
+    read = read_log(Path(log), log_options(step_key, lr_key, log_every, run), progress)
     return FitResult(read, fit_log(read, habits, *known))

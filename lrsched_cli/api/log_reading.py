@@ -8,9 +8,9 @@ from lrsched_cli.spelling import option_name
 _LOGGED: dict[str, Logged] = {"applied": "applied", "next": "next"}
 
 
-def log_options(step_key: str | None, lr_key: str | None, log_every: int | None) -> LogOptions:
+def log_options(step_key: str | None, lr_key: str | None, log_every: int | None, run: str | None = None) -> LogOptions:
     every = None if log_every is None else checked(positive_count, log_every, option_name("log_every"))
-    return LogOptions(step_key, lr_key, every)
+    return LogOptions(step_key, lr_key, every, run=None if run is None else str(run))
 
 
 def loop_habits(logged: str | None, step_base: int | None) -> LoopHabits:

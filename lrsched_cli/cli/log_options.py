@@ -1,11 +1,12 @@
 """What `audit` and `fit` share: the options for reading a log."""
 
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
 
+from lrsched_cli.errors import LrschedError
 from lrsched_cli.evidence.logs import log_files
 from lrsched_cli.evidence.records import Progress
 from lrsched_cli.render.terminal import progress
@@ -16,7 +17,13 @@ LogPath = Annotated[
     Path,
     typer.Argument(
         metavar="LOG",
-        help="trainer_state.json, TensorBoard files, CSV, TSV, JSON Lines or a console log; - for a pipe.",
+        help="trainer_state.json, W&B, MLflow or TensorBoard files, CSV, JSON Lines or a console log; - for a pipe.",
+    ),
+]
+RunName = Annotated[
+    str | None,
+    typer.Option(
+        "--run", metavar="NAME", help="One of a tracker's runs: its name, id, or latest.", rich_help_panel=_PANEL
     ),
 ]
 StepKey = Annotated[str | None, typer.Option(metavar="NAME", help="The step's column.", rich_help_panel=_PANEL)]
@@ -44,5 +51,7 @@ LogEvery = Annotated[
 
 
 def reading_progress(path: Path) -> AbstractContextManager[Progress]:
-    size = sum(file.stat().st_size for file in log_files(path) if file.is_file())
+    size = 0  # which of a tracker's files will be read is not known yet, and the reader reports any error
+    with suppress(LrschedError, OSError):
+        size = sum(file.stat().st_size for file in log_files(path) if file.is_file())
     return progress("Reading", size, is_long=size > _LONG_READ)

@@ -19,6 +19,8 @@ from lrsched_cli.evidence.logs import (
     log_files,
     log_name,
     standard_input,
+    tracked_log,
+    tracked_run,
     vocabulary_of,
     with_producer,
 )
@@ -27,6 +29,7 @@ from lrsched_cli.evidence.records import Array, Log, LogOptions
 from lrsched_cli.evidence.tables.pieces import steps_to_keep, with_rows
 from lrsched_cli.evidence.tables.table import Table
 from lrsched_cli.evidence.tables.tensorboard import is_event_name, one_run
+from lrsched_cli.evidence.trackers.reading import TrackedRun
 
 _LONG = 5000  # rows; a shorter table is kept whole
 
@@ -44,9 +47,11 @@ class FollowedLog:
         self._options = options._replace(with_loss=True)  # a step that starts over needs the loss from before
         self._vocabulary = vocabulary_of(self._options)
         self._files: dict[Path, _File] = {}
+        self._run: TrackedRun | None = None  # once chosen, a tracker's run stays the same
+        self._thinned_out_of_run: Counter[str] = Counter()
         self._pipe: int | None = None
         self._obstacle = ""
-        self._has_rates_in_events = False
+        self._has_rates_in_events = self._has_had_rates = False
         self.is_pipe = path == STANDARD_INPUT or path.is_fifo()
         self.is_behind = False  # more has been written already
         self.has_ended = False  # only a pipe ends
@@ -58,6 +63,11 @@ class FollowedLog:
             return True
         self.is_behind, before = False, list(self._files)
         try:
+            if not (self._run or self._has_had_rates):
+                self._run = tracked_run(self._path, self._options)
+            if self._run:
+                self._files = {}
+                return self._run.read() or self._run.table is None
             self._files = {path: self._files.get(path) or self._start(path) for path in self._paths()}
             return any([self._read_file(path) for path in self._files]) or before != list(self._files)  # noqa: C419
         except NothingYet as error:
@@ -71,6 +81,8 @@ class FollowedLog:
 
     def log(self) -> Log:
         """The rows that are kept, with all those that are new. `NothingYet` says why there are none."""
+        if self._run:
+            return replace(tracked_log(self._run, self._options), thinned_out=self._thinned_out_of_run.copy())
         files = list(self._files)
         if not files:
             raise NothingYet(self._obstacle)
@@ -83,27 +95,16 @@ class FollowedLog:
             with_producer(one_run(tables, name, self._vocabulary)) if are_events else (tables[files[0]], first.producer)
         )
         log = as_log(table, producer, name, self._options, files)
-        self._has_rates_in_events = are_events
+        self._has_rates_in_events, self._has_had_rates = are_events, True
         return replace(log, thinned_out=sum((file.thinned_out for file in self._files.values()), Counter()))
 
     def thin(self, log: Log | None, marked: Sequence[int] = ()) -> None:
         """Keep a sample of the rows that have been judged as `log`, and those around the marked steps."""
+        if self._run and self._run.table:
+            self._run.table = _thinned(self._run.table, log, marked, self._thinned_out_of_run)
         for file in self._files.values():
-            table = file.rows.table
-            if table is None or file.rows.obstacle or _length(table) <= _LONG:
-                continue
-            if log is None:
-                file.rows.table = with_rows(table, _latest_rows(table))
-                continue
-            rows, steps = _steps_of(table, log)
-            rated = np.unique(np.concatenate([series.steps for series in log.groups]))
-            # A file's first step says which rows of earlier files it supersedes.
-            kept = steps_to_keep(rated, steps, [*marked, *steps[:1]])
-            # The latest rows may still be joined by their rate.
-            is_kept = np.isin(steps, kept) | (np.arange(len(steps)) >= len(steps) - _LONG // 10)
-            file.rows.table = with_rows(table, rows[is_kept])
-            gone = np.setdiff1d(steps, steps[is_kept])
-            file.thinned_out.update({each.name: int(np.isin(each.steps, gone).sum()) for each in log.groups})
+            if file.rows.table and not file.rows.obstacle:
+                file.rows.table = _thinned(file.rows.table, log, marked, file.thinned_out)
 
     def _paths(self) -> list[Path]:
         if not self._path.is_dir():
@@ -138,6 +139,22 @@ class FollowedLog:
         if self._pipe is not None:
             with suppress(OSError):
                 os.close(self._pipe)
+
+
+def _thinned(table: Table, log: Log | None, marked: Sequence[int], thinned_out: Counter[str]) -> Table:
+    if _length(table) <= _LONG:
+        return table
+    if log is None:
+        return with_rows(table, _latest_rows(table))
+    rows, steps = _steps_of(table, log)
+    rated = np.unique(np.concatenate([series.steps for series in log.groups]))
+    # A file's first step says which rows of earlier files it supersedes.
+    kept = steps_to_keep(rated, steps, [*marked, *steps[:1]])
+    # The latest rows may still be joined by their rate.
+    is_kept = np.isin(steps, kept) | (np.arange(len(steps)) >= len(steps) - _LONG // 10)
+    gone = np.setdiff1d(steps, steps[is_kept])
+    thinned_out.update({each.name: int(np.isin(each.steps, gone).sum()) for each in log.groups})
+    return with_rows(table, rows[is_kept])
 
 
 def _length(table: Table) -> int:

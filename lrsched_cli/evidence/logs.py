@@ -21,8 +21,11 @@ from lrsched_cli.evidence.tables.json_records import JsonLinesReader, read_json
 from lrsched_cli.evidence.tables.pieces import LineCutter
 from lrsched_cli.evidence.tables.table import Table
 from lrsched_cli.evidence.tables.tensorboard import EventReader, is_event_file, is_event_name, one_run, read_events
-from lrsched_cli.formats.files import as_text, opened
+from lrsched_cli.evidence.trackers.reading import TrackedRun
+from lrsched_cli.evidence.trackers.runs import chosen, runs_at, runs_below
+from lrsched_cli.formats.files import as_text, naming_errors, opened
 from lrsched_cli.formats.json_text import parse_json
+from lrsched_cli.spelling import option_name
 
 # All that a container of text must do: given the next lines, return their rows. A whole file is one such call.
 TextReader: TypeAlias = Callable[[Iterable[str]], tuple[Table, Producer]]
@@ -43,7 +46,34 @@ def log_files(path: Path) -> list[Path]:
             return [file]
     if events := event_files(path):
         return events
-    raise NothingYet(f"{path}: the folder holds no trainer's log or TensorBoard files. Pass the log itself.")
+    raise NothingYet(
+        f"{path}: the folder holds no trainer's log, tracker's run or TensorBoard files. Pass the log itself."
+    )
+
+
+def tracked_run(path: Path, options: LogOptions) -> TrackedRun | None:
+    """The tracker's run that a path stands for. A job's working folder does so only if it has no other log."""
+    runs = None if path == STANDARD_INPUT else runs_at(path)
+    if runs is None and path.is_dir() and (options.run is not None or not _holds_a_log(path)):
+        runs = runs_below(path)
+    if runs is not None:
+        return TrackedRun(chosen(runs, options.run, path), vocabulary_of(options))
+    if options.run is None:
+        return None
+    message = f"{path}: holds no runs of W&B or MLflow for {option_name('run')} to choose from."
+    raise LrschedError(message) if path == STANDARD_INPUT or path.is_file() else NothingYet(message)
+
+
+def _holds_a_log(folder: Path) -> bool:
+    """W&B keeps links to a run's event files, which are no log of the folder's own."""
+    if any(producer.log_in_folder(folder) for producer in PRODUCERS):
+        return True
+    return any(not file.is_relative_to(folder / "wandb") for file in event_files(folder))
+
+
+def tracked_log(run: TrackedRun, options: LogOptions) -> Log:
+    # No files are named, since those beside a store belong to no run in particular.
+    return run.log(options, lambda table, name, options: as_log(*with_producer(table), name, options, ()))
 
 
 def event_files(folder: Path) -> list[Path]:
@@ -59,6 +89,10 @@ def vocabulary_of(options: LogOptions) -> Vocabulary:
 
 
 def read_log(path: Path, options: LogOptions, progress: Progress = lambda _: None) -> Log:
+    with naming_errors(path):
+        if run := tracked_run(path, options):
+            run.read(progress)
+            return tracked_log(run, options)
     files = log_files(path)
     name, vocabulary = log_name(path, files), vocabulary_of(options)
     if is_event_name(files[0]):

@@ -21,6 +21,7 @@ class LogOptions(NamedTuple):
     lr_key: str | None = None
     log_every: int | None = None
     with_loss: bool = False  # off unless needed, since it is one more column to convert
+    run: str | None = None  # which of a tracker's runs
 
 
 class Convention(NamedTuple):
@@ -96,6 +97,8 @@ class Log:
     earlier_plans: Callable[[], Sequence[CarriedPlan]] = tuple  # from before a resume; read only on demand
     start_over: StartOver | None = None
     unplaced: str | None = None  # if the steps are only assumed: why, and what would settle them
+    one_row_an_update: str | None = None  # if the steps only number the rows: why, and what would settle them
+    has_finished: bool = False  # the run says that it ended without an error
     last_may_be_cut: bool = False
     notes: tuple[str, ...] = ()
     paths: tuple[Path, ...] = ()

@@ -17,7 +17,11 @@ _IF_LOG = "audit and fit read it, given its path."
 _KINDS = (
     (rb"\xff\xfe\0\0|\0\0\xfe\xff", "UTF-32 text", _AS_UTF_8),
     (rb"\xff\xfe|\xfe\xff|([\t-~]\0){8}|(\0[\t-~]){8}", "UTF-16 text", _AS_UTF_8),
-    (re.escape(SQLITE_MARK), "an SQLite database", "audit and fit read MLflow's, given its path. Export others as CSV."),
+    (
+        re.escape(SQLITE_MARK),
+        "an SQLite database",
+        "audit and fit read MLflow's, given its path. Export others as CSV.",
+    ),
     (re.escape(WANDB_MARK), "a W&B run", _IF_LOG),
     (rb".{8,40}brain\.Event:", "a TensorBoard file", _IF_LOG),
     (rb"PAR1[\0-\x1f]", "a Parquet file", _AS_CSV),

@@ -22,9 +22,18 @@ def _too_large(path: Path, limit: int) -> LrschedError:
 
 
 @contextmanager
+def naming_errors(path: Path) -> Iterator[None]:
+    """Within this block, the system's errors are the user's input, and name the path."""
+    try:
+        yield
+    except OSError as error:
+        raise LrschedError(f"{path}: {error.strerror or error}. Check the path.") from error
+
+
+@contextmanager
 def opened(path: Path, limit: int | None = None) -> Iterator[BufferedReader]:
     """A file open for reading, which is neither empty nor larger than `limit` bytes."""
-    try:
+    with naming_errors(path):
         status = path.stat()
         if stat.S_ISREG(status.st_mode) and not status.st_size:
             raise LrschedError(f"{path}: the file is empty. Check that it was saved.")
@@ -32,8 +41,6 @@ def opened(path: Path, limit: int | None = None) -> Iterator[BufferedReader]:
             raise _too_large(path, limit)
         with path.open("rb") as file:
             yield file
-    except OSError as error:
-        raise LrschedError(f"{path}: {error.strerror or error}. Check the path.") from error
 
 
 def read_bytes(path: Path, limit: int) -> bytes:

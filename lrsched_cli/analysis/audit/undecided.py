@@ -12,6 +12,9 @@ from lrsched_cli.spelling import option
 
 _PAST_THE_TOTAL = 1.1  # a log that runs this far is in another unit
 
+# Under these the rows move along the plan one update at a time, which shows that each row is one.
+_KEEP_THE_PACE = ("peak_mismatch", "floor_mismatch", "never_stepped", "off_by_one", "restarted")
+
 
 def refuse_if_undecided(schedule: Schedule, lead: Reading) -> None:
     obstacle = _too_coarse(schedule, lead.observed) if lead.verdict.ok else _unplaced(schedule, lead)
@@ -35,6 +38,9 @@ def _unplaced(schedule: Schedule, lead: Reading) -> str | None:
     log = lead.log
     if log.unplaced:
         return f"the rates do not fit the plan from its first step, but {log.unplaced}."
+    has_a_row_an_update = log.has_finished and log.last_step == schedule.total - 1
+    if log.one_row_an_update and not has_a_row_an_update and lead.verdict.cause.code not in _KEEP_THE_PACE:
+        return f"the rates do not keep the plan's pace, but {log.one_row_an_update}."
     if log.conventions or log.unit != "updates":
         return None
     if _may_count_within_epochs(schedule, lead):

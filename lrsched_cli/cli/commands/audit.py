@@ -7,7 +7,16 @@ import typer
 
 from lrsched_cli.api.audit import audit
 from lrsched_cli.cli.choosing import default_file
-from lrsched_cli.cli.log_options import LogEvery, LoggedOption, LogPath, LrKey, StepBase, StepKey, reading_progress
+from lrsched_cli.cli.log_options import (
+    LogEvery,
+    LoggedOption,
+    LogPath,
+    LrKey,
+    RunName,
+    StepBase,
+    StepKey,
+    reading_progress,
+)
 from lrsched_cli.cli.options import Explain, Given, Json, Plot, with_schedule_flags
 from lrsched_cli.cli.output import finish
 from lrsched_cli.evidence.records import Progress
@@ -28,6 +37,7 @@ def command(
         bool, typer.Option("--follow", "-f", help="Wait for new rows, until the first fault or the plan's end.")
     ] = False,
     plot: Plot = None,
+    run: RunName = None,
     step_key: StepKey = None,
     lr_key: LrKey = None,
     logged: LoggedOption = None,
@@ -44,6 +54,7 @@ def command(
         result = audit(
             path,
             config,
+            run=run,
             step_key=step_key,
             lr_key=lr_key,
             logged=logged,

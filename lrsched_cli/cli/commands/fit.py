@@ -3,7 +3,16 @@ from typing import Annotated
 import typer
 
 from lrsched_cli.api.fit import fit
-from lrsched_cli.cli.log_options import LogEvery, LoggedOption, LogPath, LrKey, StepBase, StepKey, reading_progress
+from lrsched_cli.cli.log_options import (
+    LogEvery,
+    LoggedOption,
+    LogPath,
+    LrKey,
+    RunName,
+    StepBase,
+    StepKey,
+    reading_progress,
+)
 from lrsched_cli.cli.options import Force, Json, SpecOutput
 from lrsched_cli.cli.output import finish, write_spec
 from lrsched_cli.render.reports.fit import print_report
@@ -16,6 +25,7 @@ def command(
         str | None, typer.Option("--total", "-T", metavar="N", help="The run's updates, if known.")
     ] = None,
     warmup: Annotated[str | None, typer.Option("--warmup", "-W", metavar="N", help="Its warmup, if known.")] = None,
+    run: RunName = None,
     step_key: StepKey = None,
     lr_key: LrKey = None,
     logged: LoggedOption = None,
@@ -33,6 +43,7 @@ def command(
             path,
             total=total,
             warmup=warmup,
+            run=run,
             step_key=step_key,
             lr_key=lr_key,
             logged=logged,
