@@ -26,6 +26,7 @@ class Rank(IntEnum):
     PER_MICROBATCH_AND_WORKER = auto()
 
     # Solved: one number is chosen to fit.
+    SKIPS_AT_THE_START = auto()  # nearly every fp16 run has them
     RESTART = auto()
     STRETCHED_BY_THE_BATCH = auto()
     SUGGESTED_FROM_MID_RUN = auto()
@@ -61,7 +62,7 @@ class Rank(IntEnum):
 
     @property
     def is_suggested(self) -> bool:
-        return self < Rank.RESTART
+        return self < Rank.SKIPS_AT_THE_START
 
     @property
     def is_strained(self) -> bool:

@@ -12,7 +12,7 @@ from lrsched_cli.evidence import names
 from lrsched_cli.evidence.ordering import MAX_STEP, positions, setbacks, standing_rows, turns, usual_gap
 from lrsched_cli.evidence.producers.contract import Producer
 from lrsched_cli.evidence.records import MAX_GROUPS, Array, Log, LogOptions, Series, StartOver, Track
-from lrsched_cli.evidence.tables.precision import precision_of
+from lrsched_cli.evidence.tables.precision import precision_of, short_roundings
 from lrsched_cli.evidence.tables.table import Column, Table
 from lrsched_cli.formats.values import brief
 from lrsched_cli.spelling import option, option_name
@@ -191,6 +191,7 @@ class _Chooser:
                 rates=column.values[own],
                 precision=precision[own],
                 float32=is_float32,
+                short_roundings=short_roundings(column.forms) if may_fix_decimals else (),
             )
 
     def _check_gaps(self, column: Column, steps: Array) -> None:

@@ -40,6 +40,13 @@ JUST_APPLIED = Convention(-1, "applied", "the rate just applied")
 NEXT_UPDATE = Convention(0, "next", "the next update's rate")
 
 
+class Rounding(NamedTuple):
+    """A way to print a number, as `round(lr, 3)` and `%.2g` are."""
+
+    places: int
+    kind: Literal["decimals", "digits"]
+
+
 class Series(NamedTuple):
     """One parameter group's rates, in step order, with how far rounding may have moved each."""
 
@@ -49,6 +56,7 @@ class Series(NamedTuple):
     rates: Array
     precision: Array
     float32: bool = False
+    short_roundings: tuple[Rounding, ...] = ()  # coarser than `precision`: unusual, and yet they would print these
 
     def part(self, rows: slice) -> "Series":
         return self._replace(steps=self.steps[rows], rates=self.rates[rows], precision=self.precision[rows])

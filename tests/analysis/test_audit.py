@@ -120,3 +120,42 @@ def test_optimizers_that_each_count_their_own_skips():
     rows = [(t, skips, cosine(t - skips)) for t in range(10, 1000, 10) for skips in (4, 7)]
     result = audit(table("step,skipped,lr", rows), PLAN)
     assert [group["cause"] for group in result.groups] == ["skipped_updates", "skipped_updates"]
+
+
+@pytest.mark.parametrize(
+    ("peak", "printed"),
+    [
+        (8e-4, lambda lr: round(lr, 3)),
+        (3e-4, lambda lr: round(lr, 3)),
+        (2e-3, lambda lr: round(lr, 3)),
+        (0.03, lambda lr: round(lr, 2)),
+    ],
+)
+def test_a_healthy_log_that_was_rounded_hard_is_not_convicted(peak, printed):
+    log = table("step,lr", [(t, printed(cosine(t) * peak / 1e-3)) for t in STEPS])
+    with pytest.raises(NoVerdict, match="more digits"):
+        audit(log, PLAN | {"peak": peak})
+
+
+def test_a_second_group_that_was_rounded_hard_is_not_convicted():
+    log = table("step,lr0,lr1", [(t, round(50 * cosine(t), 3), round(2 * cosine(t), 3)) for t in STEPS])
+    with pytest.raises(NoVerdict, match=r"lr1 .* 3 decimals"):
+        audit(log, PLAN | {"peak": 0.05})
+
+
+@pytest.mark.parametrize(("text", "peak"), [("0.001", 1.04e-3), ("0.0001", 1.04e-4), ("0.0015", 1.54e-3)])
+def test_a_short_constant_does_not_confirm_another(text, peak):
+    with pytest.raises(NoVerdict, match="more digits"):
+        audit(table("step,lr", [(t, text) for t in STEPS]), {"peak": peak, "total": 1000, "decay": "constant"})
+
+
+@pytest.mark.parametrize(("text", "peak"), [("0.001", 2e-3), ("0.001000", 1.2e-3), ("0.01", 0.012), ("0.1", 0.12)])
+def test_a_constant_that_no_ordinary_rounding_gives_is_a_fault(text, peak):
+    log = table("step,lr", [(t, text) for t in STEPS])
+    assert audit(log, {"peak": peak, "total": 1000, "decay": "constant"}).cause == "peak_mismatch"
+
+
+@pytest.mark.parametrize("style", ["", ".2e", ".5f"])
+def test_a_lag_of_a_few_updates_from_the_start_is_skips(style):
+    result = audit(table("step,lr", [(t, format(cosine(max(t - 3, 0)), style)) for t in range(0, 1000, 10)]), PLAN)
+    assert (result.cause, result.facts["skipped"]) == ("skipped_updates", 3)

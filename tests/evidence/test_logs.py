@@ -121,7 +121,7 @@ def test_keys_settle_ambiguity(audit):
 
 def test_round_rates_are_not_taken_for_rounded_ones(lrsched):
     write("log.csv", table(line="{t},0.001,2"))
-    assert lrsched("audit log.csv --json --peak 0.0012 -T 200 --decay constant").json["cause"] == "peak_mismatch"
+    assert lrsched("audit log.csv --json --peak 0.0016 -T 200 --decay constant").json["cause"] == "peak_mismatch"
 
 
 def test_folders_of_events(lrsched):

@@ -31,7 +31,7 @@ def audit(
     """`edits` gives the changes of plan that the run's files show. It is called only if there is a fault."""
     reader = Reader(schedule, habits or LoopHabits(), cache(edits))
     lead = reader.lead(log)
-    refuse_if_undecided(schedule, lead)
+    refuse_if_undecided(reader, lead)
     judged = all_groups(reader, lead)
     reading = next((each for each, _ in judged if not each.verdict.ok), lead)
     groups = tuple(GroupVerdict(each.series.name, each.verdict, ratio) for each, ratio in judged)

@@ -6,6 +6,7 @@ import numpy as np
 
 from lrsched_cli.analysis.audit.reader import Reader, assumptions
 from lrsched_cli.analysis.audit.result import Reading
+from lrsched_cli.analysis.audit.undecided import only_if_rounded
 from lrsched_cli.analysis.groups import fixed_ratio
 from lrsched_cli.core.schedule import Schedule
 from lrsched_cli.diagnosis.cause import Unexplained
@@ -15,6 +16,7 @@ from lrsched_cli.diagnosis.observations import Observations
 from lrsched_cli.diagnosis.ranking import Rank
 from lrsched_cli.diagnosis.variants import scaled
 from lrsched_cli.errors import NoVerdict
+from lrsched_cli.evidence.tables.precision import rounded_to
 from lrsched_cli.spelling import option
 
 _MOST_DIAGNOSES = 8  # of groups that each go wrong in a way of their own
@@ -38,10 +40,19 @@ def all_groups(reader: Reader, lead: Reading) -> list[tuple[Reading, float | Non
         if moves_with_lead:
             verdict = lead.verdict
         else:
+            if lead.verdict.ok:
+                _refuse_if_rounded(reader, other)
             diagnoses += 1
             verdict = _own_fault(reader.schedule, other, lead, may_search=diagnoses <= _MOST_DIAGNOSES)
         judged.append((replace(other, verdict=verdict), ratio))
     return judged
+
+
+def _refuse_if_rounded(reader: Reader, other: Reading) -> None:
+    for rounding in other.series.short_roundings:
+        coarse = reader.reading(other.log, rounded_to(other.series, rounding), other.convention)
+        if fixed_ratio(reader.schedule, coarse.observed):
+            raise NoVerdict(f"{other.log.name}: {only_if_rounded(other.series, rounding)}")
 
 
 def _own_fault(schedule: Schedule, other: Reading, lead: Reading, *, may_search: bool) -> Verdict:

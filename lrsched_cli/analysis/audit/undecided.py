@@ -1,5 +1,8 @@
 """Logs that get no verdict: their rates are too coarse to confirm a plan, or their rows cannot be placed."""
 
+from dataclasses import replace
+
+from lrsched_cli.analysis.audit.reader import Reader
 from lrsched_cli.analysis.audit.result import Reading
 from lrsched_cli.core.schedule import Schedule
 from lrsched_cli.diagnosis.causes.resuming import Jumped
@@ -8,18 +11,43 @@ from lrsched_cli.diagnosis.causes.values import Stretched
 from lrsched_cli.diagnosis.engine import gross_faults_that_fit
 from lrsched_cli.diagnosis.observations import Observations
 from lrsched_cli.errors import NoVerdict
+from lrsched_cli.evidence.records import Rounding, Series
+from lrsched_cli.evidence.tables.precision import rounded_to
 from lrsched_cli.spelling import option
 
 _PAST_THE_TOTAL = 1.1  # a log that runs this far is in another unit
+_ALL_ZERO = (
+    "every rate is 0. Either the scheduler never steps, or the rates were rounded to 0. "
+    "If the loop rounds them, log more digits."
+)
 
 # Under these the rows move along the plan one update at a time, which shows that each row is one.
 _KEEP_THE_PACE = ("peak_mismatch", "floor_mismatch", "never_stepped", "off_by_one", "restarted")
 
 
-def refuse_if_undecided(schedule: Schedule, lead: Reading) -> None:
-    obstacle = _too_coarse(schedule, lead.observed) if lead.verdict.ok else _unplaced(schedule, lead)
+def refuse_if_undecided(reader: Reader, lead: Reading) -> None:
+    if lead.verdict.ok:
+        obstacle = _too_coarse(reader.schedule, lead.observed)
+    else:
+        obstacle = _may_be_rounded(reader, lead) or _unplaced(reader.schedule, lead)
     if obstacle:
         raise NoVerdict(f"{lead.log.name}: {obstacle}")
+
+
+def only_if_rounded(series: Series, rounding: Rounding) -> str:
+    return (
+        f"{series.name} follows the plan if it was rounded to {rounding.places} {rounding.kind}, "
+        "and does not if it is exact. Log more digits."
+    )
+
+
+def _may_be_rounded(reader: Reader, lead: Reading) -> str | None:
+    """A few short numbers may be round ones, which convict, or rounded ones, which do not."""
+    for series in lead.log.groups:
+        for rounding in series.short_roundings:
+            if reader.healthy(replace(lead.log, groups=(rounded_to(series, rounding),)), reader.habits):
+                return only_if_rounded(series, rounding) if series.rates.any() else _ALL_ZERO
+    return None
 
 
 def _too_coarse(schedule: Schedule, observed: Observations) -> str | None:
@@ -27,10 +55,7 @@ def _too_coarse(schedule: Schedule, observed: Observations) -> str | None:
     if not faults:
         return None
     if not observed.rates.any():
-        return (
-            "every rate is 0. Either the scheduler never steps, or the rates were rounded to 0. "
-            "If the loop rounds them, log more digits."
-        )
+        return _ALL_ZERO
     return f"the rates have so few digits that they fit {' and '.join(faults)} as well as the plan. Log more digits."
 
 

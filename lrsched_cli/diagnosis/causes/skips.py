@@ -13,6 +13,7 @@ from lrsched_cli.diagnosis.search import Search, Solving
 _MAX_BURSTS = 20_000
 _SHORT_BURST, _LONGEST_BURST = 16, 4096
 _LISTED = 100
+_SETTLING = 16  # a loss scale starts at 2^16, and each skip halves it
 
 
 def most_skips(update: int) -> int:
@@ -36,9 +37,17 @@ class SkippedUpdates(Cause):
     def explain(cls, search: Search) -> Iterator[Explanation]:
         if not search.may_solve(Solving.SKIPS):
             return
-        counted = search.observed.skipped
-        lags = _least_lags(search) if counted is None else counted
-        if lags is None or not search.agrees(search.schedule.lr(np.maximum(search.updates - lags, 0))).all():
+        if (counted := search.observed.skipped) is not None:
+            yield from cls._if_it_fits(search, counted, Rank.SKIPS_IN_THE_LOG)
+        elif (lags := _lags_from_the_start(search)) is not None:
+            yield from cls._if_it_fits(search, lags, Rank.SKIPS_AT_THE_START)
+        elif (lags := _least_lags(search)) is not None:
+            is_scattered = np.count_nonzero(np.diff(lags, prepend=0) > 0) > 1
+            yield from cls._if_it_fits(search, lags, Rank.SCATTERED_SKIPS if is_scattered else Rank.ONE_BURST_OF_SKIPS)
+
+    @classmethod
+    def _if_it_fits(cls, search: Search, lags: Ints, rank: Rank) -> Iterator[Explanation]:
+        if not _fits(search, lags):
             return
         # A skipped update leaves the scheduler where it was, so it shows in the update after it.
         rises = np.diff(lags, prepend=0)
@@ -47,9 +56,7 @@ class SkippedUpdates(Cause):
         for row in bursts:
             update = int(search.updates[row])
             at += [max(0, skip) for skip in range(update - min(rises[row], _LISTED), update)]
-        solved = Rank.SCATTERED_SKIPS if len(bursts) > 1 else Rank.ONE_BURST_OF_SKIPS
-        cause = cls(at_update=at[0], skipped=int(lags[-1]), skipped_at=at[:_LISTED])
-        yield Explanation(cause, solved if counted is None else Rank.SKIPS_IN_THE_LOG)
+        yield Explanation(cls(at_update=at[0], skipped=int(lags[-1]), skipped_at=at[:_LISTED]), rank)
 
     def symptom(self) -> str:
         return (
@@ -59,6 +66,19 @@ class SkippedUpdates(Cause):
 
     def fix(self) -> str:
         return "A few skips are usual with fp16 and do little harm; bf16 avoids them."
+
+
+def _fits(search: Search, lags: Ints) -> bool:
+    return bool(search.agrees(search.schedule.lr(np.maximum(search.updates - lags, 0))).all())
+
+
+def _lags_from_the_start(search: Search) -> Ints | None:
+    """The least lag of a few updates that the first ones leave, and that then gives every rate."""
+    if search.size == 1:
+        return None
+    few, lasted = search.longest_lasting(np.arange(2, _SETTLING + 1), behind, search.sample, search.schedule)
+    options = (np.minimum(search.updates, lag) for lag in (few if lasted == len(search.sample) else ()))
+    return next((lags for lags in options if _fits(search, lags)), None)
 
 
 def _least_lags(search: Search) -> Ints | None:

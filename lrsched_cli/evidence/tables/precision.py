@@ -9,13 +9,15 @@ from typing import Any
 
 import numpy as np
 
-from lrsched_cli.evidence.records import Array, Series
+from lrsched_cli.evidence.records import Array, Rounding, Series
 from lrsched_cli.evidence.tables.table import Column
 
 # With fewer distinct values than this, the longest may be a round number rather than a rounded one.
 FEW_VALUES = 8
-# Nobody who drops trailing zeros prints a rate with less than these, so 0.1 does not stand for 0.14.
+# Few who drop trailing zeros print a rate with less than these, so 0.1 does not confirm 0.14.
 FEWEST_DIGITS, FEWEST_DECIMALS = 3, 4
+# Some print as little as these. One value throughout is likelier to be round, so it needs one more of each.
+_SHORTEST_DIGITS, _SHORTEST_DECIMALS = 1, 2
 _ALL_DIGITS, _ALL_DECIMALS = 17, 300  # of a float64
 FLOAT32_STEP = 2.0**-23
 _FLOAT32_DIGITS = 9  # the most that its shortest form has
@@ -108,6 +110,26 @@ def _format_of(texts: Sequence[str]) -> tuple[int, int]:
         return digits, decimals
     is_scientific = all("e" in text and "." in text for text in texts)
     return digits if is_scientific else max(digits, FEWEST_DIGITS), max(decimals, FEWEST_DECIMALS)
+
+
+def short_roundings(forms: Sequence[str]) -> tuple[Rounding, ...]:
+    """The roundings that could have printed these numbers, and that `precision_of` is too strict for."""
+    texts = set(forms)
+    if not texts or len(texts) >= FEW_VALUES or any(map(is_padded, texts)):
+        return ()
+    digits, decimals = (max(counts) for counts in zip(*map(digits_of, texts), strict=True))
+    extra = len(texts) == 1
+    return (
+        *(Rounding(count, "decimals") for count in range(max(decimals, _SHORTEST_DECIMALS + extra), FEWEST_DECIMALS)),
+        *(Rounding(count, "digits") for count in range(max(digits, _SHORTEST_DIGITS + extra), FEWEST_DIGITS)),
+    )
+
+
+def rounded_to(series: Series, rounding: Rounding) -> Series:
+    """The series read as one that was printed in just this way."""
+    by_digits = rounding.kind == "digits"
+    digits, decimals = (rounding.places, _ALL_DECIMALS) if by_digits else (_ALL_DIGITS, rounding.places)
+    return series._replace(precision=_bound(series.rates, digits, decimals) + FLOAT32_STEP * np.abs(series.rates))
 
 
 def _fewest_fixed_decimals(texts: Sequence[str]) -> int:
