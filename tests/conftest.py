@@ -1,9 +1,13 @@
 import json
+import signal
 from typing import NamedTuple
 
 import pytest
 
 from lrsched_cli.cli.app import run
+
+# A shell starts a background job with Ctrl-C ignored, and the commands under test would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 class Result(NamedTuple):
