@@ -64,7 +64,7 @@ def line_by_line(path, text):
 def test_recorded_logs_cut_at_random_bytes(follow, case, seed):
     rng, name = random.Random(f"{case.name}{seed}"), json.loads((case / "case.json").read_text())["log"]
     log, plan, writes = case / name, case / "config.yaml", []
-    for file in sorted(log.rglob("*tfevents*")) if log.is_dir() else [log]:
+    for file in sorted(filter(Path.is_file, log.rglob("*"))) if log.is_dir() else [log]:
         data = file.read_bytes()
         cuts = sorted({0, len(data), *(int(len(data) * rng.random() ** 2) for _ in range(40))})
         writes += [(append, file.relative_to(case), data[a:b]) for a, b in pairwise(cuts)]
