@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
@@ -9,7 +10,8 @@ import numpy as np
 
 from lrsched_cli.errors import LrschedError, NothingYet
 from lrsched_cli.evidence import names
-from lrsched_cli.evidence.ordering import MAX_STEP, positions, setbacks, standing_rows, turns, usual_gap
+from lrsched_cli.evidence.ordering import MAX_STEP, first_copies, positions, setbacks, standing_rows, turns, usual_gap
+from lrsched_cli.evidence.placing import placed
 from lrsched_cli.evidence.producers.contract import Producer
 from lrsched_cli.evidence.records import MAX_GROUPS, Array, Log, LogOptions, Series, StartOver, Track
 from lrsched_cli.evidence.tables.precision import precision_of, short_roundings
@@ -26,7 +28,10 @@ _CLEARLY_NEARER = 3  # times, for a loss to say where the run stands
 
 
 def to_log(table: Table, producer: Producer, name: str, options: LogOptions, paths: Sequence[Path]) -> Log:
-    return producer.describe(_Chooser(table, producer, name, options).log(paths), table)
+    table, note, conventions, loop_length = placed(table, producer, options)
+    log = _Chooser(table, producer, name, options).log(paths)
+    notes = (note, *log.notes) if note else log.notes
+    return producer.describe(replace(log, notes=notes, conventions=conventions, loop_length=loop_length), table)
 
 
 def listed(candidates: Sequence[str]) -> str:
@@ -174,6 +179,8 @@ class _Chooser:
         self.may_be_cut |= bool(column.rows[kept[-1]] == self.table.cut_row)
         may_fix_decimals = self.producer.may_fix_decimals and not self.table.is_binary
         precision, is_float32 = precision_of(column, may_fix_decimals=may_fix_decimals)
+        if (firsts := first_copies(steps, column.values[kept])) is not None:
+            kept, steps = kept[firsts], steps[firsts]
         count = turns(steps, column.values[kept])
         chosen_turn = re.search(r"#\d+$", self.options.lr_key or "")
         for turn in range(count):

@@ -24,6 +24,7 @@ from lrsched_cli.evidence.logs import (
     vocabulary_of,
     with_producer,
 )
+from lrsched_cli.evidence.placing import placed
 from lrsched_cli.evidence.producers import PRODUCERS
 from lrsched_cli.evidence.records import Array, Log, LogOptions
 from lrsched_cli.evidence.tables.pieces import steps_to_keep, with_rows
@@ -101,10 +102,11 @@ class FollowedLog:
     def thin(self, log: Log | None, marked: Sequence[int] = ()) -> None:
         """Keep a sample of the rows that have been judged as `log`, and those around the marked steps."""
         if self._run and self._run.table:
-            self._run.table = _thinned(self._run.table, log, marked, self._thinned_out_of_run)
+            self._run.table = _thinned(self._run.table, self._run.table, log, marked, self._thinned_out_of_run)
         for file in self._files.values():
             if file.rows.table and not file.rows.obstacle:
-                file.rows.table = _thinned(file.rows.table, log, marked, file.thinned_out)
+                by_step = placed(file.rows.table, file.rows.producer, self._options).table
+                file.rows.table = _thinned(file.rows.table, by_step, log, marked, file.thinned_out)
 
     def _paths(self) -> list[Path]:
         if not self._path.is_dir():
@@ -141,12 +143,12 @@ class FollowedLog:
                 os.close(self._pipe)
 
 
-def _thinned(table: Table, log: Log | None, marked: Sequence[int], thinned_out: Counter[str]) -> Table:
+def _thinned(table: Table, by_step: Table, log: Log | None, marked: Sequence[int], thinned_out: Counter[str]) -> Table:
     if _length(table) <= _LONG:
         return table
     if log is None:
         return with_rows(table, _latest_rows(table))
-    rows, steps = _steps_of(table, log)
+    rows, steps = _steps_of(by_step, log)
     rated = np.unique(np.concatenate([series.steps for series in log.groups]))
     # A file's first step says which rows of earlier files it supersedes.
     kept = steps_to_keep(rated, steps, [*marked, *steps[:1]])

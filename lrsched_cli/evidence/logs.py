@@ -11,11 +11,11 @@ from typing import BinaryIO, TypeAlias
 
 from lrsched_cli.errors import LrschedError, NothingYet
 from lrsched_cli.evidence.columns import to_log
+from lrsched_cli.evidence.console_log import ConsoleLog
 from lrsched_cli.evidence.names import Title, Vocabulary, plain_titles
 from lrsched_cli.evidence.producers import PLAIN, PRODUCERS
 from lrsched_cli.evidence.producers.contract import Producer
 from lrsched_cli.evidence.records import MAX_LOG_BYTES, Log, LogOptions, Progress
-from lrsched_cli.evidence.tables.console import Console
 from lrsched_cli.evidence.tables.delimited import HEADER_LINES, DelimitedReader, find_header
 from lrsched_cli.evidence.tables.json_records import JsonLinesReader, read_json
 from lrsched_cli.evidence.tables.pieces import LineCutter
@@ -179,22 +179,5 @@ def text_reader(top: Sequence[str], name: str, vocabulary: Vocabulary) -> TextRe
     elif header := find_header(top, vocabulary):
         read = DelimitedReader(header, name, vocabulary).read
     else:
-        return _console_reader(name, vocabulary)
+        return ConsoleLog(name, vocabulary).read
     return lambda lines: with_producer(read(lines))
-
-
-def _console_reader(name: str, vocabulary: Vocabulary) -> TextReader:
-    producers = [producer for producer in PRODUCERS if producer.line_reader]
-    console = Console([producer.line_reader(vocabulary) for producer in producers if producer.line_reader])
-
-    def read(lines: Iterable[str]) -> tuple[Table, Producer]:
-        console.read(lines)
-        if console.best is None:
-            known = ", ".join(producer.name for producer in producers[:-1])
-            raise NothingYet(
-                f"{name}: found no learning rates. lrsched reads TensorBoard files, CSV or TSV with a header, JSON, "
-                f"JSON Lines, the console output of {known}, and lines like `step 10 lr 3e-4`."
-            )
-        return console.readers[console.best].table(name), producers[console.best]
-
-    return read

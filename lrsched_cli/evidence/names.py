@@ -16,11 +16,13 @@ _LONGEST_NAME = 80  # anything longer is a sentence
 # Names for the step, the most trustworthy first.
 _STEP_RANKS = (
     r"global_?steps?|num_updates|current_steps|(optimizer|optim|opt|update|train|training)_?steps?|updates_done",
-    r"steps?(_num|_no)?|iter(s|_num)?|iterations?|it|updates?",
+    r"(cur_|current_|n_)?(steps?(_num|_no)?|iter(s|_num)?|iterations?)|itr?|updates?",
     r"_step|t|batch(_idx)?",
-    r"epochs?",
+    r"(cur_|current_|train_)?epochs?|ep",
 )
 EPOCH_RANK = len(_STEP_RANKS) - 1
+EPOCH = "epoch"
+_UNNAMED = "counter"
 _COUNTERS = {
     "examples": r"(consumed_|num_|total_|global_)?(train_)?(examples|samples)(_seen)?",
     "tokens": r"(consumed_|num_|n_|total_)?(input_)?tokens(_seen)?",
@@ -82,6 +84,20 @@ def counter_kind(name: str) -> str | None:
     return next((kind for kind, pattern in _COUNTERS.items() if re.fullmatch(pattern, word)), None)
 
 
+def unnamed_counter(number: int) -> Title:
+    """For a console line's number that only its brackets mark. Any step with a name of its own outranks it."""
+    return Title(_UNNAMED if number == 1 else f"{_UNNAMED} {number}", "batch")
+
+
+def is_unnamed(text: str) -> bool:
+    return text.partition(" ")[0] == _UNNAMED
+
+
+def total_of(text: str) -> str:
+    """The title of what a counter is out of, as 50 is in 20/50."""
+    return f"{text} out of"
+
+
 def optimizer_of(name: str) -> str:
     """A rate's name without its parameter group, so that the groups of one optimizer have the same."""
     return _GROUP_NUMBER.sub("", name.lower())
@@ -96,15 +112,21 @@ class Vocabulary:
     titles: Callable[[Sequence[str]], list[Title]] = plain_titles
 
     def is_step(self, title: Title) -> bool:
-        return step_rank(title.metric) is not None or _is_chosen(title, self.options.step_key)
+        return step_rank(title.metric) is not None or is_chosen(title, self.options.step_key)
 
     def is_rate(self, title: Title) -> bool:
-        return self.may_be_rate(title.metric) or _is_chosen(title, self.options.lr_key)
+        return self.may_be_rate(title.metric) or is_chosen(title, self.options.lr_key)
+
+    def is_chosen_step(self, name: str) -> bool:
+        return is_chosen(Title(name, name), self.options.step_key)
+
+    def is_chosen_rate(self, name: str) -> bool:
+        return is_chosen(Title(name, name), self.options.lr_key)
 
     def is_count(self, title: Title) -> bool:
         """Whether a column holds whole numbers."""
         if counter_kind(title.metric) == "epochs":
-            return _is_chosen(title, self.options.step_key)
+            return is_chosen(title, self.options.step_key)
         return self.is_step(title) or counter_kind(title.metric) is not None
 
     def wants(self, title: Title) -> bool:
@@ -113,7 +135,7 @@ class Vocabulary:
         return self.is_step(title) or self.is_rate(title) or counter_kind(title.metric) is not None
 
 
-def _is_chosen(title: Title, key: str | None) -> bool:
+def is_chosen(title: Title, key: str | None) -> bool:
     """A key may pick one optimizer or group of a column, as in lr#2 or lr[1]."""
     return key is not None and any(
         same_name(title.text, name) for name in (key, re.sub(r"(\[\d+\])?(#\d+)?$", "", key))

@@ -44,6 +44,16 @@ def setbacks(steps: Array) -> list[Setback]:
     return [Setback(row + 1, int(steps[row]), int(steps[row + 1])) for row in rows]
 
 
+def first_copies(steps: Array, rates: Array) -> Array | None:
+    """Where every node prints each row, and some lag behind: one row for each step. Otherwise None."""
+    moves = np.diff(steps)
+    if np.count_nonzero(moves < 0) < 2 or -2 * moves.min() > np.ptp(steps):
+        return None
+    _, firsts, which, counts = np.unique(steps, return_index=True, return_inverse=True, return_counts=True)
+    are_copies = np.median(counts) > 1 and np.array_equal(rates, rates[firsts][which])
+    return firsts if are_copies else None
+
+
 def turns(steps: Array, rates: Array) -> int:
     """How many optimizers or groups write in turn, each a row for the same step with a rate of its own."""
     count = int((steps[: _MOST_TURNS + 1] == steps[0]).cumprod().sum())

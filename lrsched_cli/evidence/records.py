@@ -107,6 +107,7 @@ class Log:
     unplaced: str | None = None  # if the steps are only assumed: why, and what would settle them
     one_row_an_update: str | None = None  # if the steps only number the rows: why, and what would settle them
     has_finished: bool = False  # the run says that it ended without an error
+    loop_length: int | None = None  # if the step may count batches: how many its loop has, or 0 if that is not said
     last_may_be_cut: bool = False
     notes: tuple[str, ...] = ()
     paths: tuple[Path, ...] = ()

@@ -6,7 +6,7 @@ from lrsched_cli.analysis.audit.reader import Reader
 from lrsched_cli.analysis.audit.result import Reading
 from lrsched_cli.core.schedule import Schedule
 from lrsched_cli.diagnosis.causes.resuming import Jumped
-from lrsched_cli.diagnosis.causes.stepping import PerEpoch
+from lrsched_cli.diagnosis.causes.stepping import PerEpoch, PerMicrobatch
 from lrsched_cli.diagnosis.causes.values import Stretched
 from lrsched_cli.diagnosis.engine import gross_faults_that_fit
 from lrsched_cli.diagnosis.observations import Observations
@@ -66,6 +66,11 @@ def _unplaced(schedule: Schedule, lead: Reading) -> str | None:
     has_a_row_an_update = log.has_finished and log.last_step == schedule.total - 1
     if log.one_row_an_update and not has_a_row_an_update and lead.verdict.cause.code not in _KEEP_THE_PACE:
         return f"the rates do not keep the plan's pace, but {log.one_row_an_update}."
+    if _may_count_batches(schedule, lead):
+        return (
+            f"the rates do not fit the plan, but {log.step_key} may count microbatches or epochs: its loop is not as "
+            "long as the plan or one of its epochs. Log a count of updates over the whole run."
+        )
     if log.conventions or log.unit != "updates":
         return None
     if _may_count_within_epochs(schedule, lead):
@@ -79,6 +84,18 @@ def _unplaced(schedule: Schedule, lead: Reading) -> str | None:
             f"Pass {option('step_key')} with a count of updates."
         )
     return None
+
+
+def _may_count_batches(schedule: Schedule, lead: Reading) -> bool:
+    """A loop's own counter has the plan's unit if it has the plan's length. If not, a wrong pace proves nothing."""
+    length, cause = lead.log.loop_length, lead.verdict.cause
+    if length is None or length in (schedule.total, schedule.batches.updates_per_epoch):
+        return False
+    if isinstance(cause, PerEpoch) and cause.updates_per_epoch == length:
+        return False
+    is_off_pace = isinstance(cause, Stretched | PerEpoch | PerMicrobatch) or lead.verdict.rank.is_strained
+    is_past_total = lead.observed.updates[-1] > _PAST_THE_TOTAL * schedule.total
+    return bool(is_off_pace or is_past_total or (schedule.batches.first.accumulation or 1) > 1)
 
 
 def _may_count_within_epochs(schedule: Schedule, lead: Reading) -> bool:

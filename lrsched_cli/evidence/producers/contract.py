@@ -9,7 +9,6 @@ from lrsched_cli.evidence import names
 from lrsched_cli.evidence.checkpoint_search import SavedFile
 from lrsched_cli.evidence.names import Title, Vocabulary
 from lrsched_cli.evidence.records import Checkpoint, Log
-from lrsched_cli.evidence.tables.console import LineReader
 from lrsched_cli.evidence.tables.table import Table
 
 
@@ -22,7 +21,7 @@ class Producer:
     # Finding and reading its logs.
     log_in_folder: Callable[[Path], Path | None] = lambda folder: None
     newest_run: Callable[[Path], Path | None] = lambda folder: None  # if each launch has a numbered folder
-    line_reader: Callable[[Vocabulary], LineReader] | None = None
+    line_sign: str = ""  # a pattern that only its console lines hold
     json_table: Callable[[Any, Vocabulary], Table | None] = lambda data, vocabulary: None  # for a layout of its own
     recognises: Callable[[Table], bool] = lambda table: False  # by the metrics of a CSV, JSON or event file
 

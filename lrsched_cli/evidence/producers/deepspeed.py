@@ -4,27 +4,19 @@ It logs after the scheduler's step, so step s holds lr(s). Its tags are indexed 
 file has the counters, and any one optimizer shard has the rates.
 """
 
-import re
 from dataclasses import replace
 from pathlib import Path
 
 from lrsched_cli.evidence.checkpoint_search import SavedFile, read_saved
-from lrsched_cli.evidence.names import Vocabulary
 from lrsched_cli.evidence.producers.contract import Producer
 from lrsched_cli.evidence.records import NEXT_UPDATE, Checkpoint, Log
-from lrsched_cli.evidence.tables.console import RATE_LIST, PatternReader
 from lrsched_cli.evidence.tables.table import Table
 from lrsched_cli.formats.files import as_text, by_number, inside, read_bytes
 
 _KIND = "DeepSpeed checkpoint"
 _RATE_TAG = "train/samples/lr"
-_LINE = re.compile(rf"step=(?P<step>\d+), skipped=(?P<skipped>\d+), lr=(?P<lr>{RATE_LIST})")
 _SUBFOLDERS = ("", "global_step*/", "pytorch_model/", "checkpoint/")  # its own, Accelerate's and Lightning's
 _LONGEST_POINTER = 4096
-
-
-def line_reader(vocabulary: Vocabulary) -> PatternReader:
-    return PatternReader(vocabulary, "DeepSpeed console log", _LINE, sign="skipped=")
 
 
 def describe(log: Log, table: Table) -> Log:
@@ -58,7 +50,7 @@ def describe_file(found: Checkpoint, file: SavedFile) -> Checkpoint | None:
 
 PRODUCER = Producer(
     "DeepSpeed",
-    line_reader=line_reader,
+    line_sign=r"step=\d+, skipped=\d+, lr=\[",
     recognises=lambda table: _RATE_TAG in table.metrics,
     may_fix_decimals=False,
     describe=describe,

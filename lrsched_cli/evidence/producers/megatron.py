@@ -3,7 +3,6 @@
 Each logs after the scheduler's step, so iteration s holds lr(s), the next update's rate.
 """
 
-import re
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -14,20 +13,11 @@ from lrsched_cli.evidence.producers import megatron_checkpoints
 from lrsched_cli.evidence.producers.contract import Producer
 from lrsched_cli.evidence.records import NEXT_UPDATE, Log
 from lrsched_cli.evidence.tables.cells import Columns
-from lrsched_cli.evidence.tables.console import NUMBER, PatternReader
 from lrsched_cli.evidence.tables.table import Table
 
 _RATE_TAG = "learning-rate"
 _BY_OTHER_AXIS = (" vs samples", " vs tokens")  # copies of a tag
 _MAX_STEP = 10**9
-_LINE = re.compile(
-    r"iteration +(?P<iteration>\d+)/ *(?P<total_steps>\d+) \|(?: consumed samples: +(?P<consumed_samples>\d+))?"
-    rf".{{0,400}}?\| learning rate: *(?P<lr>{NUMBER})\s"
-)
-
-
-def line_reader(vocabulary: Vocabulary) -> PatternReader:
-    return PatternReader(vocabulary, "Megatron console log", _LINE, sign="learning rate")
 
 
 def json_table(data: Any, vocabulary: Vocabulary) -> Table | None:
@@ -62,13 +52,16 @@ def is_rate(metric: str) -> bool:
 
 
 def describe(log: Log, table: Table) -> Log:
+    totals = table.columns.get(names.total_of(log.step_key))
+    if totals and len(totals.values) and 0 < totals.values[-1] < _MAX_STEP:
+        log = replace(log, total=int(totals.values[-1]))
     is_by_samples = log.groups[0].name.endswith(" vs samples")
     return replace(log, conventions=(NEXT_UPDATE,), unit="examples" if is_by_samples else log.unit)
 
 
 PRODUCER = Producer(
     "Megatron",
-    line_reader=line_reader,
+    line_sign=r"iteration +\d+/ *\d+ \|.{0,400}?learning rate:",
     json_table=json_table,
     recognises=recognises,
     is_rate=is_rate,

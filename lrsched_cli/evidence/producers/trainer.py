@@ -12,7 +12,6 @@ from lrsched_cli.evidence.checkpoint_search import SavedFile, found_in, read_sav
 from lrsched_cli.evidence.names import Vocabulary
 from lrsched_cli.evidence.producers import accelerate, deepspeed
 from lrsched_cli.evidence.producers.contract import Producer
-from lrsched_cli.evidence.producers.trainer_console import TrainerConsole
 from lrsched_cli.evidence.records import JUST_APPLIED, MAX_LOG_BYTES, NEXT_UPDATE, CarriedPlan, Checkpoint, Log
 from lrsched_cli.evidence.tables.json_records import records_table
 from lrsched_cli.evidence.tables.table import Table
@@ -134,7 +133,6 @@ def read_folder(folder: Path) -> Checkpoint | None:
 PRODUCER = Producer(
     "Trainer",
     log_in_folder=log_in_folder,
-    line_reader=TrainerConsole,
     json_table=json_table,
     recognises=recognises,
     may_fix_decimals=False,

@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Sequence
-from itertools import pairwise
+from itertools import groupby, pairwise
 from typing import Any
 
 import numpy as np
@@ -11,13 +11,14 @@ import numpy as np
 from lrsched_cli.errors import LrschedError, NothingYet
 from lrsched_cli.evidence.names import Vocabulary, plain_titles
 from lrsched_cli.evidence.tables.cells import Columns
-from lrsched_cli.evidence.tables.console import NUMBER
 from lrsched_cli.evidence.tables.precision import digits_of, half_step
 from lrsched_cli.evidence.tables.table import Table
 from lrsched_cli.spelling import option
 
-_RATE, _EPOCH, _LOSS = (re.compile(rf"'{key}': '?({NUMBER})'?[,}}]") for key in ("learning_rate", "epoch", "loss"))
+_NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
+_RATE, _EPOCH, _LOSS = (re.compile(rf"'{key}': '?({_NUMBER})'?[,}}]") for key in ("learning_rate", "epoch", "loss"))
 _BAR = re.compile(r"\s*\d+%\|[^|]*\| *(\d{1,12})/(\d{1,12}) \[")
+_OWN_STEP = re.compile(r"'(global_step(/max_steps)?|step|iter|iteration)': ")
 _FIRST_REDRAWS = 20  # enough to see the logging interval
 _PLACING_ROWS = 200
 _MOST_LINES_BEFORE = 20_000
@@ -37,6 +38,7 @@ class TrainerConsole:
         # By the bar's total: the first step drawn after each rate, and the steps drawn just after a wipe.
         self.after: dict[int, dict[int, int]] = defaultdict(dict)
         self.redrawn: dict[int, list[int]] = defaultdict(list)
+        self.next_bar: dict[int, tuple[int, int]] = {}  # the total and step of the very first bar after each rate
         self.was_wiped = False
         self.forgotten = 0  # lines before those that are kept
         self.start: tuple[int, str | None] | None = None  # under a stated interval, once the first lines are gone
@@ -46,12 +48,15 @@ class TrainerConsole:
             if "%|" in line and (bar := _BAR.match(line)):
                 step, total = int(bar[1]), int(bar[2])
                 self.after[total].setdefault(len(self.rates) - 1, step)
+                self.next_bar.setdefault(len(self.rates) - 1, (total, step))
                 if self.was_wiped:
                     self.redrawn[total].append(step)
                 self.was_wiped = False
             elif line.startswith("     ") and line.isspace():
                 self.was_wiped = True
             if "'learning_rate'" in line and "loss'" in line and (rate := _RATE.search(line)):
+                if _OWN_STEP.search(line):  # any console reader can place it
+                    continue
                 self.rates.append(rate[1])
                 self.epochs.append(_value(_EPOCH, line))
                 self.losses.append(_value(_LOSS, line) if self.options.with_loss else None)
@@ -65,7 +70,10 @@ class TrainerConsole:
         if interval := self.options.log_every:
             steps, unplaced = self._from_interval(interval)
         else:
-            steps = self._after_each_line(total) or self._from_redraws(total) if total else []
+            steps = self._after_each_line(total) if total else []
+            if not steps and (launches := self._from_launches()):
+                total, steps = launches
+            steps = steps or (self._from_redraws(total) if total else [])
         if not steps:
             raise (NothingYet if len(self.rates) < _MOST_UNPLACED else LrschedError)(
                 f"{name}: Trainer's lines carry no step, and the progress bars here do not give it. "
@@ -87,6 +95,7 @@ class TrainerConsole:
         del self.rates[:count], self.epochs[:count], self.losses[:count]
         self.forgotten += count
         self.start = steps[-1] // (self.options.log_every or 1) + 1, unplaced
+        self.next_bar = {row - count: bar for row, bar in self.next_bar.items() if row >= count}
         for total, drawn in list(self.after.items()):
             self.after[total] = {row - count: step for row, step in drawn.items() if row >= count}
             self.redrawn[total] = [step for step in self.redrawn[total] if step > steps[-1]]
@@ -97,7 +106,24 @@ class TrainerConsole:
         def activity(total: int) -> tuple[int, int, int]:
             return len(set(self.redrawn[total])), len(self.after[total]), total
 
-        return max(self.after, key=activity, default=None)
+        # One that first appears after the last line is some later task's.
+        last = len(self.rates) - 1
+        during = (
+            total for total, drawn in self.after.items() if self.redrawn[total] or min(drawn, default=last) < last
+        )
+        return max(during, key=activity, default=None)
+
+    def _from_launches(self) -> tuple[int, list[int]] | None:
+        """The last total and the steps, where a resume has changed the total. Each launch's bar follows its lines."""
+        count = len(self.rates) - (len(self.rates) - 1 not in self.next_bar)
+        if not count or any(row not in self.next_bar for row in range(count)):
+            return None
+        bars = [self.next_bar[row] for row in range(count)]
+        totals = [total for total, _ in groupby(total for total, _ in bars)]
+        if len(totals) > len(set(totals)) or any(a == b for a, b in pairwise(bars)):
+            return None
+        is_training = all(self.redrawn[total] for total in totals) and all(step for _, step in bars)
+        return (totals[-1], [step for _, step in bars]) if is_training else None
 
     def _after_each_line(self, total: int) -> list[int]:
         """The bar drawn after a line has its step. A running job may not have drawn the last one yet."""

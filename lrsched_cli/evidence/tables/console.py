@@ -1,73 +1,261 @@
-"""Console output: lines of text, of which some hold a step and a rate."""
+"""Console output: lines of text, of which some hold a rate.
+
+Each layout of line is learnt once. Lines with the same counters make one table, and the table that moves most is the
+log. What those counters count is decided later, from their whole columns.
+"""
 
 import re
-from collections.abc import Iterable, Sequence
-from itertools import islice
-from typing import Protocol
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from itertools import accumulate
+from operator import itemgetter, ne
+from typing import NamedTuple, TypeAlias
 
-from lrsched_cli.evidence.names import Title, Vocabulary, plain_titles
-from lrsched_cli.evidence.tables.cells import BATCH, Columns
+from lrsched_cli.evidence import names
+from lrsched_cli.evidence.names import Title, Vocabulary
+from lrsched_cli.evidence.tables.bars import Bar
+from lrsched_cli.evidence.tables.cells import Columns
+from lrsched_cli.evidence.tables.line_layout import Dialect, Layout, learn, split_at_numbers
 from lrsched_cli.evidence.tables.table import Table
 
-NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
-RATE_LIST = r"\[(?:np\.float\d+\(|tensor\()?\d[^\]\n]*\]"  # one for each parameter group, as Python prints them
-_LOSS = re.compile(rf"\bloss\W{{1,4}}?({NUMBER})", re.IGNORECASE)
+Cells: TypeAlias = tuple[str, ...]
+
+_CONTROLS = re.compile(r"(?:\x1b|\\033|#033)\[[0-9;?]*[A-Za-z]|[\x08\0]+")
+_DIGITS_ALIKE = bytes.maketrans(b"123456789", b"0" * 9)
+_HALF_WRITTEN = re.compile(r"(?<![^\s\]}])[^\s\]}]*$")
+_TELLING_WORDS = ("lr", "learning", "ep", "it", "update", "batch")
+_MOST_SHAPES = 50_000
+_MOST_FORMS = 1_000
+_SETTLED_ROWS = 1_000  # a shorter table is given whole each time, since another may yet overtake it
+_NEAR_LINES = 12  # how far above its rate a step may stand
+_EPOCH = Title(names.EPOCH, names.EPOCH)
+_STALE = "its progress bar is drawn too seldom to say which update each rate belongs to. Print the step with the rate"
 
 
-class LineReader(Protocol):
-    """Reads one program's lines, in batches."""
+class _Kind(NamedTuple):
+    """What the lines of one table have in common."""
 
-    def read(self, lines: Sequence[str]) -> bool:
-        """Whether it has found any rate so far."""
-
-    def table(self, name: str) -> Table:
-        """The rows since it was last asked."""
-
-
-class PatternReader:
-    """Reads the lines that match a pattern, whose named groups become the columns.
-
-    `sign` is text that every such line holds, and is much quicker to look for than the pattern. A pattern should
-    take a number only once something follows it, because a running job may have written half of it.
-    """
-
-    def __init__(self, vocabulary: Vocabulary, kind: str, pattern: re.Pattern[str], *, sign: str = "") -> None:
-        self._kind, self._pattern, self._sign = kind, pattern, sign
-        self._with_loss = vocabulary.options.with_loss
-        self._titles = plain_titles(list(pattern.groupindex))
-        self._columns = Columns()
-        self._count = 0
-
-    def read(self, lines: Sequence[str]) -> bool:
-        sign, search = self._sign, self._pattern.search
-        matches = [match for line in lines if sign in line and (match := search(line))]
-        rows = range(self._count, self._count + len(matches))
-        for title, cells in zip(self._titles, zip(*map(self.cells, matches), strict=True), strict=False):
-            self._columns.add(title, rows, cells)
-        if self._with_loss:
-            losses = [_LOSS.search(match.string) for match in matches]
-            self._columns.add(Title("loss", "loss"), rows, [loss[1] if loss else None for loss in losses])
-        self._count += len(matches)
-        return self._count > 0
-
-    def cells(self, match: re.Match[str]) -> Sequence[str | None]:
-        """One for each named group."""
-        return match.groups()
-
-    def table(self, name: str) -> Table:
-        columns, self._columns = self._columns, Columns()
-        return Table(self._kind, columns.finished(), self._titles)
+    dialect: str
+    counters: tuple[str, ...]
+    lead: str
+    is_validation: bool
+    is_bar: bool
+    is_sure: bool
 
 
-class Console:
-    """Feeds several programs' readers. The first that finds a rate wins, and those after it need not see the rest."""
+@dataclass
+class _Rows:
+    columns: Columns = field(default_factory=Columns)
+    titles: dict[Title, None] = field(default_factory=dict)
+    count: int = 0
+    moves: int = 0  # rows whose counters differ from those of the row before
+    last_position: object = None
 
-    def __init__(self, readers: Sequence[LineReader]) -> None:
-        self.readers = readers
-        self.best: int | None = None
 
-    def read(self, lines: Iterable[str]) -> None:
-        rest = iter(lines)
-        while batch := list(islice(rest, BATCH)):
-            contenders = self.readers if self.best is None else self.readers[: self.best + 1]
-            self.best = next((place for place, reader in enumerate(contenders) if reader.read(batch)), None)
+@dataclass(eq=False)
+class _Form:
+    """A layout, with whatever it takes from earlier lines, and its rows in the current batch."""
+
+    kind: _Kind
+    titles: tuple[Title, ...]
+    lines: list[int] = field(default_factory=list)
+    cells: list[Cells] = field(default_factory=list)
+
+
+class _Reading:
+    """A layout, with what is needed of it on each line."""
+
+    def __init__(self, layout: Layout) -> None:
+        self.layout = layout
+        self.epoch = layout.index(names.EPOCH)
+        named = (text for text in layout.counters if not names.is_unnamed(text))
+        self.step = layout.index(next(named, ""))
+        rate = layout.index(layout.rates[0]) if layout.rates else None
+        self.is_rate_first = rate is not None and layout.places[rate] < layout.places[layout.bar or 0]
+        self.forms: dict[tuple[tuple[Title, ...], bool], _Form] = {}
+        self.own_form: _Form | None = None  # if its lines need nothing from others
+
+
+_Cut: TypeAlias = tuple[_Reading, Callable[[str], Cells]]
+_Drawn: TypeAlias = tuple[_Reading, int, Cells, tuple[Title, ...]]
+
+
+class ConsoleReader:
+    """The last dialect must take any line."""
+
+    def __init__(self, vocabulary: Vocabulary, dialects: Sequence[Dialect]) -> None:
+        self._vocabulary, self._dialects = vocabulary, dialects
+        keys = (vocabulary.options.lr_key, vocabulary.options.step_key)
+        self._words = (*_TELLING_WORDS, *(re.split(r"[\[#]", key.lower())[0] for key in keys if key))
+        self._by_shape: dict[bytes, _Cut | None] = {}
+        self._by_words: dict[object, _Reading | None] = {}
+        self._forms: dict[tuple[_Kind, tuple[Title, ...]], _Form] = {}
+        self._tables: dict[_Kind, _Rows] = defaultdict(_Rows)
+        self._bars: dict[str, Bar[_Drawn]] = defaultdict(Bar)
+        self._given: _Kind | None = None  # the table whose earlier rows have been handed over
+        self._lines_read = 0
+        self._epoch: str | None = None
+        self._step: tuple[Title, str, int] | None = None  # with its line
+        self._rates_at_step: set[str] = set()
+
+    def read(self, lines: Sequence[str]) -> None:
+        text = "".join(lines)
+        if any(sign in text for sign in ("\x1b", "\x08", "\0", "033[")):
+            text = _CONTROLS.sub("", text)
+        texts = text.split("\n")
+        texts[-1] = _HALF_WRITTEN.sub("", texts[-1])  # a running job may be in the middle of a number
+        # Lines that are alike but for their digits have their numbers at the same places.
+        shapes = text.encode(errors="replace").translate(_DIGITS_ALIKE).split(b"\n")
+        shapes[-1] = texts[-1].encode(errors="replace").translate(_DIGITS_ALIKE)
+        known = self._by_shape
+        for number, (line, shape) in enumerate(zip(texts, shapes, strict=True), self._lines_read + 1):
+            found = known[shape] if shape in known else self._learn(line, shape)
+            if found is None:
+                continue
+            reading, cut = found
+            if form := reading.own_form:
+                form.lines.append(number)
+                form.cells.append(cut(line))
+            else:
+                self._take(reading, number, cut(line), line)
+        self._lines_read += len(lines)
+        self._convert()
+
+    def table(self) -> tuple[Table, str] | None:
+        """The rows since it was last asked, and their dialect."""
+        if not self._tables:
+            return None
+        kind = max(self._tables, key=self._merit)
+        rows = self._tables[kind]
+        table = Table(
+            "console log" if kind.dialect == self._dialects[-1].name else f"{kind.dialect} console log",
+            rows.columns.finished(),
+            list(rows.titles),
+            repeats_from=None if kind == self._given else 0,
+            unplaced=None if kind.is_sure else _STALE,
+            is_console=True,
+            is_bar=kind.is_bar,
+        )
+        self._given = kind if rows.count > _SETTLED_ROWS else None
+        if self._given:
+            rows.columns = Columns()
+        return table, kind.dialect
+
+    def _merit(self, kind: _Kind) -> tuple[bool, bool, bool, int, bool]:
+        moves, is_known = self._tables[kind].moves, kind.dialect != self._dialects[-1].name
+        # A step from another line may be older than the rate, so the epoch wins a tie.
+        return is_known, moves > 1, not kind.is_validation, moves, not kind.counters
+
+    def _learn(self, line: str, shape: bytes) -> _Cut | None:
+        if len(self._by_shape) > _MOST_SHAPES:
+            self._by_shape.clear()
+            self._by_words.clear()
+        found, lower = None, line.lower()
+        if b"0" in shape and ("%|" in line or any(word in lower for word in self._words)):
+            parts = split_at_numbers(line)
+            words = (*parts[::2], *map(str.isdigit, parts[1::2]))
+            if words not in self._by_words:
+                layout = learn(parts, self._vocabulary, self._dialects)
+                self._by_words[words] = _Reading(layout) if layout else None
+            if reading := self._by_words[words]:
+                ends = list(accumulate(map(len, parts)))
+                spans = [slice(ends[2 * place], ends[2 * place + 1]) for place in reading.layout.places]
+                found = reading, itemgetter(*spans) if len(spans) > 1 else lambda text: (text[spans[0]],)
+        self._by_shape[shape] = found
+        return found
+
+    def _take(self, reading: _Reading, number: int, cells: Cells, line: str) -> None:
+        """A line that needs, or gives, a position for other lines."""
+        layout = reading.layout
+        if reading.epoch is not None and not layout.is_validation and not layout.rates:
+            self._epoch = cells[reading.epoch]
+        if layout.bar is not None:
+            self._draw(reading, layout.bar, number, cells, line)
+        elif not layout.rates:
+            if reading.step is not None and not layout.is_validation:
+                self._step, self._rates_at_step = (layout.titles[reading.step], cells[reading.step], number), set()
+        elif reading.epoch is not None:
+            self._add(reading, number, cells, ())
+            reading.own_form = reading.forms.get(((), True))
+        elif self._epoch is not None:
+            self._add(reading, number, (*cells, self._epoch), (_EPOCH,))
+        elif layout.counters:
+            self._add(reading, number, cells, ())
+        if layout.rates and not layout.counters and reading.epoch is None:
+            self._add_at_earlier_step(reading, number, cells)
+
+    def _add_at_earlier_step(self, reading: _Reading, number: int, cells: Cells) -> None:
+        rate = reading.layout.rates[0]
+        if self._step is None or number - self._step[2] > _NEAR_LINES or rate in self._rates_at_step:
+            return
+        self._rates_at_step.add(rate)
+        title, step, _ = self._step
+        if self._epoch is None:
+            self._add(reading, number, (*cells, step), (title,))
+        else:
+            self._add(reading, number, (*cells, step, self._epoch), (title, _EPOCH))
+
+    def _draw(self, reading: _Reading, at: int, number: int, cells: Cells, line: str) -> None:
+        layout, (count, total) = reading.layout, cells[at : at + 2]
+        if layout.is_validation or not (count + total).isdigit():
+            return
+        bar = self._bars[total]
+        settled = [*bar.move(int(count), int(total))]
+        if layout.rates:
+            added: tuple[Title, ...] = () if reading.epoch is not None else (_EPOCH,)
+            own = (*cells, self._epoch or str(bar.laps)) if added else cells
+            description, _, rest = line.partition("%|")
+            shown = description[:-3] if reading.is_rate_first else rest.split(",", 2)[-1].rstrip()
+            settled += bar.show(shown, (reading, number, own, added))
+        for (drawn, row, own, added), is_sure in settled:
+            # A step that the loop prints is as new as the rate beside it.
+            self._add(drawn, row, own, added, is_sure=is_sure or len(drawn.layout.counters) > 1)
+
+    def _add(
+        self, reading: _Reading, number: int, cells: Cells, added: tuple[Title, ...], *, is_sure: bool = True
+    ) -> None:
+        form = reading.forms.get((added, is_sure))
+        if form is None:
+            layout = reading.layout
+            counters = (*layout.counters, *(title.text for title in added if title != _EPOCH))
+            lead = "" if layout.counters else layout.lead
+            kind = _Kind(layout.dialect, counters, lead, layout.is_validation, layout.bar is not None, is_sure)
+            titles = (*layout.titles, *added)
+            if (kind, titles) not in self._forms and len(self._forms) >= _MOST_FORMS:
+                return
+            form = reading.forms[added, is_sure] = self._forms.setdefault((kind, titles), _Form(kind, titles))
+        form.lines.append(number)
+        form.cells.append(cells)
+
+    def _convert(self) -> None:
+        by_kind: dict[_Kind, list[_Form]] = defaultdict(list)
+        for form in self._forms.values():
+            if form.lines:
+                by_kind[form.kind].append(form)
+        for kind, forms in by_kind.items():
+            rows = self._tables[kind]
+            lines, cells = _merged(forms)
+            for title, column in cells.items():
+                rows.titles[title] = None
+                rows.columns.add(title, lines, column)
+            moving = [column for title, column in cells.items() if title == _EPOCH or title.text in kind.counters]
+            positions = list(zip(*moving, strict=True))
+            rows.moves += sum(map(ne, positions, [rows.last_position, *positions]))
+            rows.count, rows.last_position = rows.count + len(lines), positions[-1]
+            for form in forms:
+                form.lines, form.cells = [], []
+
+
+def _merged(forms: Sequence[_Form]) -> tuple[list[int], dict[Title, Sequence[str | None]]]:
+    """The rows of several forms, in the order of their lines."""
+    own = [dict(zip(form.titles, zip(*form.cells, strict=True), strict=True)) for form in forms]
+    if len(forms) == 1:
+        return forms[0].lines, dict(own[0])
+    lines = [line for form in forms for line in form.lines]
+    in_order = itemgetter(*sorted(range(len(lines)), key=lines.__getitem__))
+    cells: dict[Title, Sequence[str | None]] = {}
+    for title in dict.fromkeys(title for form in forms for title in form.titles):
+        parts = (columns.get(title) or [None] * len(form.lines) for form, columns in zip(forms, own, strict=True))
+        cells[title] = in_order([cell for part in parts for cell in part])
+    return sorted(lines), cells

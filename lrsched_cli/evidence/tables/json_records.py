@@ -1,6 +1,7 @@
 """JSON Lines, and whole JSON files that hold a list of records or a list for each column."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from itertools import chain, islice
 from typing import Any
 
@@ -11,6 +12,8 @@ from lrsched_cli.evidence.tables.table import Table
 from lrsched_cli.formats.json_text import json_record
 
 _MAX_KEYS = 5_000  # beyond these, only the wanted ones are listed
+_PHASE_KEYS = ("mode", "phase", "split", "stage")
+_VALIDATION = ("val", "eval", "test")
 
 
 class _Collector:
@@ -20,20 +23,29 @@ class _Collector:
         self.vocabulary = vocabulary
         self.columns = Columns()
         self.names: dict[str, None] = {}
+        self.has_training_rates = False
 
     def add(self, rows: Sequence[int], records: Sequence[Any], prefix: str = "") -> None:
         records = [record if type(record) is dict else {} for record in records]
         keys = list(dict.fromkeys(chain.from_iterable(records)))
+        if not prefix and (phase := next((key for key in _PHASE_KEYS if key in keys), None)):
+            records = self._without_validation(records, phase)
         if len(keys) > _MAX_KEYS:
             keys = [key for key in keys if self._wants(prefix + key)][:_MAX_KEYS]
         for key in keys:
             name = prefix + key
             self.names[name] = None
-            first = next(record[key] for record in records if key in record)
+            first = next((record[key] for record in records if key in record), None)
             if not prefix and type(first) is dict:
                 self.add(rows, [record.get(key) for record in records], f"{name}.")
             elif self._wants(name):
                 self.columns.add(Title(name, name), rows, [record.get(key) for record in records])
+
+    def _without_validation(self, records: Sequence[dict[str, Any]], phase: str) -> Sequence[dict[str, Any]]:
+        """Such rows count their own batches. They stay only in a log whose other rows have no rate."""
+        training = [{} if str(record.get(phase)).lower().startswith(_VALIDATION) else record for record in records]
+        self.has_training_rates |= any(map(self.vocabulary.is_rate, plain_titles(list(set().union(*training)))))
+        return training if self.has_training_rates else records
 
     def table(self, kind: str, header: Mapping[str, Any] | None = None) -> Table:
         return Table(kind, self.columns.finished(), plain_titles(list(self.names)), header=header or {})
@@ -46,29 +58,37 @@ class JsonLinesReader:
     def __init__(self, name: str, vocabulary: Vocabulary) -> None:
         self._name, self._vocabulary = name, vocabulary
         self._lines_read = 0
-        self._broken: LrschedError | None = None
+        self._collector = _Collector(vocabulary)
 
     def read(self, lines: Iterable[str]) -> Table:
-        collector, rest = _Collector(self._vocabulary), iter(lines)
+        collector, rest = self._collector, iter(lines)
+        collector.columns = Columns()
         while batch := list(islice(rest, BATCH)):
             numbers, records = [], []
             for number, line in enumerate(batch, self._lines_read + 1):
                 if not line.lstrip().startswith("{"):
                     continue
-                if self._broken:
-                    raise self._broken
                 try:
                     records.append(json_record(line))
-                    numbers.append(number)
                 except ValueError as error:
-                    # A running job may have written only part of its last line, so it is an error once another comes.
-                    message = f"{self._name}: line {number} is not valid JSON: {error}. Repair or delete it."
-                    self._broken = LrschedError(message)
-                    if line.endswith("}\n"):
-                        raise self._broken from None
+                    records.append(self._after_tear(line, f"line {number} is not valid JSON: {error}"))
+                numbers.append(number)
             self._lines_read += len(batch)
             collector.add(numbers, records)
         return collector.table("JSON Lines log")
+
+    def _after_tear(self, line: str, problem: str) -> Any:
+        """A killed job leaves half a record, and the next launch may append to that very line."""
+        if not line.rstrip().endswith("}"):
+            return None
+        opening = line.lstrip().partition(":")[0]
+        starts = [at for at in (line.rfind(opening), line.rfind('{"')) if at > line.find("{")]
+        for start in starts:
+            with suppress(ValueError):
+                return json_record(line[start:])
+        if line.count("{") > line.count("}"):
+            return None
+        raise LrschedError(f"{self._name}: {problem}. Repair or delete it.")
 
 
 def read_json(data: Any, vocabulary: Vocabulary) -> Table:

@@ -37,6 +37,8 @@ class Table:
     titles: Sequence[Title]  # of all columns, also those that were not kept
     rows_are_steps: bool = False  # the container stores a step with each value
     is_binary: bool = False  # so its numbers were never rounded for print
+    is_console: bool = False  # so a column may be any number that looked like a counter
+    is_bar: bool = False  # its rows are draws of a progress bar
     header: Mapping[str, Any] = field(default_factory=dict)  # what a JSON file holds beside its rows
     texts: Sequence[tuple[str, bytes]] = ()  # an event file's text summaries, by tag
     repeats_from: int | None = None  # if it gives earlier rows again: the first of those

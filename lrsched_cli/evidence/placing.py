@@ -1,0 +1,206 @@
+"""Decide from a table's whole columns which counters count steps, epochs or neither, and join the two."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from lrsched_cli.evidence import names
+from lrsched_cli.evidence.names import Title
+from lrsched_cli.evidence.ordering import MAX_STEP, positions, usual_gap
+from lrsched_cli.evidence.producers.contract import Producer
+from lrsched_cli.evidence.records import JUST_APPLIED, NEXT_UPDATE, Array, Convention, LogOptions
+from lrsched_cli.evidence.tables.table import Column, Table
+
+_BATCH_MULTIPLE = 32  # a counter that moves by a multiple of this, and has no name, may count examples
+_ERRATIC_SHARE = 0.3  # of a column's moves go back, as an accuracy's do
+_FEWEST_MOVES = 8
+_PRINT_THE_STEP = "Log a count of updates over the whole run"
+
+
+class Placed(NamedTuple):
+    """A table whose step column counts over the whole run, and what had to be assumed for that."""
+
+    table: Table
+    note: str | None = None
+    conventions: tuple[Convention, ...] = ()
+    loop_length: int | None = None  # see `Log`
+
+
+def placed(table: Table, producer: Producer, options: LogOptions) -> Placed:
+    columns = table.columns.values()
+    rates = [each for each in columns if names.is_chosen(each.title, options.lr_key)] or [
+        each for each in columns if producer.is_rate(each.title.metric)
+    ]
+    rate = max(rates, key=lambda column: len(column.rows), default=None)
+    if table.rows_are_steps or rate is None or not len(rate.rows):
+        return Placed(table)
+    return _Placer(table, producer, options.step_key, rate).placed()
+
+
+class _Placer:
+    def __init__(self, table: Table, producer: Producer, step_key: str | None, rate: Column) -> None:
+        self.table, self.producer, self.step_key, self.rate = table, producer, step_key, rate
+        ranks = {key: self._rank(column) for key, column in table.columns.items()}
+        self.ranks = {key: rank for key, rank in ranks.items() if rank is not None}
+        self.epoch = next((key for key, rank in self.ranks.items() if rank == names.EPOCH_RANK), None)
+        self.counters = [key for key, rank in self.ranks.items() if rank != names.EPOCH_RANK]
+
+    def _rank(self, column: Column) -> int | None:
+        if column.unreadable or not len(positions(self.rate.rows, column.rows)[0]):
+            return None
+        if (column.values % 1).any() or column.values.min() < 0 or column.values.max() >= MAX_STEP:
+            return None
+        rank = names.step_rank(column.title.metric)
+        return -1 if rank != names.EPOCH_RANK and names.is_chosen(column.title, self.step_key) else rank
+
+    def placed(self) -> Placed:
+        if self.step_key:
+            self.counters = [key for key in self.counters if self.ranks[key] < 0]
+            if not self.counters:
+                return Placed(self.table)
+        elif self.table.is_console:
+            self._sort_out_console()
+        within = [key for key in self.counters if self._is_within_epoch(key)]
+        overall = [key for key in self.counters if key not in within]
+        # A tracker's own count of calls is no better than the loop's count within an epoch.
+        if within and all(key.strip() == "_step" for key in overall):
+            key = min(within, key=self.ranks.__getitem__)
+            self._drop([other for other in self.counters if other != key])
+            return self._with_epoch(key)
+        self._drop(within)
+        if not overall:
+            return self._by_epoch()
+        key = min(overall, key=self.ranks.__getitem__)
+        is_loose = names.is_unnamed(key) or self.table.is_bar
+        length = (self._total(key) or 0) if is_loose and not self.producer.line_sign else None
+        return Placed(self.table, conventions=self._bar_conventions(key), loop_length=length)
+
+    def _drop(self, keys: list[str]) -> None:
+        self.counters = [key for key in self.counters if key not in keys]
+        self.table = replace(self.table, columns={k: v for k, v in self.table.columns.items() if k not in keys})
+
+    def _values(self, key: str) -> Array:
+        return self.table.columns[key].values
+
+    def _total(self, key: str) -> int | None:
+        """What the counter is out of, if that is always the same."""
+        column = self.table.columns.get(names.total_of(key))
+        if column is None or not len(column.values) or np.ptp(column.values):
+            return None
+        return int(column.values[0]) if 0 < column.values[0] < MAX_STEP else None
+
+    def _sort_out_console(self) -> None:
+        """Any number in brackets came as a counter: a rank, a score, or an epoch without its name."""
+        if self.epoch is None:
+            for first, second in zip(self.counters, self.counters[1:], strict=False):
+                if names.is_unnamed(first) and self._is_epoch_of(first, second):
+                    self._name_epoch(first)
+                    break
+        moving = [key for key in [*self.counters, self.epoch] if key and np.ptp(self._values(key))]
+        self._drop([key for key in self.counters if moving and key not in moving])
+        self._drop([key for key in self.counters if names.is_unnamed(key) and self._is_erratic(key)])
+
+    def _is_epoch_of(self, first: str, second: str) -> bool:
+        _, epochs, counts = self._side_by_side(first, second)
+        if not np.ptp(epochs):
+            return self._total(first) is not None and self._total(second) is not None
+        return bool((np.diff(epochs) < 0).sum() < (np.diff(epochs) > 0).sum()) and _starts_over(epochs, counts)
+
+    def _name_epoch(self, key: str) -> None:
+        columns = dict(self.table.columns)
+        columns[names.EPOCH] = columns.pop(key)._replace(title=Title(names.EPOCH, names.EPOCH))
+        if total := columns.pop(names.total_of(key), None):
+            columns[names.total_of(names.EPOCH)] = total
+        self.table, self.epoch = replace(self.table, columns=columns), names.EPOCH
+        self.counters.remove(key)
+
+    def _is_erratic(self, key: str) -> bool:
+        moves = np.diff(self._values(key))
+        if self.epoch:
+            _, epochs, counts = self._side_by_side(self.epoch, key)
+            if len(epochs) > 1 and np.diff(epochs).all():  # on one row an epoch, it is a result of that epoch
+                return True
+            moves = np.diff(counts)[np.diff(epochs) == 0]
+        count = np.count_nonzero(moves)
+        return bool(count >= _FEWEST_MOVES and (moves < 0).sum() > _ERRATIC_SHARE * count)
+
+    def _side_by_side(self, first: str, second: str) -> tuple[Array, Array, Array]:
+        """The rows with a rate and both counters, and the values of each."""
+        rows, a, b = self.rate.rows, self.table.columns[first], self.table.columns[second]
+        for column in (a, b):
+            rows = rows[positions(rows, column.rows)[0]]
+        if not len(rows):
+            return rows, np.zeros(1), np.zeros(1)
+        return rows, a.values[positions(rows, a.rows)[1]], b.values[positions(rows, b.rows)[1]]
+
+    def _is_within_epoch(self, key: str) -> bool:
+        if self.epoch is None:
+            return False
+        _, epochs, counts = self._side_by_side(self.epoch, key)
+        if (np.diff(epochs) > 0).any():
+            return _starts_over(epochs, counts)
+        return bool(epochs[0] > 1 and names.is_unnamed(key) and self._total(key))
+
+    def _by_epoch(self) -> Placed:
+        if self.epoch is None or not self.table.is_console:
+            return Placed(self.table)
+        rows, epochs, _ = self._side_by_side(self.epoch, self.epoch)
+        if len(rows) and not self._holds_through_epochs(rows, epochs):
+            why = f"the rate moves within an epoch, and no counter says where. {_PRINT_THE_STEP}"
+            return Placed(replace(self.table, unplaced=why))
+        return Placed(self.table)
+
+    def _holds_through_epochs(self, rows: Array, epochs: Array) -> bool:
+        rates = self.rate.values[positions(rows, self.rate.rows)[1]]
+        return not np.diff(rates)[np.diff(epochs) == 0].any()
+
+    def _with_epoch(self, key: str) -> Placed:
+        assert self.epoch is not None
+        rows, epochs, counts = self._side_by_side(self.epoch, key)
+        length, doubt = self._epoch_length(key, epochs, counts)
+        if doubt and self._holds_through_epochs(rows, epochs) and not self.step_key:
+            self._drop([key])
+            return Placed(self.table)
+        conventions, first = self._bar_conventions(key), min(int(epochs.min()), 1)
+        is_base_known = epochs.min() <= 1 or epochs.max() == self._total(self.epoch) or self.producer.line_sign
+        if not is_base_known:
+            doubt = doubt or f"its first epoch, {epochs.min():.0f}, may be counted from 0 or from 1. Use the whole log"
+            conventions = conventions or (JUST_APPLIED, Convention(0, "applied", "counting from 0"))
+            conventions += tuple(Convention(c.offset + length, c.holds, "with epochs from 0") for c in conventions)
+        column, epoch = self.table.columns[key], self.table.columns[self.epoch]
+        kept, places = positions(column.rows, epoch.rows)
+        steps = np.maximum(epoch.values[places] - first, 0) * length + column.values[kept]
+        column = column._replace(rows=column.rows[kept], values=steps, own_digits=column.own_digits[kept])
+        table = replace(self.table, columns={**self.table.columns, key: column}, unplaced=self.table.unplaced or doubt)
+        note = f"{key} starts over in each epoch, so the rows are placed with {length:,} to an epoch."
+        return Placed(table, note, conventions, length)
+
+    def _epoch_length(self, key: str, epochs: Array, counts: Array) -> tuple[int, str | None]:
+        """In the counter's own unit, and why that may be wrong."""
+        gap, total = usual_gap(counts), self._total(key)
+        if total and counts.max() <= total:
+            if names.is_unnamed(key) and gap and not gap % _BATCH_MULTIPLE and not self.table.is_bar:
+                return total, f"its counter moves by {gap:,}, and may count examples. {_PRINT_THE_STEP}"
+            # A counter that is both 0 and its total is out of the last index.
+            return total + int(counts.min() == 0 and counts.max() == total and not self.table.is_bar), None
+        length = max(1, int(counts.max()) + (gap if counts.min() == 0 else 0))
+        if gap == 1 and (counts[:-1][np.diff(epochs) > 0] == counts.max()).all():
+            return length, None
+        return length, f"{key} counts within epochs, and the rows do not give an epoch's length. {_PRINT_THE_STEP}"
+
+    def _bar_conventions(self, key: str) -> tuple[Convention, ...]:
+        """A postfix is set at the end of the loop's body, so the scheduler may have stepped."""
+        if not self.table.is_bar:
+            return ()
+        if self._values(key).min() == 0:
+            return Convention(0, "applied", "counting from 0"), Convention(1, "next", NEXT_UPDATE.why)
+        if self._values(key).min() == 1:
+            return JUST_APPLIED, NEXT_UPDATE
+        return JUST_APPLIED, NEXT_UPDATE, Convention(1, "next", f"counting from 0, {NEXT_UPDATE.why}")
+
+
+def _starts_over(epochs: Array, counts: Array) -> bool:
+    """Whether a counter fails to rise at most of the rows where the epoch does."""
+    moves = np.diff(counts)[np.diff(epochs) > 0]
+    return bool(2 * (moves <= 0).sum() > len(moves))
