@@ -100,7 +100,7 @@ def test_a_log_cut_at_any_byte_of_its_end_stays_healthy(audit, form):
         (table() + "300,nan,2\n" * 9, ["NaN from row 69"]),
         (table(rows=[(t, LR(t // 4)) for t in range(800)]), ["microbatches", "--step-key"]),
         (table(rows=ROWS * 3), ["starts over"]),
-        ('{"step": 1, "lr": 1}\n{"step": 2, "l\n{"step": 3, "lr": 1}\n', ["line 2"]),
+        ('{"step": 1, "lr": 1}\n{"step": 2, "l}\n{"step": 3, "lr": 1}\n', ["line 2"]),
         ('{\n "log_history": [{"step": 1, "learning_rate": 0', ["not valid JSON"]),
         (events(tag="accuracy"), ["'accuracy'", "--lr-key"]),
         (events()[:500] + b"\xff" + events()[501:], ["corrupt"]),
