@@ -50,6 +50,7 @@ class Rank(IntEnum):
     SEVERAL_RESTARTS = auto()
     BOTH_LENGTHS = auto()
     TOTAL_AGAINST_THE_STATED = auto()
+    PEAK_AGAINST_THE_STATED = auto()
     SCATTERED_SKIPS = auto()
     UNSEEN_EPOCHS = auto()
     JUMP = auto()  # the general form of every shift

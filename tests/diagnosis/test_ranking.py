@@ -94,6 +94,10 @@ TIES = {
     ),
     "a peak over a warmup": (Rank.PEAK, "warmup_mismatch", COSINE, WARMUP, COSINE.lr(WARMUP) / 2, {}),
     "a peak over a round floor": (Rank.PEAK, "floor_mismatch", LINE, [525], [6e-4], {"solving": Solving.VALUE}),
+    "a total over a peak that the optimizer denies": (
+        *(Rank.TOTAL, "peak_mismatch", LINE, [525], plan(decay="linear", total=550).lr([525])),
+        {"solving": Solving.VALUE, "peak": 1e-3},
+    ),
     "a round floor over a total": (
         Rank.ROUND_FLOOR,
         "total_mismatch",

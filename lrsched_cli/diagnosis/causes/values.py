@@ -159,7 +159,7 @@ class PeakMismatch(Mismatch):
             if stated:
                 yield cls.at(stated, schedule), Rank.STATED_PEAK, variant(stated)
             for peak in filter(None, solve_rate(search, variant, _MOST_PEAKS)):
-                yield cls.at(peak, schedule), Rank.PEAK, variant(peak)
+                yield cls.at(peak, schedule), Rank.PEAK_AGAINST_THE_STATED if stated else Rank.PEAK, variant(peak)
 
     @classmethod
     def explain(cls, search: Search) -> Iterator[Explanation]:
