@@ -1,6 +1,7 @@
-"""Write the benchmarks' inputs into the current folder. Usage: python inputs.py peers | SIZE..."""
+"""Write the benchmarks' inputs into the current folder. Usage: python inputs.py peers | shards | SIZE..."""
 
 import json
+import os
 import sys
 from pathlib import Path
 
@@ -41,6 +42,37 @@ def for_peers() -> None:
     torch.save({"model": {name: weight.detach() for name, weight in weights.items()}, "step": 2, **states}, "big.pt")
 
 
+def sharded(rank: int, flat: bool) -> None:
+    """One of two FSDP workers. 300 parameters with Adam's moments make 1.2 GB."""
+    import torch
+    import torch.distributed.checkpoint as dcp
+    from torch.distributed.checkpoint.state_dict import StateDictOptions, get_state_dict
+    from torch.distributed.fsdp import fully_shard
+
+    torch.distributed.init_process_group("gloo", f"file://{Path(f'meeting{flat}').resolve()}", rank=rank, world_size=2)
+    model = fully_shard(torch.nn.Sequential(*(torch.nn.Linear(580, 580, bias=False) for _ in range(300))))
+    optimizer = torch.optim.AdamW(model.parameters(), lr=3e-4)
+    scheduler = torch.optim.lr_scheduler.LambdaLR(optimizer, lambda update: update / 2000)
+    for weight in model.parameters():
+        weight.grad = torch.zeros_like(weight)
+    for _ in range(2):
+        optimizer.step()
+        scheduler.step()
+    weights, state = get_state_dict(model, optimizer, options=StateDictOptions(flatten_optimizer_state_dict=flat))
+    saved = {"model": weights, "optimizer": state, "scheduler": scheduler.state_dict(), "step": 2}
+    dcp.save(saved, checkpoint_id="flat" if flat else "nested")
+    torch.distributed.barrier()
+    os._exit(0)  # gloo's threads may abort an orderly exit
+
+
+def for_shards() -> None:
+    from torch.multiprocessing.spawn import spawn
+
+    os.environ.setdefault("GLOO_SOCKET_IFNAME", "lo0" if sys.platform == "darwin" else "lo")
+    for flat in (False, True):
+        spawn(sharded, (flat,), nprocs=2)
+
+
 def of_size(size: int) -> None:
     lr, t, rng = intended(size).lr, np.arange(size), np.random.default_rng(0)
 
@@ -73,5 +105,7 @@ def of_size(size: int) -> None:
     Path(f"{size}.milestones.json").write_text(json.dumps(stairs))
 
 
-for argument in sys.argv[1:]:
-    for_peers() if argument == "peers" else of_size(int(argument))
+if __name__ == "__main__":
+    named = {"peers": for_peers, "shards": for_shards}
+    for argument in sys.argv[1:]:
+        named[argument]() if argument in named else of_size(int(argument))

@@ -59,5 +59,19 @@ def checkpoint(_: int) -> None:
     print(torch.load("big.pt", mmap=True)["scheduler"]["last_epoch"])
 
 
+def shards(is_flat: int) -> None:
+    """Only the counters and the rates, into a dict of their shape, as torch's loader wants it."""
+    import torch
+    import torch.distributed.checkpoint as dcp
+
+    reader = dcp.FileSystemReader("flat" if is_flat else "nested")
+    names = reader.read_metadata().state_dict_metadata
+    state = {name: 0 for name in names if name.endswith((".lr", ".initial_lr")) or name.startswith(("sched", "step"))}
+    counts = [name for name in names if name.endswith(".step")][:8]
+    state |= {name: torch.zeros(()) for name in counts}
+    dcp.load(state, storage_reader=reader, no_dist=True)
+    assert state["scheduler.last_epoch"] == state[counts[0]] == 2
+
+
 if __name__ == "__main__":
     globals()[sys.argv[1]](int(sys.argv[2]))

@@ -1,6 +1,6 @@
 """Time lrsched beside its peers, then on inputs of growing size.
 
-Usage: python benchmarks/run.py [peers] [growth] [projects]
+Usage: python benchmarks/run.py [peers] [shards] [growth] [projects]
 It needs `pip install ".[bench]"` and 3 GB of temporary space.
 """
 
@@ -75,6 +75,16 @@ def peers() -> None:
         subprocess.run([sys.executable, str(HERE / script)], check=True)
 
 
+def shards() -> None:
+    """The flat layout is torchtitan's, which saves each setting of a group once for each parameter."""
+    shutil.copy(HERE.parent / "sample_configs" / "config.yaml", ".")
+    subprocess.run([*INPUTS, "shards"], check=True)
+    for is_flat, layout in enumerate(("nested", "flat")):
+        ours = timed(LRSCHED, f"check-resume --checkpoint {layout}")
+        report(f"check-resume, 1.2 GB, {layout}", ours, "dcp.load, same keys", timed(PEER, f"shards {is_flat}"))
+        shutil.rmtree(layout)
+
+
 def growth() -> None:
     sizes = (1_000, 100_000, 1_000_000)
     subprocess.run([*INPUTS, *map(str, sizes)], check=True)
@@ -114,7 +124,7 @@ def projects() -> None:
 
 
 if __name__ == "__main__":
-    suites = {"peers": peers, "growth": growth, "projects": projects}
+    suites = {"peers": peers, "shards": shards, "growth": growth, "projects": projects}
     if not set(sys.argv[1:]) <= suites.keys():
         sys.exit(__doc__)
     with tempfile.TemporaryDirectory() as folder:
