@@ -1,16 +1,20 @@
 """Mutated input ends in an answer or an `LrschedError`: never another exception, a hang or a blow-up."""
 
+import pickle
 import random
 import re
+import shutil
 import time
 import zipfile
+from argparse import Namespace
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import pytest
 from helpers import CASES, SAMPLES, field, record, scalar_event, seeds, write
+from sharded_writer import write_sharded
 
-from lrsched_cli import LrschedError, load
+from lrsched_cli import LrschedError, check_resume, load
 from lrsched_cli.analysis.audit.log import audit
 from lrsched_cli.analysis.findings import preflight
 from lrsched_cli.analysis.fit.log import fit_log
@@ -135,3 +139,50 @@ def test_pickles(seed):
                 load("a.pt", dataset_size=100)
             else:
                 assert check_checkpoint(SCHEDULE, read_checkpoint(Path("a.pt"))).verdict
+
+
+@pytest.mark.parametrize("seed", seeds(2))
+def test_sharded_and_megatron_files(seed):
+    rng = random.Random(seed)
+    for index in files("checkpoints/*/*/.metadata"):
+        folder = Path(shutil.copytree(index.parent, index.parent.name))
+        for path in rng.choices([folder / ".metadata"] * 3 + sorted(folder.iterdir()), k=50):
+            data = path.read_bytes()
+            at = rng.randrange(len(data))
+            write(path, rng.choice([mutated(rng, data), data[:at] + rng.randbytes(1) + data[at + 1 :]]))
+            with answers_or_refuses():
+                assert check_checkpoint(SCHEDULE, read_checkpoint(folder)).verdict
+            write(path, data)
+
+
+ODD_VALUES = [None, True, -1, 0, 7, 0.5, 10**30, 10**400, 1e300, float("nan"), float("inf"), "x", [], [1], {}, {0: 1}]
+
+
+def with_an_odd_value(rng, value):
+    if isinstance(value, Namespace):
+        return Namespace(**with_an_odd_value(rng, vars(value)))
+    if not (value and isinstance(value, dict | list)) or rng.random() < 0.1:
+        return rng.choice(ODD_VALUES) if not isinstance(value, dict) else {}
+    changed, key = value.copy(), rng.choice(list(value) if isinstance(value, dict) else range(len(value)))
+    changed[key] = rng.choice(ODD_VALUES) if rng.random() < 0.1 else with_an_odd_value(rng, value[key])
+    return changed
+
+
+@pytest.mark.parametrize("seed", seeds(2))
+def test_odd_values_in_sharded_and_megatron_checkpoints(seed):
+    rng = random.Random(seed)
+    group = {"lr": 0.75, "initial_lr": 1.0, "max_lr": 1.0, "min_lr": 0.0, "lr_mult": 1.0, "step": 6}
+    optimizer = {"state": {"w": {"step": 6}}, "param_groups": [group]}
+    flat = {"state.a.w.step": 6} | {f"param_groups.a.w.{key}": value for key, value in group.items()}
+    curve = {"max_lr": 1.0, "min_lr": 0.0, "lr_decay_style": "linear", "lr_warmup_steps": 40, "lr_decay_steps": 120}
+    arguments = {"lr": 1.0, "train_iters": 12, "lr_warmup_iters": 4, "global_batch_size": 10, "rampup_batch_size": None}
+    for _ in range(150):
+        flags = {"use_checkpoint_opt_param_scheduler": rng.random() < 0.5, "consumed_train_samples": 60}
+        megatron = {"args": Namespace(**arguments, **flags), "checkpoint_version": 3.0, "iteration": 6}
+        megatron |= {"optimizer": optimizer, "opt_param_scheduler": curve | {"num_steps": 60}}
+        write("megatron/mp_rank_00/model_optim_rng.pt", pickle.dumps(with_an_odd_value(rng, megatron)))
+        loop = {"train_state": {"step": 6}, "optim": rng.choice([optimizer, flat]), "scheduler": {"last_epoch": 6}}
+        write_sharded("sharded", with_an_odd_value(rng, loop) or loop)
+        for folder, plan in (("megatron", None), ("megatron", SCHEDULE), ("sharded", SCHEDULE)):
+            with answers_or_refuses():
+                assert check_resume(plan, checkpoint=folder).cause

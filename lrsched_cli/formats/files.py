@@ -80,7 +80,7 @@ def inside(folder: Path, path: Path) -> Path:
     if not real(path).is_relative_to(real(folder)):
         raise LrschedError(
             f"{path}: leads out of {folder}, and lrsched reads nothing outside a checkpoint's folder. "
-            "If it is a link of yours, put the file itself there."
+            "If it is a link to a whole checkpoint, pass that. Otherwise, put the file itself there."
         )
     if os.path.lexists(path) and not (path.is_file() or path.is_dir()):  # reading a pipe would never end
         raise LrschedError(f"{path}: a broken link, or no ordinary file. Use a complete checkpoint.")

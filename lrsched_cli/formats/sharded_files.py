@@ -74,11 +74,9 @@ class ShardedFolder:
 
     def _place(self, tree: _Branch, keys: Keys, value: Any) -> None:
         for key in keys[:-1]:
-            if key not in tree:
-                tree[key] = _Branch()
-            tree = tree[key]
-            if not isinstance(tree, _Branch):
-                raise LrschedError(f"{self._folder}: its .metadata has one value inside another, so it is damaged.")
+            tree = tree.setdefault(key, _Branch()) if isinstance(tree, _Branch) else tree
+        if not isinstance(tree, _Branch) or keys[-1] in tree:
+            raise LrschedError(f"{self._folder}: its .metadata has one value inside another, so it is damaged.")
         tree[keys[-1]] = value
 
 

@@ -2,7 +2,12 @@
 
 import contextlib
 import importlib
+import os
 import runpy
+import socket
+import subprocess
+import sys
+from pathlib import Path
 
 from lrsched_cli import LrschedError, load
 
@@ -40,3 +45,20 @@ def read_rates(path):
     except LrschedError:
         return None
     return schedule.lr(range(schedule.total)).tolist()
+
+
+def launch(script, arguments, ranks):
+    """Run a script of this folder on one or two CPU workers."""
+    with socket.socket() as free:
+        free.bind(("127.0.0.1", 0))
+        port = str(free.getsockname()[1])
+    shared = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": port, "WORLD_SIZE": "2", "LOCAL_WORLD_SIZE": "2"}
+    shared |= {"GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo"}
+    places = [shared | {"RANK": str(rank), "LOCAL_RANK": str(rank)} for rank in range(ranks)] if ranks > 1 else [{}]
+    command = [sys.executable, Path(__file__).with_name(script), *arguments]
+    workers = [subprocess.Popen(command, env=os.environ | {"OMP_NUM_THREADS": "1"} | place) for place in places]
+    try:
+        assert [worker.wait(timeout=300) for worker in workers] == [0] * ranks
+    finally:
+        for worker in workers:
+            worker.kill()

@@ -1,12 +1,9 @@
 """Each loop of docs/training.md, killed at update 8 and resumed in a new process from its checkpoint at 6."""
 
-import os
-import socket
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
+from real_runs import launch
 
 from lrsched_cli import audit, check_resume
 
@@ -17,28 +14,12 @@ RATES = [0, 0.25, 0.5, 0.75, 1, 0.875, 0.75, 0.625, 0.5, 0.375, 0.25, 0.125]
 APPLIED = [(update, RATES[update]) for update in (*range(8), *range(6, 12))]
 
 
-def launch(mode, recipes, ranks):
-    with socket.socket() as free:
-        free.bind(("127.0.0.1", 0))
-        port = str(free.getsockname()[1])
-    shared = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": port, "WORLD_SIZE": "2", "LOCAL_WORLD_SIZE": "2"}
-    shared |= {"GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo"}
-    places = [shared | {"RANK": str(rank), "LOCAL_RANK": str(rank)} for rank in range(ranks)] if ranks > 1 else [{}]
-    command = [sys.executable, Path(__file__).with_name("recipe_loops.py"), mode, *recipes]
-    workers = [subprocess.Popen(command, env=os.environ | {"OMP_NUM_THREADS": "1"} | place) for place in places]
-    try:
-        assert [worker.wait(timeout=300) for worker in workers] == [0] * ranks
-    finally:
-        for worker in workers:
-            worker.kill()
-
-
 def kill_and_resume(checkpoints, ranks=1):
-    launch("start", checkpoints, ranks)
+    launch("recipe_loops.py", ["start", *checkpoints], ranks)
     for recipe, name in checkpoints.items():
         found = check_resume(PLAN if "takeover" in recipe else None, checkpoint=Path(recipe, name))
         assert (found.ok, found.updates_done, found.expected_lr) == (True, 6, 0.75), recipe
-    launch("resume", checkpoints, ranks)
+    launch("recipe_loops.py", ["resume", *checkpoints], ranks)
     for recipe in checkpoints:
         for rank in range(ranks):
             rows = [line.split() for line in Path(f"{recipe}.{rank}.rates").read_text().splitlines()]

@@ -79,7 +79,7 @@ class Judge:
 
 
 def _saved_rate(schedule: Schedule, update: int, rate: float) -> Observations:
-    is_float32 = abs(rate) < np.finfo(np.float32).max and float(np.float32(rate)) == rate
+    is_float32 = abs(rate) < float(np.finfo(np.float32).max) and float(np.float32(rate)) == rate
     return Observations.lone(schedule, update, rate, abs(rate) * (FLOAT32_STEP if is_float32 else 1e-12))
 
 

@@ -15,7 +15,7 @@ from lrsched_cli.evidence.checkpoint_search import SavedFile
 from lrsched_cli.evidence.records import MAX_GROUPS, CarriedPlan, Checkpoint, OptimizerState, SchedulerState
 from lrsched_cli.formats.files import as_text, by_number, inside, read_bytes
 
-_POINTER = "latest_checkpointed_iteration.txt"
+_POINTER, _COMMON = "latest_checkpointed_iteration.txt", "common.pt"
 _LONGEST_POINTER = 4096
 _ITERATION = re.compile(r"iter_\d{7,}")
 _ARGUMENT = re.compile(
@@ -36,10 +36,12 @@ def read_folder(folder: Path) -> Checkpoint | None:
         found = _read_iteration(inside(folder, iterations[-1]) if iterations else folder)
         note = f"The folder has no {_POINTER}, so Megatron's --load would start afresh."
         return _noted(found, note) if found and iterations else found
+    if not iterations and any(folder.glob("global_step*")):  # Megatron-DeepSpeed saves in DeepSpeed's layout
+        return None
     chosen = inside(folder, folder / _pointed_to(pointer))
     found = _read_iteration(chosen)
     if found is None:
-        state = "holds no checkpoint of Megatron's" if chosen.is_dir() else "is missing"
+        state = "is not as Megatron-LM saves it" if chosen.is_dir() else "is missing"
         raise LrschedError(f"{pointer}: names {chosen.name}, which {state}. Pass one of the iter_ folders.")
     if iterations and iterations[-1] != chosen:
         return _noted(found, f"{_POINTER} names {chosen.name}, so a resume ignores {iterations[-1].name}.")
@@ -63,31 +65,33 @@ def _pointed_to(pointer: Path) -> str:
 
 
 def _read_iteration(folder: Path) -> Checkpoint | None:
-    ranks = sorted(folder.glob("mp_rank_00*/model_optim_rng.pt"))
-    common = inside(folder, folder / "common.pt")
-    if ranks:
-        file, sharded = SavedFile(inside(folder, ranks[0])), None
-    elif common.is_file():
+    """None if another program has saved its own dict in this layout."""
+    path = _main_file(folder)
+    file = SavedFile(inside(folder, path)) if path else None
+    if file is None or not _is_megatrons(file.root):
+        return None
+    optimizer = file.root.get("optimizer")
+    if path == folder / _COMMON and _has_index(folder) and _scheduler_key(file.root) and not any(_groups(optimizer)):
+        objects = SavedFile(folder, only=_SHARDED_GROUPS)
+        return _described(str(folder), file, objects, list(objects.root.values()))
+    return _described(str(folder), file, file, optimizer)
+
+
+def _main_file(folder: Path) -> Path | None:
+    if ranks := sorted(folder.glob("mp_rank_00*/model_optim_rng.pt")):
+        return ranks[0]
+    if (folder / _COMMON).is_file():
         if not (folder / "metadata.json").is_file() or (any(folder.glob("*.distcp")) and not _has_index(folder)):
             raise LrschedError(
                 f"{folder}: an unfinished Megatron checkpoint. It lacks .metadata or metadata.json, which are written "
                 "last, so nothing can load it. Use an earlier one, or if this is a copy, copy those files too."
             )
-        file, sharded = SavedFile(common), folder if _has_index(folder) else None
-    elif any(path.is_dir() for path in folder.glob("mp_rank_*")):
+        return folder / _COMMON
+    if any(path.is_dir() for path in folder.glob("mp_rank_*")):
         raise LrschedError(
             f"{folder}: an unfinished Megatron checkpoint, without mp_rank_00/model_optim_rng.pt. Use an earlier one."
         )
-    elif _ITERATION.fullmatch(folder.name) and _has_index(folder):  # --ckpt-format torch_dcp or fsdp_dtensor
-        file, sharded = SavedFile(folder), None
-        if not _is_megatrons(file.root):
-            return None
-    else:
-        return None
-    if sharded and _scheduler_key(file.root) and not any(_groups(file.root.get("optimizer"))):
-        objects = SavedFile(sharded, only=_SHARDED_GROUPS)
-        return _described(str(folder), file, objects, list(objects.root.values()))
-    return _described(str(folder), file, file, file.root.get("optimizer"))
+    return folder if _ITERATION.fullmatch(folder.name) and _has_index(folder) else None  # the dict is in the shards
 
 
 def _has_index(folder: Path) -> bool:
@@ -122,6 +126,8 @@ def _described(name: str, file: SavedFile, groups_file: SavedFile, optimizer: An
             notes.append(f"The scheduler has counted {samples:,} samples, and the run has consumed {consumed:,}.")
     scheduler = SchedulerState(key, counter, "num_steps, in updates") if key else None
     saved = _optimizer(groups_file, list(_groups(optimizer)), state, scheduler)
+    if done and batch and consumed == done * batch:  # newer releases take the flag, and ignore it
+        arguments.pop("rampup_batch_size", None)
     plan = CarriedPlan(name, _curve(arguments, state, batch), saved_at=done) if batch else None
     if done and batch and consumed not in (None, done * batch) and not arguments.get("rampup_batch_size"):
         plan = None

@@ -17,6 +17,7 @@ from lrsched_cli.formats.files import by_number, inside
 
 _PART = re.compile(r"(model|weights|optim|(lr_)?sched|(train|trainer|training|extra)_state)[a-z_]*")
 _SAVED_FILES = ("*.pt", "*.pth", "*.bin", "train/rank*.pt")
+_NO_STATE = re.compile(r"rng|random|data")
 _RANK = re.compile(r"rank[-_]?\d+")
 _MAX_FILES = 32
 
@@ -36,7 +37,8 @@ def read_folder(folder: Path) -> Checkpoint | None:
     parts = [folder] if is_sharded(folder) else _parts(folder)
     if not parts:
         return None
-    beside = of_one_rank([path for pattern in _SAVED_FILES for path in folder.glob(pattern)])
+    beside = [path for place in {folder, *parts} for pattern in _SAVED_FILES for path in place.glob(pattern)]
+    beside = of_one_rank([path for path in beside if not _NO_STATE.match(path.name)])
     if len(parts) + len(beside) > _MAX_FILES:
         raise LrschedError(f"{folder}: passes the limit of {_MAX_FILES} saved states. Pass the scheduler's own file.")
     files = [SavedFile(inside(folder, path)) for path in (*parts, *beside)]
