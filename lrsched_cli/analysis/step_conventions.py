@@ -31,16 +31,6 @@ def conventions(log: Log, habits: LoopHabits) -> list[Convention]:
     return [Convention(ahead - base, holds, f"counting from {base} and logging the {holds} rate") for base in bases]
 
 
-def epoch_conventions(length: int, logged: Logged | None) -> list[Convention]:
-    """What the one row of an epoch of so many updates may hold, once its step is that epoch's first update."""
-    allowed = [
-        Convention(0, "applied", "each epoch's first rate"),
-        Convention(length - 1, "applied", "each epoch's last rate"),
-        Convention(length, "next", "the next epoch's first rate"),
-    ]
-    return [convention for convention in allowed if logged in (None, convention.holds)]
-
-
 def step_base(convention: Convention) -> int:
     """The number of the first update, in a hand-written loop's convention."""
     return (1 if convention.holds == "next" else 0) - convention.offset

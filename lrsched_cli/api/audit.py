@@ -15,6 +15,7 @@ from lrsched_cli.analysis.running.patience import only_skips
 from lrsched_cli.analysis.step_conventions import LoopHabits
 from lrsched_cli.analysis.step_conventions import step_base as base_of
 from lrsched_cli.api.carried import edit_between, intended_plan, readable_plan
+from lrsched_cli.api.epoch_plans import EpochPlan, at_epoch_ends, epoch_plan, other_releases
 from lrsched_cli.api.log_reading import log_options, loop_habits
 from lrsched_cli.api.plans import PathLike, PlanLike, is_named
 from lrsched_cli.api.results import Result
@@ -43,7 +44,8 @@ class AuditResult(Result):
     @cached_property
     def plan_findings(self) -> list[Finding]:
         """What `show` reports of the plan. A healthy log has settled which release ran."""
-        findings = preflight(self.plan_source).findings
+        source = self.plan_source
+        findings = source.findings if source.in_epochs else preflight(source).findings
         return [finding for finding in findings if not (self and finding.code == "version_dependent")]
 
     def _data(self) -> dict[str, Any]:
@@ -53,6 +55,7 @@ class AuditResult(Result):
             data["facts"]["step_base"] = 1
         return data | {
             "ok": bool(self),
+            "unit": f"{self.plan_source.tick}s",
             "first_bad_update": found.verdict.first_bad_update,
             "rows": len(reading.observed.updates) + reading.log.thinned_out.get(reading.series.name, 0),
             "convention": str(reading.convention),
@@ -97,8 +100,24 @@ def audit(
     read = read_log(path, options._replace(with_loss=is_pipe), progress)
     if read.start_over and not is_pipe:
         read = read_log(path, options._replace(with_loss=True))
+    if read.unit == "epochs":
+        found = epoch_plan(lambda more: intended_plan(plan, {**keys, **more}, read.plan, fallback, read.name))
+        return _by_epoch(found, read, habits)
     source = intended_plan(plan, keys, read.plan, fallback, read.name)
     return AuditResult(source, audit_log(source.schedule, read, habits, lambda: _stated_edits(read)))
+
+
+def _by_epoch(plan: EpochPlan, log: Log, habits: LoopHabits) -> AuditResult:
+    """A fault stands only if the plan is known within its epochs, and no other release would clear the run."""
+
+    def result(source: Source) -> AuditResult:
+        return AuditResult(source, audit_log(source.schedule, log, habits))
+
+    if found := result(plan.source):
+        return found
+    if plan.missing:
+        raise plan.missing
+    return next(filter(None, map(result, other_releases(plan.source))), found)
 
 
 class _Plans:
@@ -115,7 +134,7 @@ class _Plans:
         if self._source is None or (not self._is_named and log.plan != self._carried):
             self._source = intended_plan(self._plan, self._keys, log.plan, self._fallback, log.name)
             self._carried = log.plan
-        return self._source
+        return at_epoch_ends(self._source) if log.unit == "epochs" else self._source
 
 
 def _followed(log: FollowedLog, plans: _Plans, habits: LoopHabits, remark: Callable[[str], None]) -> AuditResult:

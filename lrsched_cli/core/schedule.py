@@ -12,7 +12,7 @@ import numpy as np
 from lrsched_cli.core.batches import Batches
 from lrsched_cli.core.clock import Clock
 from lrsched_cli.core.numbers import count, rate
-from lrsched_cli.core.segments import Floats, Ints, Segment, Unit
+from lrsched_cli.core.segments import Floats, Ints, Segment, Unit, on_clock
 from lrsched_cli.core.shapes import SPANS
 from lrsched_cli.errors import LrschedError
 
@@ -237,6 +237,12 @@ class Schedule:
             if (part := updates[rows]).size:
                 rates[rows] = self._apply(low, high, part)
         return rates
+
+
+def one_update_an_epoch(schedule: Schedule) -> Schedule:
+    """A schedule that has one rate for each epoch, on their clock."""
+    segments = tuple(on_clock(schedule.segments, "epochs"))
+    return replace(schedule, segments=segments, clock=Clock(Batches(stated_epoch=1)))
 
 
 def _keep_freed_memory() -> None:

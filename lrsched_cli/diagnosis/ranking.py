@@ -42,6 +42,7 @@ class Rank(IntEnum):
     VISIBLE_EPOCHS = auto()
     REBUILT_ON_RESUME = auto()
     STRETCHED = auto()
+    PER_UPDATE_OF_AN_UNKNOWN_EPOCH = auto()
     PER_MICROBATCH_BY_ANOTHER_FACTOR = auto()  # its lead of K - 1 steps is a signature
     PER_WORKER_BY_ANOTHER_FACTOR = auto()
     PER_MICROBATCH_WITHOUT_A_LEAD = auto()

@@ -198,6 +198,7 @@ class _Chooser:
                 rates=column.values[own],
                 precision=precision[own],
                 float32=is_float32,
+                shares_steps=int(np.count_nonzero(np.diff(steps) == 0)) > len(order) // 2,
                 short_roundings=short_roundings(column.forms) if may_fix_decimals else (),
             )
 

@@ -57,6 +57,7 @@ class Series(NamedTuple):
     precision: Array
     float32: bool = False
     short_roundings: tuple[Rounding, ...] = ()  # coarser than `precision`: unusual, and yet they would print these
+    shares_steps: bool = False  # most of its steps are on several rows
 
     def part(self, rows: slice) -> "Series":
         return self._replace(steps=self.steps[rows], rates=self.rates[rows], precision=self.precision[rows])
@@ -108,6 +109,7 @@ class Log:
     one_row_an_update: str | None = None  # if the steps only number the rows: why, and what would settle them
     has_finished: bool = False  # the run says that it ended without an error
     loop_length: int | None = None  # if the step may count batches: how many its loop has, or 0 if that is not said
+    has_own_warmups: bool = False  # some of its groups do not warm up as the plan does
     last_may_be_cut: bool = False
     notes: tuple[str, ...] = ()
     paths: tuple[Path, ...] = ()

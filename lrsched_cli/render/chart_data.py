@@ -1,15 +1,12 @@
 """What a picture of schedules holds, whether it is drawn to a file or in the terminal."""
 
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from lrsched_cli.core.batches import Batches
-from lrsched_cli.core.clock import Clock
 from lrsched_cli.core.sampling import landmarks
 from lrsched_cli.core.schedule import Schedule
-from lrsched_cli.core.segments import Floats, Ints, on_clock
+from lrsched_cli.core.segments import Floats, Ints
 from lrsched_cli.errors import LrschedError
 from lrsched_cli.spelling import option, option_name, spelled
 
@@ -73,12 +70,6 @@ def both_axes(schedule: Schedule, unit: str = "examples") -> tuple[Axis, Axis]:
     """Updates, and a second axis. Examples are the default, so their panel may only say what it lacks."""
     second = Axis(schedule, unit) if unit == "examples" else usable_axis(schedule, unit)
     return Axis(schedule, "updates"), second
-
-
-def one_update_an_epoch(schedule: Schedule) -> Schedule:
-    """A schedule that has one rate for each epoch, on their clock, so that it is drawn as stairs against them."""
-    segments = tuple(on_clock(schedule.segments, "epochs"))
-    return replace(schedule, segments=segments, clock=Clock(Batches(stated_epoch=1)))
 
 
 class Curve(NamedTuple):

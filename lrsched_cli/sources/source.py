@@ -105,6 +105,7 @@ class Source:
     needs_no_scheduler_state: bool = False  # its loop computes the rate from the step, and saves no scheduler
     own_findings: tuple[str, ...] = ()  # the codes for which `findings` takes the place of the general rule
     in_epochs: bool = False  # the dataset's size is unknown, so each "update" of the schedule is a whole epoch
+    at_epoch_ends: Schedule | None = None  # one rate an epoch, where no update has the rate that ends it
     assumptions: tuple[str, ...] = ()  # what the reading took for granted, in words
     also_read_as: Document | None = None  # the script, where its rates and those of its command's flags agree
     project: Path | None = None  # the folder that it was found in, if the user named no file

@@ -127,8 +127,8 @@ def test_optimizers_that_each_count_their_own_skips():
     [
         (8e-4, lambda lr: round(lr, 3)),
         (3e-4, lambda lr: round(lr, 3)),
-        (2e-3, lambda lr: round(lr, 3)),
-        (0.03, lambda lr: round(lr, 2)),
+        (1.2e-3, lambda lr: round(lr, 3)),
+        (0.01, lambda lr: round(lr, 2)),
     ],
 )
 def test_a_healthy_log_that_was_rounded_hard_is_not_convicted(peak, printed):

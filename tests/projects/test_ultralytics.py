@@ -145,5 +145,6 @@ def test_a_projects_own_copy(lrsched, monkeypatch):
 def test_the_biases_own_warmup_is_no_fault(lrsched):
     put("args.yaml", "optimizer: SGD\nlr0: 0.01\nlrf: 0.2\nnbs: 64\nbatch: 64\nepochs: 4\nwarmup_epochs: 1")
     put("results.csv", "epoch,lr/pg0,lr/pg2\n1,0.005,0.055\n2,0.008,0.008\n3,0.006,0.006\n4,0.004,0.004\n")
-    assert lrsched("audit results.csv --config args.yaml", SIZE).refused("--lr-key")
+    assert lrsched("audit results.csv --config args.yaml", SIZE).code == 0
+    assert lrsched("audit results.csv --config args.yaml --lr-key lr/pg2", SIZE).refused("biases")
     assert lrsched("audit results.csv --config args.yaml --lr-key lr/pg0", SIZE).code == 0

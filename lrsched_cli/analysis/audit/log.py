@@ -7,7 +7,7 @@ from functools import cache
 from lrsched_cli.analysis.audit.other_groups import all_groups
 from lrsched_cli.analysis.audit.reader import Reader
 from lrsched_cli.analysis.audit.result import Audit, Reading
-from lrsched_cli.analysis.audit.undecided import refuse_if_undecided
+from lrsched_cli.analysis.audit.undecided import refuse_if_undecided, refuse_if_within_epochs
 from lrsched_cli.analysis.groups import GroupVerdict
 from lrsched_cli.analysis.step_conventions import (
     LoopHabits,
@@ -34,6 +34,7 @@ def audit(
     refuse_if_undecided(reader, lead)
     judged = all_groups(reader, lead)
     reading = next((each for each, _ in judged if not each.verdict.ok), lead)
+    refuse_if_within_epochs(schedule, reading)
     groups = tuple(GroupVerdict(each.series.name, each.verdict, ratio) for each, ratio in judged)
     found = Audit(reading, groups, notes=(*lead.log.notes, *_advice(reader, reading)))
     if reading.verdict.ok:

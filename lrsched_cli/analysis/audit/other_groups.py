@@ -6,7 +6,7 @@ import numpy as np
 
 from lrsched_cli.analysis.audit.reader import Reader, assumptions
 from lrsched_cli.analysis.audit.result import Reading
-from lrsched_cli.analysis.audit.undecided import only_if_rounded
+from lrsched_cli.analysis.audit.undecided import only_if_rounded, past_the_warmup
 from lrsched_cli.analysis.groups import fixed_ratio
 from lrsched_cli.core.schedule import Schedule
 from lrsched_cli.diagnosis.cause import Unexplained
@@ -21,7 +21,6 @@ from lrsched_cli.spelling import option
 
 _MOST_DIAGNOSES = 8  # of groups that each go wrong in a way of their own
 _EARLY_ROWS = 3
-_OWN_WARMUPS = "lr/pg"  # Ultralytics's groups: its biases warm up from a rate of their own
 
 
 def all_groups(reader: Reader, lead: Reading) -> list[tuple[Reading, float | None]]:
@@ -32,6 +31,10 @@ def all_groups(reader: Reader, lead: Reading) -> list[tuple[Reading, float | Non
         if series is lead.series:
             continue
         other = reader.reading(lead.log, series, lead.convention)
+        if lead.log.has_own_warmups:
+            if not (later := past_the_warmup(reader, other)):
+                continue
+            other = reader.reading(lead.log, later, lead.convention)
         if lead.verdict.ok:
             ratio = fixed_ratio(reader.schedule, other.observed)
             moves_with_lead = ratio is not None or _is_copy(other, lead)
@@ -66,7 +69,7 @@ def _own_fault(schedule: Schedule, other: Reading, lead: Reading, *, may_search:
     verdicts = [diagnose(scaled(schedule, peak), observed) for peak in _likely_peaks(schedule, observed)]
     verdict = min(verdicts, key=assumptions)
     is_apart = verdict.rank == Rank.UNEXPLAINED and other.series.optimizer != lead.series.optimizer
-    if lead.verdict.ok and (is_apart or other.series.name.startswith(_OWN_WARMUPS)):
+    if lead.verdict.ok and is_apart:
         raise NoVerdict(
             f"{lead.log.name}: {lead.series.name} follows the plan, but {other.series.name} follows another curve, "
             f"which may be a plan of its own. Audit one at a time, as with {option('lr_key', lead.series.name)}."
@@ -91,8 +94,10 @@ def _is_copy(other: Reading, lead: Reading) -> bool:
 
 def _is_proportional(other: Reading, lead: Reading) -> bool:
     ours, theirs = lead.observed, other.observed
-    if not np.array_equal(ours.updates, theirs.updates) or not ours.rates.any():
+    shared = slice(-len(theirs.updates), None)  # the other may lack its warmup
+    rates = ours.rates[shared]
+    if not np.array_equal(ours.updates[shared], theirs.updates) or not rates.any():
         return _is_copy(other, lead)
-    ratio = np.abs(theirs.rates).max() / np.abs(ours.rates).max()
+    ratio = np.abs(theirs.rates).max() / np.abs(rates).max()
     margin = 2 * (theirs.tolerance.max() + ratio * ours.tolerance.max())
-    return bool(ratio and (np.abs(theirs.rates - ratio * ours.rates) <= margin).all())
+    return bool(ratio and (np.abs(theirs.rates - ratio * rates) <= margin).all())

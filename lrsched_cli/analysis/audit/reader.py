@@ -5,12 +5,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from lrsched_cli.analysis.audit.epoch_rows import epoch_conventions, epoch_rows, is_mean, misses_of_the_mean
 from lrsched_cli.analysis.audit.result import Reading
 from lrsched_cli.analysis.step_conventions import (
     LoopHabits,
     conventions,
-    epoch_conventions,
-    epoch_obstacle,
     rows_of,
     skips_at,
     with_a_changing_format,
@@ -39,9 +38,7 @@ class Reader:
 
     def lead(self, log: Log) -> Reading:
         """The group that follows the plan itself, or else the one whose fault is simplest."""
-        return self._by_epoch(log) if log.unit == "epochs" else self._by_update(_in_updates(self.schedule, log))
-
-    def _by_update(self, log: Log) -> Reading:
+        log = replace(log, counters={}) if log.unit == "epochs" else _in_updates(self.schedule, log)
         best = self._as_it_stands(log)
         shorter = None if best.verdict.ok else without_a_cut_row(log)
         best = self._simpler(best, shorter)
@@ -58,31 +55,17 @@ class Reader:
         reading = self._as_it_stands(other) if other else best
         return reading if reading.verdict.rank < best.verdict.rank else best
 
-    def _by_epoch(self, log: Log) -> Reading:
-        """Where the rate moves within an epoch, the epoch's row may be a mean, so it can only confirm the plan."""
-        length = self.schedule.batches.updates_per_epoch
-        if not length:
-            raise MissingFacts(
-                f"{epoch_obstacle(log)} With {option('dataset_size')}, audit can place the rows.", ["dataset_size"]
-            )
-        first = min(int(log.groups[0].steps[0]), 1) if self.habits.step_base is None else self.habits.step_base
-        groups = tuple(each._replace(steps=(each.steps - first) * length) for each in log.groups)
-        placed = replace(log, groups=groups, counters={})
-        allowed = epoch_conventions(length, self.habits.logged)
-        if healthy := self._first_healthy(placed, allowed):
-            return healthy
-        if any(segment.unit != "epochs" for segment in self.schedule.segments):
-            raise NoVerdict(epoch_obstacle(log))
-        return self._simplest(placed, self._likely_leads(placed), allowed)
+    def conventions(self, log: Log, habits: LoopHabits) -> list[Convention]:
+        return epoch_conventions(self.schedule, log, habits) if log.unit == "epochs" else conventions(log, habits)
 
     def reading(self, log: Log, series: Series, convention: Convention) -> Reading:
-        rows = rows_of(series, convention)
+        rows = epoch_rows(self.schedule, series, convention) if log.unit == "epochs" else rows_of(series, convention)
         if not len(rows.steps):
             raise NothingYet(f"{log.name}: holds no rate of any update yet. Try again when the run has logged one.")
         observed = Observations(
             updates=rows.steps,
             rates=rows.rates,
-            tolerance=rows.precision + slack(self.schedule.peak, float32=series.float32 or self.schedule.float32),
+            tolerance=rows.precision + self._slack(series),
             holds=convention.holds,
             total=log.total,
             updates_per_epoch=_epoch_lengths(log),
@@ -90,13 +73,22 @@ class Reader:
         )
         return Reading(log, series, convention, observed)
 
-    def healthy(self, log: Log, habits: LoopHabits) -> Reading | None:
-        return self._first_healthy(log, conventions(log, habits))
+    def _slack(self, series: Series) -> float:
+        return slack(self.schedule.peak, float32=series.float32 or self.schedule.float32)
 
-    def _first_healthy(self, log: Log, allowed: Sequence[Convention]) -> Reading | None:
+    def healthy(self, log: Log, habits: LoopHabits) -> Reading | None:
+        allowed = self.conventions(log, habits)
         sharpest_first = sorted(log.groups, key=lambda series: (-len(series.steps), series.precision.max()))
         readings = (self.reading(log, series, convention) for series in sharpest_first for convention in allowed)
-        return next((reading for reading in readings if reading.observed.follows(self.schedule)), None)
+        return next(filter(self._follows, readings), None)
+
+    def _follows(self, reading: Reading) -> bool:
+        if not reading.observed.follows(self.schedule):
+            return False
+        series, convention = reading.series, reading.convention
+        return not is_mean(convention) or misses_of_the_mean(self.schedule, series, convention).max() <= self._slack(
+            series
+        )
 
     def _likely_leads(self, log: Log) -> list[Series]:
         nearest = min(log.groups, key=lambda series: abs(series.rates.max() - self.schedule.peak))
@@ -105,6 +97,8 @@ class Reader:
 
     def _faulty(self, log: Log) -> Reading:
         leads = self._likely_leads(log)
+        if log.unit == "epochs":
+            return self._faulty_by_epoch(log, leads)
         best = self._simplest(log, leads, conventions(log, self.habits))
         if log.conventions or self.habits.logged or not best.verdict.rank.is_strained:
             return best
@@ -115,6 +109,21 @@ class Reader:
         )
         after_step = self._simplest(log, leads, conventions(log, self.habits._replace(logged="next")), solving)
         return after_step if Rank.HEALTHY < after_step.verdict.rank < best.verdict.rank else best
+
+    def _faulty_by_epoch(self, log: Log, leads: Sequence[Series]) -> Reading:
+        """Means are read loosely, and so fit more by chance. They may overturn only a strained verdict."""
+        allowed = self.conventions(log, self.habits)
+        best = self._simplest(log, leads, [each for each in allowed if not is_mean(each)])
+        means = [each for each in allowed if is_mean(each)]
+        if not means or not best.verdict.rank.is_strained:
+            return best
+        as_means = self._simplest(log, leads, means)
+        if as_means.verdict.ok:
+            raise NoVerdict(
+                f"{log.name}: the rates are near the plan's mean for each epoch, and are not just that. "
+                "Log the rate of one update, with the count of updates."
+            )
+        return as_means if as_means.verdict.rank < best.verdict.rank else best
 
     def _simplest(
         self, log: Log, groups: Sequence[Series], allowed: Sequence[Convention], solving: Solving = Solving.ANYTHING

@@ -2,6 +2,9 @@
 
 from dataclasses import replace
 
+import numpy as np
+
+from lrsched_cli.analysis.audit.epoch_rows import moves_within_epochs
 from lrsched_cli.analysis.audit.reader import Reader
 from lrsched_cli.analysis.audit.result import Reading
 from lrsched_cli.core.schedule import Schedule
@@ -9,7 +12,7 @@ from lrsched_cli.diagnosis.causes.resuming import Jumped
 from lrsched_cli.diagnosis.causes.stepping import PerEpoch, PerMicrobatch
 from lrsched_cli.diagnosis.causes.values import Stretched
 from lrsched_cli.diagnosis.engine import gross_faults_that_fit
-from lrsched_cli.diagnosis.observations import Observations
+from lrsched_cli.diagnosis.observations import Observations, slack
 from lrsched_cli.errors import NoVerdict
 from lrsched_cli.evidence.records import Rounding, Series
 from lrsched_cli.evidence.tables.precision import rounded_to
@@ -27,11 +30,41 @@ _KEEP_THE_PACE = ("peak_mismatch", "floor_mismatch", "never_stepped", "off_by_on
 
 def refuse_if_undecided(reader: Reader, lead: Reading) -> None:
     if lead.verdict.ok:
-        obstacle = _too_coarse(reader.schedule, lead.observed)
+        obstacle = _too_coarse(reader.schedule, lead.observed) or _may_be_round(reader.schedule, lead)
     else:
-        obstacle = _may_be_rounded(reader, lead) or _unplaced(reader.schedule, lead)
+        obstacle = _may_be_rounded(reader, lead) or _may_be_own_warmup(reader, lead) or _unplaced(reader.schedule, lead)
     if obstacle:
         raise NoVerdict(f"{lead.log.name}: {obstacle}")
+
+
+def refuse_if_within_epochs(schedule: Schedule, reading: Reading) -> None:
+    """Several rows for an epoch were read at updates that the log does not give."""
+    log = reading.log
+    if (
+        not reading.verdict.ok
+        and log.unit == "epochs"
+        and reading.series.shares_steps
+        and moves_within_epochs(schedule)
+    ):
+        raise NoVerdict(
+            f"{log.name}: has several rows for each epoch, and no count of updates to place them. "
+            f"Log one, or name it with {option('step_key')}."
+        )
+
+
+def past_the_warmup(reader: Reader, reading: Reading) -> Series | None:
+    """The rows after the plan's warmup, if there are any."""
+    count = np.count_nonzero(reading.observed.updates >= reader.schedule.warmup)
+    return reading.series.part(slice(-count, None)) if count else None
+
+
+def _may_be_own_warmup(reader: Reader, lead: Reading) -> str | None:
+    if not lead.log.has_own_warmups or len(lead.log.groups) > 1:
+        return None
+    later = past_the_warmup(reader, lead)
+    if later and not reader.reading(lead.log, later, lead.convention).observed.follows(reader.schedule):
+        return None
+    return f"{lead.series.name} may be the biases, which have a warmup of their own. Audit all the groups together."
 
 
 def only_if_rounded(series: Series, rounding: Rounding) -> str:
@@ -57,6 +90,16 @@ def _too_coarse(schedule: Schedule, observed: Observations) -> str | None:
     if not observed.rates.any():
         return _ALL_ZERO
     return f"the rates have so few digits that they fit {' and '.join(faults)} as well as the plan. Log more digits."
+
+
+def _may_be_round(schedule: Schedule, lead: Reading) -> str | None:
+    """One short number throughout is as likely another constant as the plan's, rounded."""
+    rates = lead.observed.rates
+    if not lead.series.short_roundings or np.ptp(rates):
+        return None
+    if (np.abs(schedule.lr(lead.observed.updates) - rates) <= slack(schedule.peak, float32=True)).all():
+        return None
+    return f"every rate is {rates[0]:g}, which fits the plan only if it was rounded. Log more digits."
 
 
 def _unplaced(schedule: Schedule, lead: Reading) -> str | None:

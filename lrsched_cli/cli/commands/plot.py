@@ -7,7 +7,8 @@ from lrsched_cli.cli.choosing import choose
 from lrsched_cli.cli.options import Config, Given, Steps, with_schedule_flags
 from lrsched_cli.cli.output import add_notes
 from lrsched_cli.cli.steps import step_ranges
-from lrsched_cli.render.chart_data import Axis, both_axes, curve_of, one_update_an_epoch
+from lrsched_cli.core.schedule import one_update_an_epoch
+from lrsched_cli.render.chart_data import Axis, both_axes, curve_of
 from lrsched_cli.render.terminal import Page, remark
 
 

@@ -14,6 +14,7 @@ from lrsched_cli.diagnosis.ranking import Rank
 from lrsched_cli.diagnosis.search import Search, Solving, candidates
 
 MAX_FACTOR = 1024
+_LONGEST_EPOCH = 20_000  # updates, where that is solved for
 _ROWS_OF_A_FLAT_LINE = 3
 
 
@@ -177,6 +178,13 @@ class PerUpdate(Cause):
     def explain(cls, search: Search) -> Iterator[Explanation]:
         if tick := epoch_tick(search.schedule):
             yield from search.check_positions(cls(updates_per_epoch=tick), Rank.PER_UPDATE, np.multiply, tick)
+        if tick != 1 or not search.may_solve(Solving.POSITION):
+            return
+        # A plan in epochs alone has one update for each. A row may have been read at either end of the real epoch.
+        for positions in (np.multiply, _ends_of_epochs):
+            if length := search.solve(candidates(2, _LONGEST_EPOCH), positions):
+                rank = Rank.PER_UPDATE_OF_AN_UNKNOWN_EPOCH
+                yield from search.check_positions(cls(updates_per_epoch=length), rank, positions, length)
 
     def symptom(self) -> str:
         return f"The scheduler counts epochs but steps after every update, {self.updates_per_epoch:,} times too often."
@@ -211,6 +219,10 @@ class PerEpoch(Cause):
 
     def fix(self) -> str:
         return 'Step it after every update; in Lightning, return it with "interval": "step".'
+
+
+def _ends_of_epochs(length: Ints | int, epoch: Ints) -> Ints:
+    return length * (epoch + 1) - 1
 
 
 def _epochs_done(length: Ints | int, t: Ints) -> Ints:

@@ -12,6 +12,7 @@ from lrsched_cli.evidence.producers import (
     sharded,
     tensorboard_download,
     trainer,
+    ultralytics,
     wandb,
 )
 from lrsched_cli.evidence.producers.contract import Producer
@@ -27,6 +28,7 @@ PRODUCERS: tuple[Producer, ...] = tuple(
         fairseq,
         mmengine,
         keras,
+        ultralytics,
         sharded,
         accelerate,
         wandb,

@@ -10,7 +10,7 @@ from lrsched_cli.render.terminal import Page
 def print_report(result: AuditResult, *, explain: bool = False) -> None:
     page, found, schedule = Page(), result.details, result.plan_source.schedule
     reading, updates = found.reading, found.reading.observed.updates
-    span = f"updates {count(updates[0])} to {count(updates[-1])} of {count(schedule.total)}"
+    span = f"{result.plan_source.tick}s {count(updates[0])} to {count(updates[-1])} of {count(schedule.total)}"
     page.heading(f"{reading.log.name} ({reading.log.kind}) against {result.plan_source.title}")
     if explain or not result:
         rates = f"{count(result.rows)} from {reading.series.name} by {reading.log.step_key}, {span}"
@@ -24,6 +24,8 @@ def print_report(result: AuditResult, *, explain: bool = False) -> None:
     for finding in result.plan_findings:
         page.say(finding.message, "bold yellow", label=f"{finding.code}: ")
     page.notes(found.notes)
+    if result.plan_source.in_epochs and not result:
+        page.notes(["The plan is read with one rate for each epoch, so its updates here count epochs, from 0."])
     if explain and found.verdict.ok:
         _print_what_is_open(page, result)
     elif explain:
@@ -39,7 +41,7 @@ def _first_bad_row(result: AuditResult) -> list[list[str]]:
     logged, intended = float(observed.rates[row]), result.plan_source.schedule.lr(update)
     has_rates = observed.updates[row] == update and not isinstance(verdict.cause, BatchDrift) and logged != intended
     detail = f": logged {rate(logged, 7)}, intended {rate(intended, 7)}" if has_rates else ""
-    return [["first bad update", count(update) + detail]]
+    return [[f"first bad {result.plan_source.tick}", count(update) + detail]]
 
 
 def _print_what_is_open(page: Page, result: AuditResult) -> None:

@@ -18,8 +18,8 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 
 from lrsched_cli.core.batches import Batches, Stage, ceil_div
-from lrsched_cli.core.schedule import Schedule
-from lrsched_cli.core.segments import Floats, Ints, tabulated
+from lrsched_cli.core.schedule import Schedule, one_update_an_epoch
+from lrsched_cli.core.segments import Floats, Ints, Segment, tabulated
 from lrsched_cli.errors import LrschedError
 from lrsched_cli.formats import values
 from lrsched_cli.sources.documents import Document, LaunchCommand, MappingDocument
@@ -102,7 +102,9 @@ def read(reader: KeyReader) -> Schedule:
         reader.refuse("nbs", "the run ends before its first update")
     share = reader.read("lrf", values.non_negative, 0.01)
     decay = "cosine" if reader.read("cos_lr", values.boolean, False) else "linear"
-    rates = peak * _factors(reader, updates, per_epoch, warmup, _by_epoch(decay, epochs, share))
+    by_epoch = _by_epoch(decay, epochs, share)
+    rates = peak * _factors(reader, updates, per_epoch, warmup, by_epoch)
+    ends = peak * _factors(reader, np.arange(1, epochs + 1) * per_epoch - 1, per_epoch, warmup, by_epoch)
     warm = int(np.searchsorted(updates, warmup.length))
     if warm < len(rates) and rates.max() < _NEAR_PEAK * peak:
         found = f"The decay runs during the warmup, so the highest rate is {rates.max() / peak:.0%} of {peak:g}."
@@ -113,13 +115,20 @@ def read(reader: KeyReader) -> Schedule:
     reader.explain("accumulation", f"at first; {accumulation} after the warmup")
     reader.explain("warmup", f"{warmup.length:,} microbatches")
     reader.explain("total", f"{epochs} epochs x {per_epoch:,} microbatches, up to {accumulation} in an update")
-    phases = ((0, rates[:warm], "warmup"), (warm, rates[warm:], "decay"))
-    segments = [tabulated(start, part, phase) for start, part, phase in phases if part.size]
+    warm_epochs = min(warmup.last // per_epoch + 1, epochs)
+    logged = Schedule(_segments(ends, warm_epochs), epochs, peak, peak * share, decay, warm_epochs)
+    reader.notes.at_epoch_ends = one_update_an_epoch(logged)
+    segments = _segments(rates, warm)
     stages = _stages(updates, batch // workers, workers)
     # Updates span the ends of epochs, so with accumulation no one number of them makes an epoch.
     is_even = len(stages) == 1 and stages[0].accumulation == 1
     batches = Batches(stages, None, examples, per_epoch) if is_even else Batches(stages)
     return reader.schedule(segments, len(rates), batches, peak=peak, floor=peak * share, decay=decay, warmup_end=warm)
+
+
+def _segments(rates: Floats, warm: int) -> tuple[Segment, ...]:
+    phases = ((0, rates[:warm], "warmup"), (warm, rates[warm:], "decay"))
+    return tuple(tabulated(start, part, phase) for start, part, phase in phases if part.size)
 
 
 def _batch(reader: KeyReader) -> tuple[int, int]:
@@ -232,11 +241,11 @@ def _by_epoch(decay: str, epochs: int, last: float) -> Floats:
     return factors
 
 
-def _factors(reader: KeyReader, updates: Ints, per_epoch: int, warmup: _Warmup, by_epoch: Floats) -> Floats:
-    """Each rate over P. The last rate that the warmup sets holds to the end of its epoch."""
-    epoch = updates // per_epoch
+def _factors(reader: KeyReader, microbatches: Ints, per_epoch: int, warmup: _Warmup, by_epoch: Floats) -> Floats:
+    """The rate at each microbatch, over P. The last rate that the warmup sets holds to the end of its epoch."""
+    epoch = microbatches // per_epoch
     lag = reader.version < _DECAYS_ON_TIME
-    warming = by_epoch[epoch] * np.minimum(updates, warmup.last) / (warmup.length or 1)
+    warming = by_epoch[epoch] * np.minimum(microbatches, warmup.last) / (warmup.length or 1)
     return np.where(epoch <= warmup.last // per_epoch, warming, by_epoch[np.maximum(epoch - lag, 0)])
 
 

@@ -37,7 +37,7 @@ def with_spec_flags(source: Source, flags: Mapping[str, Any]) -> Source:
         # The source's own batches keep what a spec cannot say, such as that the workers are unknown.
         schedule = replace(schedule, clock=replace(schedule.clock, batches=source.schedule.batches))
     origins = {**source.origins, **{key: Origin("option", key) for key in flags}}
-    return replace(source, schedule=schedule, origins=origins)
+    return replace(source, schedule=schedule, origins=origins, at_epoch_ends=None)
 
 
 def _without_own_clock(source: Source, flags: Mapping[str, Any]) -> Mapping[str, Any]:
