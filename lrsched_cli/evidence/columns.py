@@ -218,13 +218,14 @@ class _Chooser:
     def _note_setbacks(self, steps: Array) -> None:
         found = setbacks(steps)
         to_start = [setback for setback in found if setback.to_step <= steps[0]]
-        if len(to_start) > 1:
+        # False starts are short, while the epochs of a counter that starts over are all as long.
+        if len(to_start) > 1 and 2 * max(setback.from_step for setback in to_start) > steps[-1]:
             raise LrschedError(
                 f"{self.name}: {brief(self.step_key)} starts over {len(to_start)} times, so it counts within epochs or "
                 f"the file holds several runs. Pass {option('step_key')} with a count over the whole run, or keep one."
             )
         if to_start:
-            self.start_over = StartOver(to_start[0].from_step, self._loss_carries_on())
+            self.start_over = StartOver(to_start[-1].from_step, self._loss_carries_on())
         if found:
             self.notes.append(
                 f"The step goes back from {found[-1].from_step} to {found[-1].to_step}; the later rows count."
@@ -235,7 +236,7 @@ class _Chooser:
         if self.loss_column is None:
             return None
         kept, steps = self._stepped(self.loss_column.rows)
-        row = next((setback.row for setback in setbacks(steps) if setback.to_step <= steps[0]), None)
+        row = next((setback.row for setback in setbacks(steps)[::-1] if setback.to_step <= steps[0]), None)
         if row is None:
             return None
         first, before, after = self.loss_column.values[kept[[0, row - 1, row]]].tolist()

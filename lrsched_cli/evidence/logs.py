@@ -16,7 +16,7 @@ from lrsched_cli.evidence.names import Title, Vocabulary, plain_titles
 from lrsched_cli.evidence.producers import PLAIN, PRODUCERS
 from lrsched_cli.evidence.producers.contract import Producer
 from lrsched_cli.evidence.records import MAX_LOG_BYTES, Log, LogOptions, Progress
-from lrsched_cli.evidence.tables.delimited import HEADER_LINES, DelimitedReader, find_header
+from lrsched_cli.evidence.tables.delimited import HEADER_LINES, DelimitedReader, Header, find_header
 from lrsched_cli.evidence.tables.json_records import JsonLinesReader, read_json
 from lrsched_cli.evidence.tables.pieces import LineCutter
 from lrsched_cli.evidence.tables.table import Table
@@ -34,6 +34,8 @@ STANDARD_INPUT = Path("-")
 HEAD_BYTES = 4096
 BLOCK_BYTES = 1 << 20
 _JSON_START = re.compile(r'\{\s*["}]|\[\s*[{\[\]]')
+_NUMERIC_CELL = re.compile(r"""[\s"'\[]*-?[\d.][\d.,eE+-]*[\s"\]]*""")
+_FEW_LINES = 3
 _JSON_RECORD = re.compile(r'\{\s*".*\}')
 
 
@@ -174,10 +176,28 @@ def read_document(text: str, name: str, vocabulary: Vocabulary) -> tuple[Table, 
 
 def text_reader(top: Sequence[str], name: str, vocabulary: Vocabulary) -> TextReader:
     """The container of text that starts with these lines."""
-    if any(_JSON_RECORD.fullmatch(line.strip()) for line in top):
+    if _holds_records(top):
         read = JsonLinesReader(name, vocabulary).read
-    elif header := find_header(top, vocabulary):
+    elif (header := find_header(top, vocabulary)) and _heads_numbers(header, top):
         read = DelimitedReader(header, name, vocabulary).read
     else:
         return ConsoleLog(name, vocabulary).read
     return lambda lines: with_producer(read(lines))
+
+
+def _holds_records(top: Sequence[str]) -> bool:
+    """One record among many other lines is a job printing its settings."""
+    filled = [line.strip() for line in top if not line.isspace()]
+    count = sum(bool(_JSON_RECORD.fullmatch(line)) for line in filled)
+    return count > 1 or (count == 1 and len(filled) <= _FEW_LINES)
+
+
+def _heads_numbers(header: Header, top: Sequence[str]) -> bool:
+    """A sentence of console output may name a step or a rate too, but no row of numbers follows it."""
+    below = [line for line in top[header.line + 1 :] if any(map(str.isalnum, line))]
+    for line in below:
+        cells = line.split(header.delimiter.strip() or None)
+        numbers = sum(bool(_NUMERIC_CELL.fullmatch(cell)) for cell in cells)
+        if numbers and (header.delimiter != " " or 2 * numbers > len(cells)):
+            return True
+    return not below and len(top) < HEADER_LINES

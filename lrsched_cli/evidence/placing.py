@@ -105,7 +105,7 @@ class _Placer:
         _, epochs, counts = self._side_by_side(first, second)
         if not np.ptp(epochs):
             return self._total(first) is not None and self._total(second) is not None
-        return bool((np.diff(epochs) < 0).sum() < (np.diff(epochs) > 0).sum()) and _starts_over(epochs, counts)
+        return bool(np.median(np.diff(counts)[np.diff(epochs) != 0]) < 0) and _starts_over(epochs, counts)
 
     def _name_epoch(self, key: str) -> None:
         columns = dict(self.table.columns)

@@ -22,13 +22,13 @@ _FILLER = re.compile(
 _ENDS_A_FIELD = re.compile(r"[,;)}]\s*\S|\]\s*[^\s:=]")
 _TWO_WORDS = re.compile(r"learning rates?|(global|optim\w*|update) steps?|consumed \w+|lm loss", re.IGNORECASE)
 # Before a key, these make its number something else than the run's own rate or position.
-_QUALIFIERS = {*names.SETTING_WORDS, "best", "per", "every", "from", "start", "warmup", "skipped", "nan", "val", "eval"}
+_QUALIFIERS = {*names.SETTING_WORDS, "best", "per", "every", "from", "warmup", "skipped", "nan", "val", "eval"}
 _OWN_PREFIX = re.compile(r"((train\w*|global|optim\w*)[/.])?\w+", re.IGNORECASE)
 _OUT_OF = re.compile(r"\s*(/|of)\s*|\]/\[")
 _NEXT_IN_LIST = re.compile(r"(, (device|dtype)=[^)]*)?\)?,?\s*(np\.float\d+\(|tensor\()?'?")
 _OPENS_LIST = re.compile(r"[\[(](np\.float\d+\(|tensor\()?\s*$")
 _VALIDATION = re.compile(r"(?<![\w/.-])(val|valid\w*|eval\w*|test|testing)\b(?![/.-]|\W*(loss|acc))", re.IGNORECASE)
-_NOT_A_ROW = re.compile(r"Namespace\(|\b(seed|num_workers)\b\W{0,2}[=:]|\b(reducing|[Rr]educed?) (learning|lr)")
+_NOT_A_ROW = re.compile(r"Namespace\(|\b(reducing|[Rr]educed?) (learning|lr)")
 _LOOKS_BACK = re.compile(r"best|resum|load|sav|since|improve", re.IGNORECASE)
 _BAR = re.compile(r"%\|[^|]*\|\s*$")
 _LONGEST_LINE = 20_000
@@ -67,7 +67,7 @@ def split_at_numbers(line: str) -> list[str]:
 def learn(parts: Sequence[str], vocabulary: Vocabulary, dialects: Sequence[Dialect]) -> Layout | None:
     """The layout of a line that has been split at its numbers, if it gives a rate or a position."""
     text = "".join(parts)
-    if _NOT_A_ROW.search(text):
+    if _NOT_A_ROW.search(text) or text.count("%|") > 1:  # two bars: one was drawn over the other
         return None
     dialect = next(each for each in dialects if re.search(each.sign, text))
     return _Line(parts, vocabulary, dialect).layout()
@@ -86,13 +86,12 @@ class _Line:
         if len(set(steps)) < len(steps):  # a torn line with another after it, or a whole history
             return None
         if not rates:
-            counters = [each for each in counters if not _LOOKS_BACK.search("".join(self.gaps[: each[1] + 1]))]
+            counters = [(title, place) for title, place in counters if self._is_present(place)]
         if not rates and not counters:
             return None
         fields: dict[Title, int] = {}
         for title, place in counters:
-            fields[title] = place
-            if self._is_fraction(place):
+            if fields.setdefault(title, place) == place and self._is_fraction(place):
                 fields[Title(names.total_of(title.text), "")] = place + 1
         bar = next((at for at, place in enumerate(fields.values()) if _BAR.search(self.gaps[place])), None)
         fields |= {Title(name, name): place for name, place in (rates | self._others()).items()}
@@ -108,6 +107,11 @@ class _Line:
             is_validation=bool(_VALIDATION.search(opening)),
             bar=bar if bar is not None and self._is_fraction(list(fields.values())[bar]) else None,
         )
+
+    def _is_present(self, place: int) -> bool:
+        """Whether a counter says where the run is, unlike `best epoch 3` or `epochs: 100`."""
+        is_length = self.keys[place].lower().endswith("s") and not self._is_fraction(place)
+        return not is_length and not _LOOKS_BACK.search("".join(self.gaps[: place + 1]))
 
     def _rates(self) -> dict[str, int]:
         """Rates under one key, as in a list or in `G lr 1e-4 D lr 4e-4`, are groups."""
