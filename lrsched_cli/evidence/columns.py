@@ -142,7 +142,7 @@ class _Chooser:
     def _checked(self, column: Column, *, is_step: bool = False) -> Column:
         wrong = np.abs(column.values) >= MAX_STEP
         if is_step:
-            wrong |= (column.values % 1 != 0) | (column.values < 0)
+            wrong |= (np.floor(column.values) != column.values) | (column.values < 0)
         if column.unreadable or wrong.any():
             row, cell = column.unreadable or (column.rows[wrong.argmax()], float(column.values[wrong.argmax()]))
             as_step = f"a count of updates. Choose another column with {option('step_key')}"

@@ -49,7 +49,11 @@ class _Placer:
     def _rank(self, column: Column) -> int | None:
         if column.unreadable or not len(positions(self.rate.rows, column.rows)[0]):
             return None
-        if (column.values % 1).any() or column.values.min() < 0 or column.values.max() >= MAX_STEP:
+        if (
+            (np.floor(column.values) != column.values).any()
+            or column.values.min() < 0
+            or column.values.max() >= MAX_STEP
+        ):
             return None
         rank = names.step_rank(column.title.metric)
         return -1 if rank != names.EPOCH_RANK and names.is_chosen(column.title, self.step_key) else rank

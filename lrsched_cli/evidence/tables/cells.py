@@ -47,6 +47,10 @@ class Cells:
         if values is None:
             rows, cells = self._one_by_one(rows, cells)
             values = np.array(cells, dtype=np.float64)
+        self.add_numbers(rows, values, cells)
+
+    def add_numbers(self, rows: Sequence[int], values: Array, cells: Sequence[Any]) -> None:
+        """`cells` are the same numbers as they were written."""
         if not len(values):
             return
         numbers = np.arange(rows.start, rows.stop, rows.step) if isinstance(rows, range) else np.array(rows, np.int64)
@@ -60,17 +64,12 @@ class Cells:
         return Column(self.title, rows, values, self._forms, digits, self._unreadable, self._nans)
 
     def _at_once(self, cells: Sequence[Any]) -> Array | None:
-        """The usual case: every cell is a finite number. As one JSON list they convert faster than by float()."""
-        with suppress(ValueError, TypeError, OverflowError):
-            numbers = cells
-            if len(cells) and isinstance(cells[0], str):
-                text = ",".join(cells)
-                if self._dots_group and "." in text:
-                    return None
-                numbers = json_record(f"[{text}]")
-            values = np.array(numbers, dtype=np.float64)
-            if values.shape == (len(cells),) and np.isfinite(values).all():
-                return values
+        """The usual case: every cell is a finite number."""
+        if not (len(cells) and isinstance(cells[0], str)):
+            return _finite(cells, len(cells))
+        with suppress(TypeError):
+            text = ",".join(cells)
+            return None if self._dots_group and "." in text else listed_numbers(text, len(cells))
         return None
 
     def _one_by_one(self, rows: Sequence[int], cells: Sequence[Any]) -> tuple[list[int], list[str]]:
@@ -102,12 +101,33 @@ class Columns:
             for group, items in enumerate(_by_group(title, cells[batch])):
                 suffix = f"[{group}]" if group else ""
                 own = Title(title.text + suffix, title.metric + suffix, title.run)
-                if own.text not in self._cells:
-                    self._cells[own.text] = Cells(own, dots_group=dots_group)
-                self._cells[own.text].add(rows[batch], items)
+                self._of(own, dots_group=dots_group).add(rows[batch], items)
+
+    def add_numbers(self, title: Title, rows: Sequence[int], values: Array, cells: Sequence[str]) -> None:
+        self._of(title).add_numbers(rows, values, cells)
+
+    def _of(self, title: Title, *, dots_group: bool = False) -> Cells:
+        if title.text not in self._cells:
+            self._cells[title.text] = Cells(title, dots_group=dots_group)
+        return self._cells[title.text]
 
     def finished(self) -> dict[str, Column]:
         return {text: cells.column() for text, cells in self._cells.items()}
+
+
+def listed_numbers(text: str, count: int) -> Array | None:
+    """So many finite numbers between commas. As one JSON list they convert faster than by float() or numpy."""
+    with suppress(ValueError):
+        return _finite(json_record(f"[{text}]"), count)
+    return None
+
+
+def _finite(numbers: Any, count: int) -> Array | None:
+    with suppress(ValueError, TypeError, OverflowError):
+        values = np.array(numbers, dtype=np.float64)
+        if values.shape == (count,) and np.isfinite(values).all():
+            return values
+    return None
 
 
 def _by_group(title: Title, cells: Sequence[Any]) -> Sequence[Sequence[Any]]:

@@ -2,19 +2,25 @@
 
 import csv
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from enum import IntEnum
 from itertools import islice
 from operator import itemgetter
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from lrsched_cli.errors import LrschedError
 from lrsched_cli.evidence.names import Title, Vocabulary
-from lrsched_cli.evidence.tables.cells import BATCH, Columns
+from lrsched_cli.evidence.records import Array
+from lrsched_cli.evidence.tables.cells import BATCH, Columns, listed_numbers
 from lrsched_cli.evidence.tables.table import Table
 
 HEADER_LINES = 50
-_LONGEST_HEADER = 100_000
+_LONGEST_HEADER = 2_000_000  # characters
+_FIRST_LINES = 16
+_BATCH_CHARACTERS = 1 << 20  # of lines that are held as text at one time, however wide they are
 _NOT_A_TITLE = re.compile(r"[=:{]|^[\d.]+$|\d\.\d|\de[-+]\d")
 _QUOTED = re.compile(r'"[^"]*"')
 
@@ -37,11 +43,16 @@ class _Likeness(IntEnum):
 def find_header(lines: Sequence[str], vocabulary: Vocabulary) -> Header | None:
     """The first line that names a step and a rate, or failing that one of them."""
     found: dict[_Likeness, Header] = {}
+    looked_at = 0
     for number, line in enumerate(lines):
         unquoted = _QUOTED.sub("", line[:_LONGEST_HEADER])
         for delimiter in (max(",;\t|", key=unquoted.count), " "):
-            titles = vocabulary.titles(_header_cells(line, delimiter))
-            found.setdefault(_likeness(titles, delimiter, vocabulary), Header(number, delimiter, line))
+            with suppress(csv.Error):  # a cell too long for a title
+                titles = vocabulary.titles(_header_cells(line, delimiter))
+                found.setdefault(_likeness(titles, delimiter, vocabulary), Header(number, delimiter, line))
+        looked_at += len(line)
+        if _Likeness.BOTH in found or looked_at > _LONGEST_HEADER:
+            break
     best = max(found, default=_Likeness.NONE)
     return found[best] if best else None
 
@@ -57,6 +68,8 @@ def _likeness(titles: Sequence[Title], delimiter: str, vocabulary: Vocabulary) -
 
 class DelimitedReader:
     def __init__(self, header: Header, name: str, vocabulary: Vocabulary) -> None:
+        if len(header.text) > _LONGEST_HEADER:
+            raise LrschedError(f"{name}: its header is longer than the limit of {_LONGEST_HEADER:,} characters.")
         self._name, self._vocabulary, self._delimiter = name, vocabulary, header.delimiter
         self._header_cells = _header_cells(header.text, header.delimiter)
         self._titles = _numbered_if_repeated(vocabulary.titles(self._header_cells))
@@ -67,15 +80,32 @@ class DelimitedReader:
     def read(self, lines: Iterable[str]) -> Table:
         rest, self._to_skip = islice(lines, self._to_skip, None), 0
         columns = Columns()
-        while batch := list(islice(rest, BATCH)):
-            cells = _plain_columns(batch, self._delimiter, self._header_cells) or self._any_columns(batch)
-            rows = range(self._number, self._number + len(cells[0]))
-            for index, title in self._wanted.items():
-                dots_group = self._delimiter == ";" and self._vocabulary.is_count(title)
-                columns.add(title, rows, cells[index], dots_group=dots_group)
-            self._number = rows.stop
+        for batch in _batches(rest):
+            self._add(batch, columns)
         kind = "TSV" if self._delimiter == "\t" else "CSV"
         return Table(kind, columns.finished(), self._titles, cut_row=self._cut_row)
+
+    def _add(self, batch: list[str], columns: Columns) -> None:
+        delimiter, count = self._delimiter, len(self._wanted)
+        text = _only_columns(batch, delimiter, list(self._wanted), len(self._titles))
+        if text is not None and (numbers := _plain_numbers(text, delimiter, len(batch) * count)) is not None:
+            rows = range(self._number, self._number + len(batch))
+            for place, (index, title) in enumerate(self._wanted.items()):
+                columns.add_numbers(title, rows, numbers[place::count], _Written(batch, delimiter, index))
+        else:
+            cells = self._plain_columns(text) or self._any_columns(batch)
+            rows = range(self._number, self._number + len(cells[0]))
+            for own, title in zip(cells, self._wanted.values(), strict=True):
+                columns.add(title, rows, own, dots_group=delimiter == ";" and self._vocabulary.is_count(title))
+        self._number = rows.stop
+
+    def _plain_columns(self, text: str | None) -> list[list[str]] | None:
+        """The wanted columns by one split, unless their cells are padded or the header comes again."""
+        if text is None or " " in text:
+            return None
+        cells, count = text.split(self._delimiter), len(self._wanted)
+        columns = [cells[place::count] for place in range(count)]
+        return None if self._header_cells[min(self._wanted)] in columns[0] else columns
 
     def _any_columns(self, batch: list[str]) -> list[list[str]]:
         name, number, header, width = self._name, self._number, self._header_cells, len(self._titles)
@@ -89,18 +119,47 @@ class DelimitedReader:
             rows = rows[:-1] if len(rows[-1]) < width else rows
         if set(map(len, rows)) != {width} or header in rows:
             rows = [_mended(row, header, f"{name}: line {line}") for line, row in enumerate(rows, number)]
-        return [list(map(itemgetter(index), rows)) for index in range(width)]
+        return [list(map(itemgetter(index), rows)) for index in self._wanted]
 
 
-def _plain_columns(lines: list[str], delimiter: str, header_cells: list[str]) -> list[list[str]] | None:
-    """The columns of whole, even lines without quotes or spaces, as programs write them. One split is far quicker."""
-    text, width = "".join(lines), len(header_cells)
-    if delimiter == " " or '"' in text or " " in text:
+def _batches(lines: Iterator[str]) -> Iterator[list[str]]:
+    """Of about equal size in characters, by the length of the first few lines of each."""
+    while batch := list(islice(lines, _FIRST_LINES)):
+        batch += islice(lines, max(0, min(BATCH, _BATCH_CHARACTERS // max(1, *map(len, batch))) - len(batch)))
+        yield batch
+
+
+def _only_columns(lines: list[str], delimiter: str, wanted: list[int], width: int) -> str | None:
+    """The wanted cells of whole, even lines without quotes, row after row. The others never become strings."""
+    text = "".join(lines)
+    if delimiter == " " or '"' in text or not text.endswith("\n"):
         return None
-    # Each line's end becomes a cell of its own, which shows whether all lines are equally long.
-    cells = text.replace("\n", f"{delimiter}\n{delimiter}").split(delimiter)[:-1]
-    *columns, ends = (cells[index :: width + 1] for index in range(width + 1))
-    return columns if ends == ["\n"] * len(lines) and header_cells[0] not in columns[0] else None
+    raw = np.frombuffer(text.encode(), np.uint8)
+    ends = np.flatnonzero((raw == ord(delimiter)) | (raw == ord("\n")))
+    if len(ends) != width * len(lines) or (raw[ends[width - 1 :: width]] != ord("\n")).any():
+        return None
+    is_wanted = np.tile(np.isin(np.arange(width), wanted), len(lines))
+    return raw[is_wanted.repeat(np.diff(ends, prepend=-1))][:-1].tobytes().decode().replace("\n", delimiter)
+
+
+def _plain_numbers(text: str, delimiter: str, count: int) -> Array | None:
+    """Beside semicolons a dot may group thousands, and beside any other delimiter a comma may be a decimal point."""
+    if delimiter == ";" or (delimiter != "," and "," in text):
+        return None
+    return listed_numbers(text.replace(delimiter, ","), count)
+
+
+class _Written(Sequence[str]):
+    """A column's cells as text. Only a sample is ever looked at, so a line is split when it is asked for."""
+
+    def __init__(self, lines: list[str], delimiter: str, index: int) -> None:
+        self._lines, self._delimiter, self._index = lines, delimiter, index
+
+    def __len__(self) -> int:
+        return len(self._lines)
+
+    def __getitem__(self, row: Any) -> Any:
+        return self._lines[row].split(self._delimiter, self._index + 1)[self._index].strip()
 
 
 def _split(lines: list[str], delimiter: str) -> list[list[str]]:

@@ -75,7 +75,7 @@ def spreadsheet_digits(cells: Sequence[Any], forms: Sequence[str]) -> Array:
     """A spreadsheet writes small numbers as 1.50E-05 among longer plain ones. Their own digits, and 0 for the rest."""
     if not any("E" in form for form in forms):
         return np.zeros(len(cells), np.int8)
-    texts = np.char.lstrip(np.array(cells, dtype="U32"), " +-")
+    texts = np.char.lstrip(np.array(list(cells), dtype="U32"), " +-")
     before_exponent = np.char.find(texts, "E")
     digits = np.where(np.char.find(texts, ".") >= 0, before_exponent - 1, before_exponent)
     return np.maximum(digits, 0).astype(np.int8)
