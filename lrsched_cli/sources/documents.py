@@ -22,6 +22,7 @@ class Document:
     values: Mapping[str, Any] = field(default_factory=dict)
     paths: tuple[Path, ...] = ()  # every file read, the named one first
     hidden: str = ""  # why it may have further settings that cannot be seen
+    interpolates: bool = field(default=False, kw_only=True)  # its framework resolves ${...}, as OmegaConf does
     names_its_framework: ClassVar[bool] = False  # whatever made it knows which framework is to read it
 
     @property
@@ -31,7 +32,9 @@ class Document:
 
     def get(self, key: str) -> Any:
         """The value at a dotted key: None if it is unset, and `Unresolved` if only running would give it."""
-        if key in self.values:
+        if self.interpolates:
+            value = _interpolated(self.values, key)
+        elif key in self.values:
             value = self.values[key]
         else:
             top, *parts = key.split(".")
@@ -171,6 +174,21 @@ class PastedCall(Document):
 @dataclass(frozen=True)
 class BareSchedule(Document):
     """Stands in for the document of a schedule that came ready-made."""
+
+
+def _interpolated(values: Mapping[str, Any], key: str) -> Any:
+    from lrsched_cli.formats.interpolation import ABSENT, Lookup, Place
+
+    lookup, place = Lookup(), Place(dict(values))
+    try:
+        for part in key.split("."):
+            place = lookup.below(place, part)
+            place = lookup.resolved(place)
+            if isinstance(place.value, Unresolved):
+                break
+    except LrschedError:
+        return place.value  # as it is written, which stands for a value that only running would give
+    return None if place.value is ABSENT else place.value
 
 
 def normalised(name: str, mapping: Mapping[Any, Any]) -> dict[str, Any]:

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from lrsched_cli.core.plan import Plan
 from lrsched_cli.core.schedule import Schedule
+from lrsched_cli.sources.composing import Composition
 from lrsched_cli.sources.documents import Document
 from lrsched_cli.sources.frameworks.key_reader import KeyReader
 
@@ -34,6 +35,8 @@ class Launch(NamedTuple):
     programs: tuple[str, ...] = ()
     # Whether those take all their settings as key=value words, so that no word names a config.
     takes_assignments: bool = False
+    # For a command of its own, the files and the key=value words that make its settings. Flags then do not count.
+    composition: Callable[[Sequence[str]], Composition | None] = lambda words: None
     # Whether a command's words are one of its jobs that train nothing, such as an export.
     is_other_job: Callable[[Sequence[str]], bool] = lambda words: False
     # Whether a command's settings only evaluate a model.

@@ -15,6 +15,7 @@ from lrsched_cli.core.segments import Segment, in_force
 from lrsched_cli.errors import LrschedError, Unsupported
 from lrsched_cli.formats import values
 from lrsched_cli.formats.values import Unresolved, brief, checked
+from lrsched_cli.sources.composing import interpolating
 from lrsched_cli.sources.documents import Document, LaunchCommand
 from lrsched_cli.sources.source import Finding, Origin, Overrides, setting_value
 from lrsched_cli.sources.spec.keys import BATCH_KEYS, KEYS, SPEC_KEYS, floor_rate
@@ -85,6 +86,10 @@ class KeyReader:
         self.notes.paths += [path for path in document.paths if path not in self.notes.paths]
         flags = self.flags if keep_flags else {}
         return replace(self, document=document, flags=flags, section=section, supplied=supplied)
+
+    def interpolating(self) -> "KeyReader":
+        """Read on with ${...} resolved, after any overrides."""
+        return replace(self, document=interpolating(self.document))
 
     def as_release(self, version: str) -> "KeyReader":
         """Read on as another release, such as that of the framework under a wrapper."""

@@ -12,6 +12,7 @@ from lrsched_cli.formats.mappings import SYNTAX_BY_SUFFIX
 from lrsched_cli.formats.shell.statements import Command
 from lrsched_cli.formats.shell.words import is_known, is_wholly_unknown, readable
 from lrsched_cli.formats.values import Unresolved, brief, key_name
+from lrsched_cli.sources.composing import Composition, joined, with_overrides
 from lrsched_cli.sources.documents import Document, LaunchCommand, LaunchScript
 from lrsched_cli.sources.frameworks import all_frameworks, not_modelled
 from lrsched_cli.sources.frameworks.contract import OwnLauncher
@@ -136,9 +137,14 @@ def _launch(script: LaunchScript, command: Command, *, is_one_of_many: bool) -> 
     assigned = _pairs(_rejoined(parts.program)) if only_assigns else _assignments(parts.program, files)
     own_flags = {flag: value for flag, value in parts.flags.items() if not (own and flag in own.keys)}
     named = _named_config(own_flags, files)
-    config, problem = None, ""
+    composition = next(filter(None, (launch.composition(command.words) for launch in _LAUNCHES)), None)
+    config, problem, composed = None, "", None
     try:
-        config = _config_named(named, script) if isinstance(named, str) else None
+        if composition:
+            named = None
+            config, composed = _composed(composition, script)
+        elif isinstance(named, str):
+            config = _config_named(named, script)
     except LrschedError as error:
         problem = str(error).rstrip(".")  # the project's own code may still make sense of the file
     if problem:
@@ -154,7 +160,7 @@ def _launch(script: LaunchScript, command: Command, *, is_one_of_many: bool) -> 
     place = _place(script, command)
     document = LaunchCommand(
         name=place if is_one_of_many else script.name,
-        values={**base.values, **own_launcher_keys(launcher), **parts.flags, **assigned},
+        values=composed or {**base.values, **own_launcher_keys(launcher), **parts.flags, **assigned},
         paths=(*script.paths, *base.paths, *launcher.paths),
         hidden=hidden or base.hidden,
         named_config=config,
@@ -163,6 +169,17 @@ def _launch(script: LaunchScript, command: Command, *, is_one_of_many: bool) -> 
         loose=tuple(parts.loose),
     )
     return Launch(command, place, document, launcher)
+
+
+def _composed(composition: Composition, script: LaunchScript) -> tuple[Document | None, dict[str, Any]]:
+    """The files as one, and its settings after the overrides."""
+    configs = []
+    for name in map(readable, composition.files):
+        if (config := _config_named(name, script)) is None:
+            raise LrschedError(f"the command reads its settings from {name}, which was not found")
+        configs.append(config)
+    base = joined(configs) if configs else None
+    return base, with_overrides(script.name, base.values if base else {}, composition.overrides)
 
 
 def own_launcher_keys(launcher: LaunchCommand) -> dict[str, Any]:
