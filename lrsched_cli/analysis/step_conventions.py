@@ -2,13 +2,16 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from fractions import Fraction
 from typing import NamedTuple
 
 import numpy as np
 
 from lrsched_cli.core.segments import Ints
+from lrsched_cli.errors import NothingYet
 from lrsched_cli.evidence.records import JUST_APPLIED, NEXT_UPDATE, Convention, Log, Logged, Series
 from lrsched_cli.evidence.tables.precision import by_stretch
+from lrsched_cli.sources.source import Source
 from lrsched_cli.spelling import option
 
 
@@ -29,6 +32,42 @@ def conventions(log: Log, habits: LoopHabits) -> list[Convention]:
     ahead = 1 if holds == "next" else 0
     bases = _bases(log.groups[0].steps) if habits.step_base is None else [habits.step_base]
     return [Convention(ahead - base, holds, f"counting from {base} and logging the {holds} rate") for base in bases]
+
+
+def as_logged_by(source: Source, log: Log) -> Log:
+    """A log that shows no convention of its own, read as the plan's framework writes it."""
+    logging = source.logging
+    if logging is None or log.conventions or log.unit != "updates":
+        return log
+    # `watch` and `table` write a column of updates, and no loop logs a step before its first.
+    if log.step_key == "update" or (logging.holds == "applied" and log.groups[0].steps[0] < logging.step_base):
+        return log
+    convention = Convention(0, logging.holds, f"as {source.framework} logs it")
+    if logging.updates_per_step == 1:
+        offset = (logging.holds == "next") - logging.step_base
+        usual = [each for each in (JUST_APPLIED, NEXT_UPDATE) if each[:2] == (offset, logging.holds)]
+        return replace(log, conventions=tuple(usual) or (convention._replace(offset=offset),))
+    # From here on, a step is the number of updates done.
+    pace, ahead = logging.updates_per_step, 1 - logging.step_base
+    groups = tuple(_in_whole_updates(series, pace, ahead) for series in log.groups)
+    if not all(len(series.steps) for series in groups):
+        raise NothingYet(f"{log.name}: no row is at the end of an update. Try again when the run has logged one.")
+    each = f"{pace} updates" if pace > 1 else f"{pace} of an update"
+    return replace(
+        log,
+        groups=groups,
+        conventions=(NEXT_UPDATE if logging.holds == "next" else JUST_APPLIED,),
+        counters={},
+        total=None,
+        last_step=None if log.last_step is None else int((log.last_step + ahead) * pace),
+        notes=(*log.notes, f"A step of {source.framework} is {each}, so the steps were converted to updates."),
+    )
+
+
+def _in_whole_updates(series: Series, updates_per_step: Fraction, ahead: int) -> Series:
+    updates, remainder = np.divmod((series.steps + ahead) * updates_per_step.numerator, updates_per_step.denominator)
+    whole = remainder == 0
+    return series._replace(steps=updates[whole], rates=series.rates[whole], precision=series.precision[whole])
 
 
 def step_base(convention: Convention) -> int:

@@ -12,7 +12,7 @@ from lrsched_cli.analysis.audit.result import Audit
 from lrsched_cli.analysis.findings import preflight
 from lrsched_cli.analysis.running.follow import Follower
 from lrsched_cli.analysis.running.patience import only_skips
-from lrsched_cli.analysis.step_conventions import LoopHabits
+from lrsched_cli.analysis.step_conventions import LoopHabits, as_logged_by
 from lrsched_cli.analysis.step_conventions import step_base as base_of
 from lrsched_cli.api.carried import edit_between, intended_plan, readable_plan
 from lrsched_cli.api.epoch_plans import EpochPlan, at_epoch_ends, epoch_plan, other_releases
@@ -104,7 +104,9 @@ def audit(
         found = epoch_plan(lambda more: intended_plan(plan, {**keys, **more}, read.plan, fallback, read.name))
         return _by_epoch(found, read, habits)
     source = intended_plan(plan, keys, read.plan, fallback, read.name)
-    return AuditResult(source, audit_log(source.schedule, read, habits, lambda: _stated_edits(read)))
+    return AuditResult(
+        source, audit_log(source.schedule, as_logged_by(source, read), habits, lambda: _stated_edits(read))
+    )
 
 
 def _by_epoch(plan: EpochPlan, log: Log, habits: LoopHabits) -> AuditResult:
@@ -138,7 +140,7 @@ class _Plans:
 
 
 def _followed(log: FollowedLog, plans: _Plans, habits: LoopHabits, remark: Callable[[str], None]) -> AuditResult:
-    follower = Follower(log, lambda read: plans.source(read).schedule, habits, _stated_edits, remark)
+    follower = Follower(log, plans.source, habits, _stated_edits, remark)
     try:
         found, is_interrupted = follower.run(), False
     except KeyboardInterrupt:

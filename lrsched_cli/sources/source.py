@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from fractions import Fraction
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -19,6 +20,14 @@ class Finding(NamedTuple):
 
     code: str
     message: str
+
+
+class Logging(NamedTuple):
+    """Which update's rate a framework's loop logs at each step."""
+
+    holds: Literal["applied", "next"]  # the rate read as the step ran, or after the scheduler moved on
+    step_base: int = 1  # the number that it gives its first step
+    updates_per_step: Fraction = Fraction(1)  # more if a step is a rollout, and less if it is a microbatch
 
 
 class NotTaken(LrschedError):
@@ -104,6 +113,7 @@ class Source:
     unwritten: frozenset[str] = frozenset()  # those settings whose values the user did not write
     needs_no_scheduler_state: bool = False  # its loop computes the rate from the step, and saves no scheduler
     own_findings: tuple[str, ...] = ()  # the codes for which `findings` takes the place of the general rule
+    logging: Logging | None = None  # None if only the log can tell
     in_epochs: bool = False  # the dataset's size is unknown, so each "update" of the schedule is a whole epoch
     at_epoch_ends: Schedule | None = None  # one rate an epoch, where no update has the rate that ends it
     assumptions: tuple[str, ...] = ()  # what the reading took for granted, in words

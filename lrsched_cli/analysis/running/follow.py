@@ -9,12 +9,13 @@ from time import sleep
 from lrsched_cli.analysis.audit.log import audit
 from lrsched_cli.analysis.audit.result import Audit
 from lrsched_cli.analysis.running.patience import doubt, is_at_end, only_skips
-from lrsched_cli.analysis.step_conventions import LoopHabits
+from lrsched_cli.analysis.step_conventions import LoopHabits, as_logged_by
 from lrsched_cli.core.schedule import Schedule
 from lrsched_cli.diagnosis.observations import StatedEdit
 from lrsched_cli.errors import NothingYet, NoVerdict
 from lrsched_cli.evidence.following import FollowedLog
 from lrsched_cli.evidence.records import Log
+from lrsched_cli.sources.source import Source
 
 _PAUSE = 0.25  # seconds between looks at a file
 _MOST_MARKS = 8
@@ -24,7 +25,7 @@ class Follower:
     def __init__(
         self,
         log: FollowedLog,
-        plan_of: Callable[[Log], Schedule],
+        plan_of: Callable[[Log], Source],
         habits: LoopHabits,
         edits_of: Callable[[Log], Sequence[StatedEdit]],
         remark: Callable[[str], None],
@@ -49,21 +50,22 @@ class Follower:
         may_end = not self._log.is_behind
         try:
             rows = self._log.log()
-            schedule = self._plan_of(rows)
-            found = audit(schedule, rows, self._habits, lambda: self._edits_of(rows))
+            source = self._plan_of(rows)
+            schedule, placed = source.schedule, as_logged_by(source, rows)
+            found = audit(schedule, placed, self._habits, lambda: self._edits_of(rows))
         except NothingYet as error:
             if self._log.has_ended:
                 raise
             if self.so_far is None:
                 self._say_once("waiting", f"Waiting for the first rate. {error}")
         except NoVerdict as error:
-            if self._log.has_ended or (may_end and rows and self._is_over(schedule, rows, None)):
+            if self._log.has_ended or (may_end and rows and self._is_over(schedule, placed, None)):
                 raise
             self._say_once("undecided", f"No verdict yet. {error}")
             self.so_far = None
         if found and rows:
             self.so_far = found
-            if self._log.has_ended or (may_end and (self._is_over(schedule, rows, found) or self._convicts(found))):
+            if self._log.has_ended or (may_end and (self._is_over(schedule, placed, found) or self._convicts(found))):
                 return found
             self._mark(rows, found)
         self._log.thin(rows, list(self._marked))
@@ -78,7 +80,7 @@ class Follower:
         if verdict.ok:
             self._say_once("following", f"Following {log.name}. The rates so far follow the plan.")
             return False
-        reason = None if only_skips(found) else doubt(self._plan_of(log), found, self._habits)
+        reason = None if only_skips(found) else doubt(self._plan_of(log).schedule, found, self._habits)
         if only_skips(found):
             self._say_once("skips", f"{verdict.cause.code}: {verdict.cause.message()} Following goes on.")
         elif reason:

@@ -8,6 +8,7 @@ from lrsched_cli.core.schedule import Schedule
 from lrsched_cli.sources.composing import Composition
 from lrsched_cli.sources.documents import Document
 from lrsched_cli.sources.frameworks.key_reader import KeyReader
+from lrsched_cli.sources.source import Logging
 
 
 class OwnLauncher(NamedTuple):
@@ -95,6 +96,8 @@ class Framework(NamedTuple):
     needs_no_scheduler_state: bool = False
     # The findings that it judges itself, since the general rule would fault its healthy runs.
     own_findings: tuple[str, ...] = ()
+    # How its loop logs the rate, for a log that does not show which program wrote it. Called after `read`.
+    logging: Callable[[KeyReader], Logging | None] = lambda reader: None
     launch: Launch = Launch()
     restating: Restating | None = None
     saving: Saving | None = None

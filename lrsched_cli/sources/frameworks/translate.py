@@ -48,6 +48,7 @@ def read_framework(document: Document, overrides: Overrides) -> Source | None:
         unwritten=frozenset(notes.unwritten),
         needs_no_scheduler_state=framework.needs_no_scheduler_state,
         own_findings=framework.own_findings,
+        logging=framework.logging(reader),
         at_epoch_ends=notes.at_epoch_ends,
     )
     unused = {key: value for key, value in overrides.flags.items() if key not in notes.used_flags}
