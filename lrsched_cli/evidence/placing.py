@@ -11,9 +11,11 @@ from lrsched_cli.evidence.ordering import MAX_STEP, positions, usual_gap
 from lrsched_cli.evidence.producers.contract import Producer
 from lrsched_cli.evidence.records import JUST_APPLIED, NEXT_UPDATE, Array, Convention, LogOptions
 from lrsched_cli.evidence.tables.table import Column, Table
+from lrsched_cli.spelling import option
 
 _BATCH_MULTIPLE = 32  # a counter that moves by a multiple of this, and has no name, may count examples
 _ERRATIC_SHARE = 0.3  # of a column's moves go back, as an accuracy's do
+_MOST_EPOCHS = 1000
 _FEWEST_MOVES = 8
 _PRINT_THE_STEP = "Log a count of updates over the whole run"
 
@@ -76,9 +78,21 @@ class _Placer:
         if not overall:
             return self._by_epoch()
         key = min(overall, key=self.ranks.__getitem__)
+        if self._may_be_epoch(key):
+            if self.table.has_scores:  # nobody validates at every update
+                self._name_epoch(key)
+                return self._by_epoch()
+            fix = f"If it counts updates, or the rate moves once an epoch, pass {option('step_key', key)}"
+            self.table = replace(self.table, unplaced=f"its counter has no name, and may count epochs. {fix}")
         is_loose = names.is_unnamed(key) or self.table.is_bar
         length = (self._total(key) or 0) if is_loose and not self.producer.line_sign else None
         return Placed(self.table, conventions=self._bar_conventions(key), loop_length=length)
+
+    def _may_be_epoch(self, key: str) -> bool:
+        """As in `[3/100]`: a short count in ones, which only brackets mark."""
+        if self.epoch or self.step_key or self.table.is_bar or not names.is_unnamed(key):
+            return False
+        return usual_gap(self._values(key)) == 1 and (self._total(key) or self._values(key).max()) <= _MOST_EPOCHS
 
     def _drop(self, keys: list[str]) -> None:
         self.counters = [key for key in self.counters if key not in keys]

@@ -200,3 +200,18 @@ def test_shuffled_words_give_rows_or_an_error(seed):
 
 def test_false_starts_give_way_to_the_last_launch():
     assert_rows(read(printed("step {s} lr {lr:.4e}", STEPS[:3] + STEPS[:8] + STEPS)))
+
+
+def test_an_unnamed_count_in_ones_is_not_taken_for_updates(lrsched):
+    assert read(printed("[{s}/30] val_loss 0.5 lr {lr:.4e}", range(1, 31))).unit == "epochs"
+    path = write("log.txt", printed("[{s}/200] loss 0.5 lr {lr:.4e}", range(1, 201)))
+    assert lrsched("fit", path).refused("--step-key counter")
+    assert lrsched("fit --json --step-key counter", path).json["total_updates"] == 200
+
+
+def test_a_finished_trainer_run_gives_its_interval():
+    lines = [f"{{'loss': 0.5, 'learning_rate': {LR(s)!r}, 'epoch': {s / 100:.2f}}}\n" for s in range(15, 200, 15)]
+    bar, end = "  0%|  | 0/200 [00:00<?, ?it/s]\n", "{'train_runtime': 6.0, 'train_loss': 0.3, 'epoch': 2.0}\n"
+    assert read(bar + "".join(lines) + end).groups[0].steps.tolist() == list(range(15, 200, 15))
+    with pytest.raises(LrschedError, match="carry no step"):
+        read(bar + "".join(lines[3:]) + end)

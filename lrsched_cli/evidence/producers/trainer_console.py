@@ -10,6 +10,7 @@ import numpy as np
 
 from lrsched_cli.errors import LrschedError, NothingYet
 from lrsched_cli.evidence.names import Vocabulary, plain_titles
+from lrsched_cli.evidence.records import Array
 from lrsched_cli.evidence.tables.cells import Columns
 from lrsched_cli.evidence.tables.precision import digits_of, half_step
 from lrsched_cli.evidence.tables.table import Table
@@ -20,6 +21,7 @@ _RATE, _EPOCH, _LOSS = (re.compile(rf"'{key}': '?({_NUMBER})'?[,}}]") for key in
 _BAR = re.compile(r"\s*\d+%\|[^|]*\| *(\d{1,12})/(\d{1,12}) \[")
 _OWN_STEP = re.compile(r"'(global_step(/max_steps)?|step|iter|iteration)': ")
 _FIRST_REDRAWS = 20  # enough to see the logging interval
+_FEWEST_LINES = 4
 _PLACING_ROWS = 200
 _MOST_LINES_BEFORE = 20_000
 _KEPT_LINES = 256  # of those that have been placed, since each is placed with its neighbours
@@ -40,6 +42,7 @@ class TrainerConsole:
         self.redrawn: dict[int, list[int]] = defaultdict(list)
         self.next_bar: dict[int, tuple[int, int]] = {}  # the total and step of the very first bar after each rate
         self.was_wiped = False
+        self.last_epoch: str | None = None  # of the summary that ends a run
         self.forgotten = 0  # lines before those that are kept
         self.start: tuple[int, str | None] | None = None  # under a stated interval, once the first lines are gone
 
@@ -60,6 +63,8 @@ class TrainerConsole:
                 self.rates.append(rate[1])
                 self.epochs.append(_value(_EPOCH, line))
                 self.losses.append(_value(_LOSS, line) if self.options.with_loss else None)
+            elif "'train_runtime'" in line:
+                self.last_epoch = _value(_EPOCH, line)
         if not self.rates:  # another program's bars
             for steps in self.redrawn.values():
                 del steps[:-_MOST_UNPLACED]
@@ -73,7 +78,7 @@ class TrainerConsole:
             steps = self._after_each_line(total) if total else []
             if not steps and (launches := self._from_launches()):
                 total, steps = launches
-            steps = steps or (self._from_redraws(total) if total else [])
+            steps = steps or (self._from_redraws(total) or self._from_the_end(total) if total else [])
         if not steps:
             raise (NothingYet if len(self.rates) < _MOST_UNPLACED else LrschedError)(
                 f"{name}: Trainer's lines carry no step, and the progress bars here do not give it. "
@@ -146,6 +151,23 @@ class TrainerConsole:
                 return steps[: len(self.rates)] if len(steps) >= len(self.rates) else []
         return []
 
+    def _from_the_end(self, total: int) -> list[int]:
+        """A finished run has a line for each whole interval of its total. The lines' epochs must agree with one."""
+        texts = [text for text in (*self.epochs, self.last_epoch) if text is not None]
+        count = len(self.rates)
+        if self.forgotten or len(texts) <= count or count < _FEWEST_LINES:
+            return []
+        epochs, error = _with_error(texts)
+        found = []
+        for first in (0, 1):  # 0 under logging_first_step
+            whole = count - 1 + first
+            for interval in range(total // (whole + 1) + 1, total // whole + 1)[:_MOST_LINES_BEFORE]:
+                steps = np.append(np.maximum(1, np.arange(first, first + count) * interval), total)
+                is_steady = ((epochs - error) / steps).max() <= ((epochs + error) / steps).min() * (1 + 1e-9)
+                if is_steady and steps[0] < steps[1]:
+                    found.append(steps[:-1].tolist())
+        return found[0] if len(found) == 1 else []
+
     def _from_interval(self, interval: int) -> tuple[list[int], str | None]:
         """Steps at a stated interval, and what is amiss if the epochs do not say where they start."""
         first, unplaced = self.start or self._start(interval)
@@ -166,9 +188,7 @@ class TrainerConsole:
         texts = [text for text in self.epochs[:_PLACING_ROWS] if text is not None]
         if len(texts) < min(len(self.epochs), _PLACING_ROWS):
             return []
-        epochs = np.array(texts, dtype=np.float64)
-        digits, decimals = (max(counts) for counts in zip(*map(digits_of, texts), strict=True))
-        error = np.maximum(half_step(epochs, max(digits, 4)), 0.5 * 10.0 ** -np.clip(decimals, 2, 12))
+        epochs, error = _with_error(texts)
         # An epoch may end early, so only the first one's lines count, if there are enough of them.
         in_first = int(np.count_nonzero(epochs < np.floor(epochs[0]) + 1))
         count = in_first if in_first > 2 else len(epochs)
@@ -180,6 +200,13 @@ class TrainerConsole:
             fastest = np.minimum(fastest, (epochs[row] + error[row]) / steps)
         possible: list[int] = starts[slowest <= fastest * (1 + 1e-9)].tolist()
         return possible
+
+
+def _with_error(texts: Sequence[str]) -> tuple[Array, Array]:
+    """Printed epochs, and how far rounding may have moved each."""
+    epochs = np.array(texts, dtype=np.float64)
+    digits, decimals = (max(counts) for counts in zip(*map(digits_of, texts), strict=True))
+    return epochs, np.maximum(half_step(epochs, max(digits, 4)), 0.5 * 10.0 ** -np.clip(decimals, 2, 12))
 
 
 def _value(pattern: re.Pattern[str], line: str) -> str | None:

@@ -49,6 +49,7 @@ class _Rows:
     columns: Columns = field(default_factory=Columns)
     titles: dict[Title, None] = field(default_factory=dict)
     count: int = 0
+    has_scores: bool = True
     moves: int = 0  # rows whose counters differ from those of the row before
     last_position: object = None
 
@@ -59,6 +60,7 @@ class _Form:
 
     kind: _Kind
     titles: tuple[Title, ...]
+    has_score: bool
     lines: list[int] = field(default_factory=list)
     cells: list[Cells] = field(default_factory=list)
 
@@ -136,6 +138,7 @@ class ConsoleReader:
             unplaced=None if kind.is_sure else _STALE,
             is_console=True,
             is_bar=kind.is_bar,
+            has_scores=rows.has_scores,
         )
         self._given = kind if rows.count > _SETTLED_ROWS else None
         if self._given:
@@ -224,7 +227,9 @@ class ConsoleReader:
             titles = (*layout.titles, *added)
             if (kind, titles) not in self._forms and len(self._forms) >= _MOST_FORMS:
                 return
-            form = reading.forms[added, is_sure] = self._forms.setdefault((kind, titles), _Form(kind, titles))
+            form = reading.forms[added, is_sure] = self._forms.setdefault(
+                (kind, titles), _Form(kind, titles, layout.has_score)
+            )
         form.lines.append(number)
         form.cells.append(cells)
 
@@ -236,6 +241,7 @@ class ConsoleReader:
         for kind, forms in by_kind.items():
             rows = self._tables[kind]
             lines, cells = _merged(forms)
+            rows.has_scores &= all(form.has_score for form in forms)
             for title, column in cells.items():
                 rows.titles[title] = None
                 rows.columns.add(title, lines, column)

@@ -10,7 +10,7 @@ from lrsched_cli.evidence.names import Title, Vocabulary
 
 # Digits that end a word, as in top5 or lr_0, belong to it.
 _NUMBER = re.compile(
-    r"(?=[-.0-9])(?:(?<![\w.])|(?<=poch)|(?<=[Ss]tep)|(?<=[Ii]ter))"
+    r"(?=[-.0-9])(?:(?<![\w.])|(?<=poch)|(?<=[Ss]tep)|(?<=[Ii]ter)|(?<=\b[Ee]p)|(?<=\b[Ee]))"
     r"([1-9][0-9]{0,2}(?:,[0-9]{3})+(?![\w.])|-?(?:[0-9]+(?:\.[0-9]+)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?)"
 )
 _WHOLE = re.compile(r"[0-9,]{1,19}|[1-9](\.[0-9]+)?e\+[0-9]+")
@@ -28,6 +28,7 @@ _OUT_OF = re.compile(r"\s*(/|of)\s*|\]/\[")
 _NEXT_IN_LIST = re.compile(r"(, (device|dtype)=[^)]*)?\)?,?\s*(np\.float\d+\(|tensor\()?'?")
 _OPENS_LIST = re.compile(r"[\[(](np\.float\d+\(|tensor\()?\s*$")
 _VALIDATION = re.compile(r"(?<![\w/.-])(val|valid\w*|eval\w*|test|testing)\b(?![/.-]|\W*(loss|acc))", re.IGNORECASE)
+_SCORE = re.compile(r"(?<![a-z])(val|valid|validation|test|eval)[\s_/:=]", re.IGNORECASE)
 _NOT_A_ROW = re.compile(r"Namespace\(|\b(reducing|[Rr]educed?) (learning|lr)")
 _LOOKS_BACK = re.compile(r"best|resum|load|sav|since|improve", re.IGNORECASE)
 _BAR = re.compile(r"%\|[^|]*\|\s*$")
@@ -53,6 +54,7 @@ class Layout:
     lead: str  # the words before the first rate's key
     dialect: str
     is_validation: bool
+    has_score: bool  # a validation's result
     bar: int | None  # the title that is a progress bar's count; its total is the next
 
     def index(self, text: str) -> int | None:
@@ -105,6 +107,7 @@ class _Line:
             lead=" ".join(_WORD.findall(self.gaps[first_rate])[-3:-1]),
             dialect=self.dialect.name,
             is_validation=bool(_VALIDATION.search(opening)),
+            has_score=any(_SCORE.search(gap) for gap in self.gaps),
             bar=bar if bar is not None and self._is_fraction(list(fields.values())[bar]) else None,
         )
 

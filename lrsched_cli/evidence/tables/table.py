@@ -39,6 +39,7 @@ class Table:
     is_binary: bool = False  # so its numbers were never rounded for print
     is_console: bool = False  # so a column may be any number that looked like a counter
     is_bar: bool = False  # its rows are draws of a progress bar
+    has_scores: bool = False  # its lines hold a validation's result too
     header: Mapping[str, Any] = field(default_factory=dict)  # what a JSON file holds beside its rows
     texts: Sequence[tuple[str, bytes]] = ()  # an event file's text summaries, by tag
     repeats_from: int | None = None  # if it gives earlier rows again: the first of those
