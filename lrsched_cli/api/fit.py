@@ -16,6 +16,10 @@ from lrsched_cli.evidence.records import Log, Logged, Progress
 
 ALWAYS_REPORTED = ("decay", "peak", "floor", "warmup", "total")
 _JSON_NAMES = {"warmup": "warmup_updates", "total": "total_updates"}
+_EPOCH_NAMES = {key: f"{key}_epochs" for key in ("warmup", "total", "decay_start", "decay_end", "every")} | {
+    "milestones": "milestone_epochs",
+    "cycle_updates": "cycle_epochs",
+}
 
 
 @dataclass(frozen=True, repr=False)
@@ -33,9 +37,16 @@ class FitResult(Result):
     def schedule(self) -> Schedule:
         return load(self.spec)
 
+    @property
+    def stated(self) -> dict[str, Any]:
+        """The values to report. Lengths in epochs have keys of their own, so that none is taken for updates."""
+        found = self.details
+        values = dict.fromkeys(ALWAYS_REPORTED) | found.values | found.extras
+        return {_EPOCH_NAMES.get(key, key): value for key, value in values.items()} if found.in_epochs else values
+
     def _data(self) -> dict[str, Any]:
         found = self.details
-        values = dict.fromkeys((*ALWAYS_REPORTED, "warmup_shape")) | found.values | found.extras
+        values = dict.fromkeys((*ALWAYS_REPORTED, "warmup_shape")) | self.stated
         return {_JSON_NAMES.get(key, key): value for key, value in values.items()} | {
             "residual": found.residual,
             "fits": found.fits,

@@ -7,12 +7,13 @@ import numpy as np
 
 from lrsched_cli.analysis.fit.models import NEXT_ROW, RESTART_MARGIN, Model, Rows, solved
 from lrsched_cli.analysis.fit.result import Fit, Known
+from lrsched_cli.analysis.fit.rivals import Rival
 from lrsched_cli.analysis.fit.search import thinned, warmups
 from lrsched_cli.analysis.fit.smooth import described
 from lrsched_cli.core.segments import Ints
 
 _LEAP = 0.2  # a restart rises by more than this share of the rates' range, from one row to the next
-_FEWEST_ROWS = 3  # before the first restart, to show a decay
+_FEWEST_ROWS = 3  # before each restart, to show a decay
 _RESTART_TRIES = 5
 _BARELY_BEGUN = 0.01  # a log that goes no further than this share into a cycle ended with the one before
 
@@ -22,7 +23,7 @@ def cycles(all_rows: Rows, known: Known) -> Fit | None:
     rises = np.diff(all_rows.rates)
     is_leap_after_fall = (rises[1:] > _LEAP * np.ptp(all_rows.rates)) & (rises[:-1] <= 0)
     leaps = np.flatnonzero(is_leap_after_fall) + 2  # the first row of each later cycle
-    if len(leaps) == 0 or leaps[0] < _FEWEST_ROWS:
+    if len(leaps) == 0 or np.diff(leaps, prepend=0).min() < _FEWEST_ROWS:
         return None
     # A row at T itself holds the floor, not the start of one more cycle.
     for rows in (all_rows, all_rows.take(slice(-1))):
@@ -36,7 +37,7 @@ def _search(rows: Rows, leaps: Ints, known: Known) -> Model | None:
         return None
     first_cycle, sample = rows.take(slice(leaps[0])), thinned(rows)
     levels = {"peak": float(rows.rates.max()), "floor": float(rows.rates[leaps - 1].min())}
-    for shape, ramp, free in warmups(first_cycle):
+    for shape, ramp, free in (*warmups(first_cycle), *warmups(first_cycle, usual=False)):
         start = known.warmup or ramp.get("warmup", 0.0)
         # The solver cannot move a restart past a row, so try several places between the rows around the last one.
         places = np.linspace(rows.updates[leaps[-1] - 1], rows.updates[leaps[-1]], _RESTART_TRIES + 1)[1:]
@@ -62,7 +63,7 @@ def _counted(model: Model, rows: Rows, all_rows: Rows, known: Known) -> Fit:
     whole = model.held_at(
         {"warmup" if model.warmup_shape else "start": start, "end": start + (total - start) / max(count, 1)}, rows
     )
-    found = described(whole or model, thinned(rows), rows, Known())
+    found = described([Rival(whole or model, rows, thinned(rows))], Known())
     values = {key: value for key, value in found.values.items() if key not in ("total", "decay_end")}
     if whole and (known.total or total <= last + NEXT_ROW * rows.interval):
         values |= {"total": total, "cycles": count}

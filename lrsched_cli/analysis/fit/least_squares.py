@@ -18,8 +18,9 @@ _EXACT = 1e-6  # a sum of squared misses that needs no improving
 _LEAST_GAIN = 1e-3  # a round that improves the sum by a smaller share is the last
 _STEP_SHARES = (1, 0.4, 0.1, 0.02, 0.002)
 _ROUNDS = 40
-_LEANING_ROUNDS = 60
+_LEANING_ROUNDS = 40
 _NEAR_MISS = 5  # in tolerances; leaning cannot rescue a worse fit
+_HOPELESS = 1.3  # likewise, for the typical miss
 _LEANING_POWER = 0.75  # below 1, so that the weights settle rather than swing
 _LEAST_LEANING = 0.05  # keeps a row that happens to fit from losing all its weight
 
@@ -44,7 +45,9 @@ class Problem:
             least = worst_of(misses)
             # Rounding errors are bounded, not bell-shaped, so a near miss is leaned toward its worst rows (Lawson).
             for _ in range(_LEANING_ROUNDS):
-                if not 1 < least < _NEAR_MISS:
+                # No choice of values has a worst miss below the least weighted mean of the squares.
+                is_hopeless = np.linalg.norm(weights * misses) > _HOPELESS * np.linalg.norm(weights)
+                if is_hopeless or not 1 < least < _NEAR_MISS:
                     break
                 weights *= np.abs(misses) ** _LEANING_POWER + _LEAST_LEANING
                 weights /= weights.max()
@@ -68,6 +71,13 @@ class Problem:
             widths[name] = _DEVIATIONS * scales[index] / left if is_determined else math.inf
         return widths
 
+    def information(self, values: Mapping[str, float]) -> float:
+        """The logarithm of how finely the values must be tuned to fit. One that the rows do not feel costs nothing."""
+        if not self.free:
+            return 0.0
+        strengths = np.linalg.svd(self._slopes(values)[0], compute_uv=False)
+        return float(np.log1p(strengths[strengths > _RANK_CUTOFF * strengths[0]]).sum())
+
     def _slopes(self, values: Mapping[str, float]) -> tuple[Floats, Floats]:
         """How the misses change with each free value, and the scale in which that value is measured."""
         scales = np.array([self.scale(name, values) for name in self.free])
@@ -76,7 +86,8 @@ class Problem:
         for name, scale in zip(self.free, scales.tolist(), strict=True):
             nudged = {**values, name: values[name] + _NUDGE * scale}
             columns.append((self.misses(nudged) - here) * (1 / _NUDGE))
-        return np.nan_to_num(np.stack(columns, axis=1)), scales
+        slopes = np.array(columns).T
+        return np.where(np.isfinite(slopes), slopes, 0), scales
 
     def _descend(self, values: Values, weights: Floats, rounds: int) -> Values:
         """Gauss-Newton, with each step shortened until it helps."""
@@ -101,4 +112,5 @@ class Problem:
 
 def worst_of(misses: Floats) -> float:
     """The size of the largest miss. One that is not a number counts as infinite."""
-    return float(np.nan_to_num(np.abs(misses), nan=math.inf).max())
+    worst = float(np.abs(misses).max())
+    return math.inf if math.isnan(worst) else worst

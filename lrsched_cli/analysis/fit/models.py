@@ -1,8 +1,9 @@
 """Least-squares fits of the core's own curves to a log's rates."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -21,6 +22,18 @@ _SHORTEST = 1e-9  # the solver may try a length of 0 or less, which no curve has
 _LEAST_POWER = 1e-3  # and likewise a power
 _BELOW_ZERO = 1e-6  # as a share of the peak: a first rate further below 0 is no error of the solver's
 
+_SHORT_SHARE = 0.02  # of the log: the scale of a length near 0
+_GAPS = 2000  # enough to tell the usual one
+_LONGEST_TICK = 0.34  # an epoch of fewer than three updates would let a row pass for its neighbour
+_WORTH_BOUNDING = 5  # in tolerances; a bound only makes a fit worse
+_NOT_NEGATIVE = ("floor", "start", "tick")
+
+# Where the decay runs from 0, the warmup replaces its first part, as in timm, or scales it, as in Ultralytics,
+# whose older releases are an epoch behind once the warmup is over.
+Overlap: TypeAlias = Literal["replaces", "scales", "scales_then_lags"]
+# A row holds the rate at its position, that of the update before it, or the mean of the epoch around it.
+Within: TypeAlias = Literal["point", "last", "mean"]
+
 RATES = ("first", "peak", "floor")
 LENGTHS = ("warmup", "start", "end")
 
@@ -35,8 +48,12 @@ class Rows(NamedTuple):
     @property
     def interval(self) -> float:
         """The usual distance between rows."""
-        gaps = np.sort(np.diff(self.updates))
+        gaps = np.sort(np.diff(self.updates[:_GAPS]))
         return float(gaps[len(gaps) // 2]) if len(gaps) else 1.0
+
+    def loosened(self, tolerance: float = 0) -> "Rows":
+        """The rows with one tolerance for all, so that the smallest rates do not rule a solver's first steps."""
+        return self._replace(tolerance=np.full(len(self.rates), max(tolerance, self.tolerance.max())))
 
     def take(self, which: slice | Ints) -> "Rows":
         """Some of the rows."""
@@ -45,13 +62,18 @@ class Rows(NamedTuple):
 
 @dataclass(frozen=True)
 class Model:
-    """A curve's shapes and values. Without a value for `start`, the decay starts where the warmup ends."""
+    """A curve's shapes and values. Without a value for `start`, the decay starts where the warmup ends.
+
+    Where a row stands for an epoch, lengths count epochs and the value `tick` is one update's share of an epoch.
+    """
 
     warmup_shape: str | None
     decay: str
     values: Mapping[str, float]
     free: tuple[str, ...]
     repeats: bool = False  # the decay restarts at its end, for ever
+    overlap: Overlap | None = None
+    within: Within = "point"
 
     def with_values(self, values: Mapping[str, float], *, fixed: bool = False) -> "Model":
         """The model with some values changed. If `fixed`, the solver may no longer move them."""
@@ -66,32 +88,56 @@ class Model:
         return trial if trial.worst(rows) <= limit and trial.is_sane else None
 
     @property
+    def start(self) -> float:
+        return self.values.get("start", self.values.get("warmup", 0.0))
+
+    @property
     def is_sane(self) -> bool:
         """Whether the values describe a warmup and then a decay."""
-        peak, warmup = self.values["peak"], self.values.get("warmup", 0)
-        # Half an update of overlap disappears when the lengths are rounded.
-        is_ordered = not self.warmup_shape or self.values.get("start", warmup) >= warmup - 0.5
-        return is_ordered and -peak < self.values.get("first", 0) <= peak and self.values.get("floor", 0) <= peak
+        values = self.values
+        peak, warmup = values["peak"], values.get("warmup", 0)
+        is_ordered = bool(self.overlap) or self.start >= warmup - RESTART_MARGIN
+        longest_tick = 1.001 if self.within == "point" else _LONGEST_TICK
+        is_in_range = all(values.get(name, 0) >= 0 for name in _NOT_NEGATIVE) and values.get("tick", 0) <= longest_tick
+        least_first = -_BELOW_ZERO * peak if self.overlap else -peak
+        are_below_peak = least_first < values.get("first", 0) <= peak and values.get("floor", 0) <= peak
+        return is_ordered and is_in_range and are_below_peak
 
     def rates(self, updates: Floats) -> Floats:
-        """The curve at updates that are in order."""
+        """What the rows at these updates, which are in order, would hold."""
+        if self.within == "point":
+            return self._curve(updates)
+        tick = min(self.values["tick"], 0.5)
+        if self.within == "last":
+            return self._curve(updates - tick)
+        # Gauss's three-point rule for the mean over an epoch's updates.
+        middle, reach = updates - tick / 2, math.sqrt(max(3 - 7 * tick**2, 1) / 20)
+        weight = (1 - tick**2) / (24 * reach**2)
+        sides = self._curve(middle - reach) + self._curve(middle + reach)
+        return weight * sides + (1 - 2 * weight) * self._curve(middle)
+
+    def _curve(self, updates: Floats) -> Floats:
         peak, warmup = self.values["peak"], self.values.get("warmup", 0.0)
-        start = self.values.get("start", warmup)
-        rates = np.full(len(updates), peak)
+        rates, rising = np.full(len(updates), peak), int(updates.searchsorted(warmup))
         if self.decay != "constant":
-            decaying = slice(int(updates.searchsorted(start)), None)
-            rates[decaying] = self._decay_rates(updates[decaying], start)
-        if self.warmup_shape:
-            rising = slice(int(updates.searchsorted(warmup)))
-            end, first = max(warmup, _SHORTEST), self.values["first"]
-            if self.warmup_shape == "increment":
-                ramp = rise(end - 1, 0.0, peak, origin=-1)
-            else:
-                ramp = rise(end, first, peak, self.warmup_shape)
-            rates[rising] = ramp.rates(updates[rising])
-            if first < -_BELOW_ZERO * peak:  # a warmup that starts late, as DeepSpeed's linear one does
-                np.maximum(rates, 0, out=rates)
+            if self.overlap == "scales_then_lags":
+                updates = updates - (updates > warmup + RESTART_MARGIN)
+            decaying = slice(int(updates.searchsorted(self.start)), None)
+            rates[decaying] = self._decay_rates(updates[decaying], self.start)
+        if self.warmup_shape and rising:
+            ramp = self._warmup_rates(updates[:rising], max(warmup, _SHORTEST))
+            rates[:rising] = ramp if self.overlap in (None, "replaces") else ramp * rates[:rising] / peak
         return rates
+
+    def _warmup_rates(self, updates: Floats, end: float) -> Floats:
+        peak, first = self.values["peak"], self.values["first"]
+        if self.warmup_shape == "increment":
+            # Under a decay that moves once an epoch, the warmup moves at each update, and a row shows its last.
+            lead = 1 - self.values.get("tick", 0) if self.overlap else 1
+            return rise(end - lead, 0.0, peak, origin=-lead).rates(updates)
+        rates = rise(end, first, peak, self.warmup_shape or "linear").rates(updates)
+        is_late = first < -_BELOW_ZERO * peak  # as DeepSpeed's linear warmup is
+        return np.maximum(rates, 0) if is_late else rates
 
     def _decay_rates(self, updates: Floats, start: float) -> Floats:
         peak, floor = self.values["peak"], self.values.get("floor", 0.0)
@@ -131,16 +177,34 @@ class Model:
         """How far each free value could be from where it is."""
         return _problem(self, rows).uncertainty(self.values)
 
+    def information(self, rows: Rows) -> float:
+        """How much of the fit is owed to tuning the free values, in nats."""
+        return _problem(self, rows).information(self.values)
+
 
 def solved(model: Model, rows: Rows) -> Model:
-    """The model at its best values."""
-    return replace(model, values=_problem(model, rows).solve(model.values))
+    """The model at its best values, of which none is below 0 that cannot be."""
+    best = replace(model, values=_problem(model, rows).solve(model.values))
+    below = next((name for name in _NOT_NEGATIVE if name in best.free and best.values[name] < 0), None)
+    if below is None or best.worst(rows) > _WORTH_BOUNDING:
+        return best
+    bounded = {below: 0.0}
+    if below == "floor" and best.decay in ("linear", "one_minus_sqrt"):  # the same curve, ended where it meets 0
+        share = best.values["peak"] / (best.values["peak"] - best.values["floor"])
+        end = best.start + (best.values["end"] - best.start) * (share if best.decay == "linear" else share**2)
+        best = best.with_values({"end": end}) if "end" in best.free else best
+    return replace(solved(best.with_values(bounded, fixed=True), rows), free=model.free)
 
 
 def _problem(model: Model, rows: Rows) -> Problem:
-    return Problem(misses=lambda values: replace(model, values=values).misses(rows), free=model.free, scale=_scale)
+    shortest = 1 + _SHORT_SHARE * float(rows.updates[-1])
 
+    def scale(name: str, values: Mapping[str, float]) -> float:
+        """Rates are measured against the peak. Other values are measured against themselves, but may be 0."""
+        return abs(values["peak"]) if name in RATES else abs(values[name]) + (shortest if name in LENGTHS else 1)
 
-def _scale(name: str, values: Mapping[str, float]) -> float:
-    """Rates are measured against the peak. Other values are measured against themselves, but may be 0."""
-    return abs(values["peak"]) if name in RATES else abs(values[name]) + 1
+    def misses(values: Mapping[str, float]) -> Floats:
+        trial = Model(model.warmup_shape, model.decay, values, (), model.repeats, model.overlap, model.within)
+        return trial.misses(rows)
+
+    return Problem(misses, model.free, scale)

@@ -1,8 +1,10 @@
 """What goes into a fit, and what comes out."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from lrsched_cli.core.rounding import significant_digits
 from lrsched_cli.evidence.records import Convention
 
 
@@ -24,6 +26,13 @@ class Fit:
     notes: tuple[str, ...] = ()
     convention: Convention | None = None
     rows: int = 0
+    is_plain: bool = True  # nothing in it suggests that skipped updates have bent the curve
+    in_epochs: bool = False  # the lengths count epochs
+
+
+def digits_in(values: Iterable[Any]) -> int:
+    """How long it takes to write the numbers among these values."""
+    return sum(min(significant_digits(value), 8) for value in values if isinstance(value, int | float))
 
 
 def determined(values: dict[str, Any]) -> dict[str, Any]:

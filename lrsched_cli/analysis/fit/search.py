@@ -1,30 +1,29 @@
-"""Try the smooth curves on a log, from first guesses read off its outline, and settle their values."""
+"""Find the smooth curves that pass through a log's rows, from first guesses read off its outline."""
 
 import math
 from collections.abc import Iterator
-from itertools import pairwise
+from dataclasses import replace
+from functools import cached_property
+from itertools import pairwise, product
 from typing import NamedTuple
 
 import numpy as np
 
 from lrsched_cli.analysis.fit.least_squares import Values
-from lrsched_cli.analysis.fit.models import LENGTHS, NEAR, Model, Rows, solved
+from lrsched_cli.analysis.fit.models import Model, Overlap, Rows, Within, solved
 from lrsched_cli.core.plan import WARMUP_SHAPES
-from lrsched_cli.core.rounding import round_numbers
 from lrsched_cli.core.sampling import distinct, grid
 from lrsched_cli.core.shapes import SPANS
 
-_DETERMINED = 0.03  # a value counts as found if the rows pin it to within this share of itself
-_SHORT_LENGTH = 30  # a shorter length is judged as if it were this long, which allows it about one update
 _PART_ROWS = 150  # of each part of the outline, for the solver
 _CURVED_ROWS = 3  # a curve can be drawn through fewer rows than this, whatever their shape
 _OFF_THE_ROW = 0.25  # in updates; a corner that starts on a row would give the solver a one-sided slope
 _JUST_PAST = 0.02  # a decay without a flat tail is first guessed to end this share of its length after the log
 _STILL_HIGH = 0.3  # a log that ends above this share of its peak may have stopped early in a long decay
-_ROUND_TRIES = 8  # each costs a solve, and later numbers are hardly round
-_NEARLY_WHOLE = 0.01  # in updates; the solver may stop this far from a whole length
-# A polynomial can imitate several of the others, so it is tried after them.
-_DECAYS = (("linear", "cosine", "one_minus_sqrt", "inverse_sqrt", "exponential"), ("polynomial",))
+_ROUGHLY = 4  # in tolerances: a first, rough solution that misses by more is given up
+_FIRST_TICK = 0.01
+_DECAYS = ("linear", "cosine", "one_minus_sqrt", "inverse_sqrt", "exponential", "polynomial")
+_USUAL_WARMUPS = ("linear", "increment")
 
 
 class Outline(NamedTuple):
@@ -38,7 +37,7 @@ class Outline(NamedTuple):
 def outline(rows: Rows) -> Outline:
     """Where the rows reach their top, leave it, and go flat."""
     at_top = np.flatnonzero(rows.rates >= rows.rates.max() - rows.tolerance / 2)
-    moving = np.flatnonzero(rows.rates != rows.rates[-1])
+    moving = np.flatnonzero(np.abs(rows.rates - rows.rates[-1]) > rows.tolerance[-1] / 2)
     return Outline(int(at_top[0]), int(at_top[-1]), int(moving[-1]) + 1 if len(moving) else 0)
 
 
@@ -50,43 +49,151 @@ def thinned(rows: Rows) -> Rows:
     return rows.take(distinct(np.concatenate([*parts, near.ravel()])))
 
 
-def warmups(rows: Rows) -> Iterator[tuple[str | None, Values, tuple[str, ...]]]:
-    """The shapes that the rows before the top allow, the simplest first, with first guesses and the free values."""
+class Ramp(NamedTuple):
+    """A warmup's shape, with first guesses and the free values."""
+
+    shape: str | None
+    values: Values
+    free: tuple[str, ...]
+
+
+def warmups(rows: Rows, within: Within = "point", *, usual: bool = True) -> Iterator[Ramp]:
+    """The usual warmups, or the others, that the rows before the top allow."""
     top = outline(rows).top
-    if top == 0:
-        yield None, {}, ()
-        return
+    if top == 0 and usual:
+        yield Ramp(None, {}, ())
+    shapes: list[tuple[str, tuple[str, ...]]]
+    if usual:
+        shapes = [(shape, ("warmup",)) for shape in _USUAL_WARMUPS if within == "point" or shape == "linear"]
+    else:
+        shapes = [(shape, ("warmup",)) for shape in ("cosine", "log") if top]
+        shapes += [
+            (shape, ("warmup", "first")) for shape in WARMUP_SHAPES if top >= (1 if shape == "linear" else _CURVED_ROWS)
+        ]
     rising, peak, top_update = rows.take(slice(top)), float(rows.rates.max()), float(rows.updates[top])
-    from_zero = [(shape, 0.0, ("warmup",)) for shape in ("linear", "increment", "cosine", "log")]
-    from_a_rate = [(shape, float(rows.rates[0]), ("warmup", "first")) for shape in WARMUP_SHAPES]
-    for shape, first, free in [*from_zero, *from_a_rate]:
-        if shape in ("cosine", "log") and top < _CURVED_ROWS:
-            continue
-        ramp = Model(shape, "constant", {"first": first, "warmup": top_update, "peak": peak}, (*free, "peak"))
-        if not solved(ramp, rising).fits(rising):
-            continue
-        warmup = top_update - _OFF_THE_ROW
-        if shape == "linear" and "first" not in free and rising.rates[-1] > 0:
-            # Between sparse rows, the slope places the warmup's end more closely than the highest row does.
-            reached = float(rising.updates[-1] * peak / rising.rates[-1])
-            warmup = min(warmup, max(reached, float(rising.updates[-1]) + _OFF_THE_ROW))
-        yield shape, {"first": first, "warmup": warmup}, free
+    for shape, free in shapes:
+        first = float(rows.rates[0]) if "first" in free else 0.0
+        ends = [top_update - _OFF_THE_ROW] if top else []
+        if top:
+            values = {"first": first, "warmup": top_update, "peak": peak}
+            ramp = sampled(Model(shape, "constant", values, (*free, "peak")), within)
+            if not solved(ramp, rising).fits(rising):
+                continue
+            if shape in _USUAL_WARMUPS and not first and rising.rates[-1] > 0:
+                # Between sparse rows, the slope places the warmup's end more closely than the highest row does.
+                reached = float((rising.updates[-1] + (shape == "increment")) * peak / rising.rates[-1])
+                ends = [min(ends[0], max(reached, float(rising.updates[-1]) + _OFF_THE_ROW))]
+        if top_update > 0 and top + 1 < len(rows.updates):  # the highest row may still be part of the warmup
+            ends.append((top_update + float(rows.updates[top + 1])) / 2)
+        yield from (Ramp(shape, {"first": first, "warmup": end}, free) for end in ends)
 
 
-def candidates(rows: Rows, shape: str | None, ramp: Values, ramp_free: tuple[str, ...]) -> Iterator[list[Model]]:
-    """Groups of equally simple models, the simplest group first."""
-    base, free = {**ramp, "peak": float(rows.rates.max())}, (*ramp_free, "peak")
-    yield [Model(shape, "constant", base, free)]
-    last_top = outline(rows).last_top
-    if last_top == len(rows.updates) - 1:
-        return
-    plateau = {"start": float(rows.updates[last_top])}
-    if last_top == 0:
-        plateau["start"] -= _OFF_THE_ROW
-    for own_start in ({}, plateau) if shape else (plateau,):
-        for decays in _DECAYS:
-            guesses = [(decay, own_start | guess) for decay in decays for guess in _guesses(rows, decay)]
-            yield [Model(shape, decay, base | guess, (*free, *guess)) for decay, guess in guesses]
+def sampled(model: Model, within: Within) -> Model:
+    """The model as rows that stand for whole epochs would show it."""
+    if within == "point":
+        return model
+    return replace(model, values={**model.values, "tick": _FIRST_TICK}, free=(*model.free, "tick"), within=within)
+
+
+class Search:
+    """The curves through one reading of a log. Warmups and decays are screened apart, and only then paired."""
+
+    def __init__(self, rows: Rows, within: Within = "point", *, by_epoch: bool = False) -> None:
+        self.rows, self.within, self.by_epoch = rows, within, by_epoch
+        self.sample = thinned(rows)
+        self.nearest = 1.0  # the least residual of any whole curve that was tried
+
+    def models(self, *, usual: bool) -> Iterator[Model]:
+        """The curves of the usual kinds, or of the others, that fit the sample."""
+        loose, found = self.sample.loosened(), set()
+        for guess in self._usual() if usual else self._unusual():
+            kind = (guess.warmup_shape, guess.decay, guess.free, guess.overlap)
+            rough = solved(sampled(guess, self.within), loose)
+            self.nearest = min(self.nearest, rough.residual(loose))
+            if rough.worst(loose) > _ROUGHLY:
+                continue
+            model = solved(rough, self.sample)
+            place = (*kind, round(model.values.get("warmup", 0)), model.start < self.sample.updates[0] + 0.5)
+            if place not in found and model.fits(self.sample) and model.is_sane:
+                found.add(place)
+                yield model
+
+    def _usual(self) -> Iterator[Model]:
+        for ramp in warmups(self.sample, self.within):
+            yield from self._paired(ramp)
+
+    def _unusual(self) -> Iterator[Model]:
+        others = list(warmups(self.sample, self.within, usual=False))
+        for ramp in others:
+            yield from self._paired(ramp)
+        spans = [decay for decay in self.decays if decay.decay in ("linear", "cosine", "polynomial")]
+        top, _, _ = outline(self.sample)
+        for decay in spans if top else ():
+            yield from self._overlapped(decay, float(self.sample.updates[top]))
+        if (
+            self.sample.rates[:2].argmax()
+            and self.by_epoch
+            and self.within == "point"
+            and self.sample.updates[:2].tolist() == [0, 1]
+        ):
+            yield from self._warmed_within_epochs()
+
+    def _paired(self, ramp: Ramp) -> Iterator[Model]:
+        base, free = {**ramp.values, "peak": float(self.sample.rates.max())}, (*ramp.free, "peak")
+        first = float(self.sample.updates[0])
+        if outline(self.sample).last_top == len(self.sample.rates) - 1:
+            yield Model(ramp.shape, "constant", base, free)
+        for decay in self.decays:
+            own = {name: value for name, value in decay.values.items() if name not in ("start", "peak", "tick")}
+            if ramp.shape or first <= max(1, self.rows.interval):
+                yield Model(ramp.shape, decay.decay, base | own, (*free, *own))
+            starts = [max(decay.start, ramp.values.get("warmup", 0) + _OFF_THE_ROW)]
+            if not ramp.shape and first > 0:  # the decay may be under way at the first row
+                starts.insert(0, first - min(first, self.sample.interval) / 2)
+            for start in starts:
+                yield Model(ramp.shape, decay.decay, base | own | {"start": start}, (*free, *own, "start"))
+
+    def _overlapped(self, decay: Model, top: float) -> Iterator[Model]:
+        """The decay from 0, under a warmup that ends near the highest row."""
+        own = {name: value for name, value in decay.values.items() if name not in ("start", "tick")}
+        values = own | {"start": 0.0, "first": 0.0, "warmup": top - _OFF_THE_ROW}
+        linear = Model("linear", decay.decay, values, (*own, "warmup"))
+        from_a_rate = replace(linear.with_values({"first": self.sample.rates[0]}), free=(*linear.free, "first"))
+        overlaps: tuple[Overlap, ...] = ("replaces", "scales") if self.within == "point" else ("replaces",)
+        for model in (linear, from_a_rate):
+            for end in (top - _OFF_THE_ROW, top + _OFF_THE_ROW):
+                yield from (replace(model.with_values({"warmup": end}), overlap=overlap) for overlap in overlaps)
+
+    def _warmed_within_epochs(self) -> Iterator[Model]:
+        """A decay that moves once an epoch, times a warmup that moves at each update and may outlast the top."""
+        rates, last = self.sample.rates, float(self.sample.updates[-1])
+        overlaps: tuple[Overlap, ...] = ("scales", "scales_then_lags")
+        top = float(self.sample.updates[outline(self.sample).top])
+        for decay, overlap, end in product(("linear", "cosine"), overlaps, (top + 1, top + 2, 2 * top + 1)):
+            peak = float(rates[1] - rates[0]) * end
+            values = {"peak": peak, "warmup": end, "floor": peak / 100, "end": last + 1, "tick": _FIRST_TICK}
+            yield Model("increment", decay, values | {"start": 0.0, "first": 0.0}, tuple(values), overlap=overlap)
+
+    @cached_property
+    def decays(self) -> list[Model]:
+        """The decays that the rows after the top allow."""
+        sample, last_top = self.sample, outline(self.sample).last_top
+        if last_top == len(sample.rates) - 1:
+            return []
+        falling = sample.take(slice(last_top + 1, None)).loosened()
+        found: list[Model] = []
+        is_long = len(falling.rates) > _CURVED_ROWS
+        base = {"peak": float(sample.rates.max()), "start": float(sample.updates[last_top]) + _OFF_THE_ROW}
+        for decay in _DECAYS:
+            if decay == "polynomial" and found and found[0].decay == "linear" and found[0].fits(falling) and is_long:
+                break  # it would only be that line again
+            for guess in _guesses(sample, decay):
+                # A row that only prints as the peak may lie well into the decay, so the start must be free too.
+                model = solved(sampled(Model(None, decay, base | guess, (*base, *guess)), self.within), falling)
+                self.nearest = min(self.nearest, model.residual(sample))
+                if model.worst(falling) <= _ROUGHLY:
+                    found.append(model)
+        return found
 
 
 def _guesses(rows: Rows, decay: str) -> Iterator[Values]:
@@ -104,6 +211,7 @@ def _guesses(rows: Rows, decay: str) -> Iterator[Values]:
     guess = {"floor": lowest, "end": end} | ({"power": 2.0} if decay == "polynomial" else {})
     yield guess
     if decay == "polynomial":
+        yield {"floor": 0.0, "end": end + (not has_tail) * rows.interval, "power": 1.0}
         yield from (guess | {"power": 0.5}, guess | {"end": last + (last - start) / 4})
     if not has_tail and decay in ("linear", "one_minus_sqrt"):
         # These fit with the end anywhere past the last row, so keep it clear of that corner.
@@ -112,44 +220,3 @@ def _guesses(rows: Rows, decay: str) -> Iterator[Values]:
         share = lowest / peak
         reach = math.acos(2 * share - 1) / math.pi if decay == "cosine" else 1 - math.sqrt(share)
         yield guess | {"floor": 0.0, "end": start + (last - start) / max(reach, 1e-6)}
-
-
-def undetermined(model: Model, rows: Rows) -> set[str]:
-    """The free values that the rows do not pin to within a few hundredths of themselves."""
-    small_rate = model.values["peak"] / 10  # a rate near 0 is judged against the peak
-    least = {"first": small_rate, "floor": small_rate, "warmup": _SHORT_LENGTH, "start": _SHORT_LENGTH}
-    margins = {name: _DETERMINED * max(abs(model.values[name]), least.get(name, 0)) for name in model.free}
-    unknown = {name for name, width in model.uncertainty(rows).items() if width > margins[name]}
-    # At a corner the slopes see one side only, so also try the curve with that corner beyond the rows.
-    span = rows.updates[-1] - rows.updates[0]
-    for name, far in (("start", rows.updates[0] - span / 10), ("end", rows.updates[-1] + span / 10)):
-        if name in model.free and not (name == "start" and model.warmup_shape):
-            other = model.held_at({name: float(far)}, rows)
-            if other and abs(far - model.values[name]) > rows.interval:
-                moved = {key for key in model.free if abs(other.values[key] - model.values[key]) > margins[key] / 3}
-                unknown |= {name, *moved}
-    return unknown
-
-
-def settled(model: Model, rows: Rows, names: tuple[str, ...]) -> Model:
-    """Fix each named value in turn at the roundest number with which the model still fits.
-
-    Near misses are allowed on the way, if the round values together then fit every row.
-    """
-    lenient = _settled(model, rows, names, NEAR)
-    return lenient if lenient.worst(rows) <= 1 else _settled(model, rows, names, max(1.0, model.worst(rows)))
-
-
-def _settled(model: Model, rows: Rows, names: tuple[str, ...], limit: float) -> Model:
-    for name in names:
-        width = 3 * model.uncertainty(rows).get(name, math.inf)
-        if math.isfinite(width):
-            low, high = model.values[name] - width, model.values[name] + width
-            whole = (
-                list(round_numbers(low - _NEARLY_WHOLE, high + _NEARLY_WHOLE, whole=True)) if name in LENGTHS else []
-            )
-            for number in [*whole, *round_numbers(low, high)][:_ROUND_TRIES]:
-                if trial := model.held_at({name: number}, rows, limit):
-                    model = trial
-                    break
-    return model

@@ -1,171 +1,148 @@
-"""Fit a warmup and a smooth decay, and say which of their values the rows determine."""
+"""Fit a warmup and a smooth decay, and state the values that the rows pin."""
 
 import math
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-import numpy as np
-
-from lrsched_cli.analysis.fit.models import NEAR_RAMP, NEXT_ROW, Model, Rows, solved
-from lrsched_cli.analysis.fit.result import Fit, Known, determined
-from lrsched_cli.analysis.fit.search import candidates, outline, settled, thinned, undetermined, warmups
-from lrsched_cli.core.rounding import roundest, significant_digits
+from lrsched_cli.analysis.fit.models import NEAR_RAMP, Model, solved
+from lrsched_cli.analysis.fit.pinning import agrees, margin, pinned
+from lrsched_cli.analysis.fit.result import Fit, Known, determined, digits_in
+from lrsched_cli.analysis.fit.rivals import Rival, rivals
+from lrsched_cli.analysis.fit.search import Search, outline
+from lrsched_cli.analysis.fit.settling import settled
+from lrsched_cli.core.rounding import significant_digits
 from lrsched_cli.core.shapes import SPANS
+from lrsched_cli.evidence.records import Convention
 from lrsched_cli.spelling import option
 
-_ROUND_DIGITS = 3  # people write a peak with no more than these
-_GAMMA_DIGITS = 7  # and a gamma with no more than these
-_LONGEST_HIDDEN_WARMUP = 10**4  # bounds the work of trying each length before the first row
-_BRIEF_LOG = 5  # in warmups; a shorter log may show only the top of a long decay
-_COARSE = 1e-5  # a tolerance above this share of the rate can hide that top's slope
+_TIE = 2  # in nats; among curves this close in cost, the one with the roundest values is shown
+_LONG_RUN = 10  # a flat log shows a constant rate if it rules out a cosine of this many times its length
 
 
-def warmup_only(rows: Rows) -> Fit | None:
+def warmup_only(search: Search) -> Fit | None:
     """A log that ends within its warmup gives no more than the slope."""
-    if rows.rates[-1] - rows.rates[0] <= 2 * rows.tolerance.max() or outline(rows).last_top < len(rows.rates) - 1:
+    rows, sample = search.rows, search.sample
+    is_rising = sample.rates[-1] - sample.rates[0] > 2 * sample.tolerance.max()
+    if not is_rising or outline(sample).last_top < len(sample.rates) - 1:
         return None
-    sample, end = thinned(rows), 2 * float(rows.updates[-1])
+    end = 2 * float(rows.updates[-1])
     for shape in ("linear", "log", "cosine"):
         values = {"first": float(rows.rates[0]), "peak": 2 * float(rows.rates[-1]), "warmup": end}
         # Only a cosine's bend shows its length.
         free = ("first", "peak", "warmup") if shape == "cosine" else ("first", "peak")
         ramp = solved(Model(shape, "constant", values, free), sample)
-        if ramp.values["warmup"] > rows.updates[-1] and ramp.worst(rows) <= NEAR_RAMP:
-            first, slope = ramp.values["first"], (ramp.values["peak"] - ramp.values["first"]) / end
-            extras = {"warmup_slope": slope} if shape == "linear" else {}
-            if abs(first) > 2 * rows.tolerance[0]:
+        if ramp.values["warmup"] > rows.updates[-1] and ramp.fits(sample) and ramp.worst(rows) <= NEAR_RAMP:
+            rival = Rival(ramp, rows, sample)
+            facts, first = pinned(rival, [rival], Known()), ramp.values["first"]
+            extras = {}
+            if shape == "linear" and "peak" in facts:
+                extras["warmup_slope"] = (ramp.values["peak"] - first) / end
+            if abs(first) > 2 * rows.tolerance[0] and "first" in facts:
                 extras["warmup_start"] = first
+            is_late = bool(first < -2 * rows.tolerance[0])
             note = "The log ends within the warmup, so the peak, the warmup's length and the decay are open."
-            return Fit(True, ramp.residual(rows), {"warmup_shape": shape}, extras, (note,))
+            return Fit(True, ramp.residual(rows), {"warmup_shape": shape}, extras, (note,), is_plain=not is_late)
     return None
 
 
-def smooth(rows: Rows, known: Known) -> Fit:
-    """The simplest warmup and decay that fit the rows."""
-    sample, nearest = thinned(rows), 1.0
-    for ramp in warmups(sample):
-        for group in candidates(sample, *ramp):
-            models = [solved(model, sample) for model in group if len(model.free) < len(sample.rates)]
-            nearest = min([nearest, *(model.residual(sample) for model in models)])
-            fitting = {model.decay: model for model in reversed(models) if model.explains(sample, rows)}
-            if fitting:
-                return _agreed([described(model, sample, rows, known) for model in fitting.values()])
-    return Fit(False, nearest)
+def smooth(searches: Mapping[Convention, Search], known: Known) -> Fit:
+    """What all the likely curves through the rows agree on."""
+    if found := rivals(searches, known):
+        return described(found, known)
+    return Fit(False, min(search.nearest for search in searches.values()))
 
 
-def _agreed(fits: list[Fit]) -> Fit:
-    """Where several decays fit, only what they agree on is determined."""
-    if len(fits) == 1:
-        return fits[0]
-    values = {key: value for key, value in fits[0].values.items() if all(f.values.get(key) == value for f in fits)}
-    decays = " or ".join(str(found.values.get("decay")) for found in fits)
-    return Fit(True, min(found.residual for found in fits), values, notes=(f"The decay could be {decays}.",))
+def described(found: Sequence[Rival], known: Known) -> Fit:
+    """Curves that fit, the likeliest first, as the round spec values that the rows pin."""
+    tied = {rival.convention: rival for rival in reversed(found) if rival.cost <= found[0].cost + _TIE}
+    round_ones = [rival._replace(model=settled(rival.model, rival.sample)) for rival in tied.values()]
+    leader = min(round_ones, key=lambda rival: (digits_in(rival.model.values.values()), rival.cost))
+    model = leader.model
+    facts = {name: _plain(value) for name, value in pinned(leader, found, known).items()}
+    ramp, extras, notes = _warmup_values(leader, facts)
+    decay, more_notes = _decay_values(leader, facts, known)
+    decays = sorted({rival.model.decay for rival in found})
+    if len(decays) > 1:
+        more_notes = [f"The decay could be {' or '.join(decays)}."]
+    values = {"peak": facts.get("peak"), **ramp, **decay}
+    if model.overlap:
+        extras["decay_start"] = 0
+        notes.append("The decay counts from 0, so the warmup covers its first part.")
+    elif "start" in model.values and model.start != facts.get("warmup", model.values.get("warmup")):
+        if "start" in facts and (facts["start"] or "warmup" in facts):
+            values["decay_start"] = facts["start"]
+        elif "start" not in facts and model.start > leader.rows.updates[0]:
+            extras["decay_start"] = None
+    if facts.get("tick"):
+        extras["updates_per_epoch"] = round(1 / facts["tick"])
+    is_plain = not leader.oddities and significant_digits(facts.get("floor", 0)) <= 3 and not extras
+    residual, all_notes = model.residual(leader.rows), (*notes, *more_notes)
+    return Fit(True, residual, determined(values), extras, all_notes, leader.convention, is_plain=is_plain)
 
 
-def described(model: Model, sample: Rows, rows: Rows, known: Known) -> Fit:
-    """A model that fits, as the round spec values that the rows determine."""
-    model = _pinned(model, sample, known, rows.interval)
-    unknown = undetermined(model, sample)
-    order = ("power", "warmup", "peak", "floor", "start", "end", "first")
-    model = settled(model, sample, tuple(name for name in order if name in model.free and name not in unknown))
-    model = _with_round_gamma(model, sample) if "half_life" in model.free else model
-    if model.values.get("floor", 0) < 0:  # the decay reaches zero before the end that was assumed
-        unknown |= {"floor", "end"}
-    found = {
-        name: int(value) if value % 1 == 0 else value for name, value in model.values.items() if name not in unknown
-    }
-    ramp, extras, notes = _warmup_values(model, found, rows, known)
-    decay, more_notes = _decay_values(model, found, rows, known)
-    start = found.get("start")
-    values = {"peak": found.get("peak"), **ramp, **decay, "decay_start": None if start == ramp["warmup"] else start}
-    return Fit(True, model.residual(rows), determined(values), extras, (*notes, *more_notes))
+def _plain(value: Any) -> Any:
+    return int(value) if isinstance(value, float) and value % 1 == 0 else value
 
 
-def _with_round_gamma(model: Model, rows: Rows) -> Model:
-    gamma = 0.5 ** (1 / max(model.values["half_life"], 1e-3))
-    for digits in range(1, _GAMMA_DIGITS + 1):
-        rounded = round(gamma, digits)
-        if 0 < rounded < 1 and (trial := model.held_at({"half_life": math.log(0.5, rounded)}, rows, limit=1)):
-            return trial
-    return model
-
-
-def _pinned(model: Model, rows: Rows, known: Known, interval: float) -> Model:
-    """Use what is known besides the rates, where the rates allow it."""
-    for name, value in (("end", known.total), ("warmup" if model.warmup_shape else "start", known.warmup)):
-        if value is not None and name in model.free:
-            model = model.held_at({name: value}, rows) or model
-    unknown, last = undetermined(model, rows), float(rows.updates[-1])
-    if "end" in unknown and model.decay in ("linear", "one_minus_sqrt"):
-        # A line does not show where it stops, unless it reaches zero just as the log ends.
-        trial = model.with_values({"end": last + interval}).held_at({"floor": 0.0}, rows)
-        model = trial if trial and trial.values["end"] <= last + NEXT_ROW * interval else model
-    if "start" in unknown and not model.warmup_shape and rows.updates[0] <= max(1, interval):
-        trial = model.held_at({"start": 0.0}, rows)
-        model = trial if trial and _rules_out_warmup(trial, rows) else model
-    return model
-
-
-def _rules_out_warmup(model: Model, rows: Rows) -> bool:
-    """A warmup may hide before the first row. It is ruled out if only W = 0 gives a round peak."""
-    margin = 2 * model.uncertainty(rows).get("peak", math.inf)
-    peaks = model.rates(np.arange(min(rows.updates[0], _LONGEST_HIDDEN_WARMUP) + 1)).tolist()
-    if len(peaks) == 1:
-        return True
-    if not math.isfinite(margin):
-        return False
-    is_round = [significant_digits(roundest(peak - margin, peak + margin)) <= _ROUND_DIGITS for peak in peaks]
-    return is_round[0] and not any(is_round[1:])
-
-
-def _warmup_values(
-    model: Model, found: dict[str, Any], rows: Rows, known: Known
-) -> tuple[dict[str, Any], dict[str, Any], list[str]]:
+def _warmup_values(leader: Rival, facts: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any], list[str]]:
     """Spec values, extras and notes."""
-    peak, first, start, begins = found.get("peak"), found.get("first"), found.get("start"), rows.updates[0]
-    warmup = found.get("warmup", known.warmup)
+    model, warmup = leader.model, facts.get("warmup")
     if model.warmup_shape is None:
-        # Before a decay that is under way from the log's first interval, there is no room for a plateau.
-        is_under_way = start is not None and start <= begins <= max(1, rows.interval)
-        if warmup is None and begins == 0:
-            warmup = 0
-        elif warmup is None and is_under_way:
-            warmup = start
-        notes = [] if warmup is not None else [f"The log starts at update {begins:,.0f}, after any warmup."]
-        return {"warmup": warmup}, {}, notes
-    if first is None or peak is None or warmup is None:
-        return {"warmup": warmup}, {"warmup_start": None}, ["Too few rows fall in the warmup to give its shape."]
+        note = f"The first row is at {leader.rows.updates[0]:,.0f}, and does not show the warmup."
+        return {"warmup": warmup}, {}, [note] if warmup is None else []
+    first, peak, shape = facts.get("first"), facts.get("peak"), facts.get("warmup_shape")
+    if first is None or peak is None or warmup is None or shape is None:
+        return {"warmup": warmup}, {"warmup_start": None}, ["The rows do not pin the warmup's shape."]
     if first < 0:
         delay = round(warmup * first / (first - peak), 6)
         return {"warmup": warmup}, {"warmup_start": None, "warmup_delay": delay}, ["The warmup starts late, from 0."]
-    if model.warmup_shape == "increment":
-        return {"warmup": warmup, "warmup_shape": "linear", "update_zero": "increment"}, {}, []
-    return {"warmup": warmup, "warmup_shape": model.warmup_shape, "update_zero": first or None}, {}, []
+    update_zero = "increment" if model.warmup_shape == "increment" and not model.overlap else first or None
+    return {"warmup": warmup, "warmup_shape": shape, "update_zero": update_zero}, {}, []
 
 
-def _decay_values(model: Model, found: dict[str, Any], rows: Rows, known: Known) -> tuple[dict[str, Any], list[str]]:
+def _decay_values(leader: Rival, facts: dict[str, Any], known: Known) -> tuple[dict[str, Any], list[str]]:
     """Spec values and notes."""
-    values = {"decay": model.decay, "floor": found.get("floor"), "power": found.get("power")}
-    if "half_life" in found:
-        values |= {"gamma": float(f"{0.5 ** (1 / found['half_life']):.12g}"), "every": 1}
+    model = leader.model
+    values = {name: facts.get(name) for name in ("decay", "floor", "power")}
     if model.decay == "constant":
-        if known.total:
-            is_unfinished = rows.updates[-1] + 2 * rows.interval < known.total
-        else:
-            is_brief = rows.updates[-1] < _BRIEF_LOG * found.get("warmup", 0)
-            is_unfinished = is_brief and rows.tolerance[-1] > _COARSE * rows.rates[-1]
-        values |= {"decay": None} if is_unfinished else {"floor": found.get("peak")}
-        is_open = is_unfinished or not known.total
-        return values, ["The rate is flat up to the last row. A decay may follow."] if is_open else []
+        is_shown = _shows_no_decay(leader, known)
+        values |= {"floor": facts.get("peak")} if is_shown else {"decay": None}
+        return values, [] if is_shown and known.total else ["The rate is flat up to the last row. A decay may follow."]
+    if "half_life" in facts:
+        gamma, interval = 0.5 ** (1 / facts["half_life"]), leader.rows.interval
+        if interval > 1 and significant_digits(float(f"{gamma**interval:.5g}")) <= 2:
+            return {}, [f"The decay could be exponential, or a drop to {gamma**interval:.2g} between each two rows."]
+        values |= {"gamma": float(f"{gamma:.12g}"), "every": 1}
     if model.decay not in SPANS:
         return values, []
-    if "end" not in found:
+    if "end" not in facts:
         return values, [f"These rates fit many pairs of total and floor. Pass {option('total')} to settle both."]
     # PyTorch's OneCycleLR, known by its warmup, reaches its floor at T - 1.
-    is_one_cycle = model.warmup_shape == "cosine" and bool(found.get("first"))
-    end = found["end"]
+    is_one_cycle = model.warmup_shape == "cosine" and bool(facts.get("first"))
+    end = facts["end"]
     implied_total = end + 1 if is_one_cycle else end
+    if known.total and end == known.total + 1:  # as DeepSpeed counts
+        return values | {"total": known.total, "decay_end": end}, []
     total = math.ceil(max(known.total or implied_total, end))
     values |= {"total": total, "decay_end": end if end < total else None}
     if known.total and 0 < known.total < total:
         return values, [f"The run stops at {known.total:,}, before its decay ends."]
     return values, []
+
+
+def _shows_no_decay(flat: Rival, known: Known) -> bool:
+    """Whether the rows are flat to the run's end, and fine enough to have shown a decay."""
+    last = float(flat.rows.updates[-1])
+    if known.total and last + 2 * flat.rows.interval + margin("end", last, 0) < known.total:
+        return False
+    values = {**flat.model.values, "end": known.total or _LONG_RUN * last}
+    free = ("peak", "warmup") if flat.model.warmup_shape else ("peak",)
+    return Model(flat.model.warmup_shape, "cosine", values, free).held_at({}, flat.sample) is None
+
+
+def shared(first: Fit, second: Fit) -> Fit:
+    """What two unlike accounts of the same rows agree on."""
+    peak = first.values.get("peak", 0)
+    values = {key: value for key, value in first.values.items() if agrees(key, value, second.values.get(key), peak)}
+    note = "The rows fit both drops and a smooth decay."
+    return Fit(True, min(first.residual, second.residual), values, {}, (note,), first.convention)

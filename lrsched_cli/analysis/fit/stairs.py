@@ -1,50 +1,65 @@
 """Read a step decay off a log's flat levels."""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from lrsched_cli.analysis.fit.models import Rows
+from lrsched_cli.analysis.fit.pinning import within
 from lrsched_cli.analysis.fit.result import Fit, Known, determined
-from lrsched_cli.analysis.fit.search import outline
+from lrsched_cli.analysis.fit.search import Search, outline
 from lrsched_cli.analysis.fit.smooth import smooth
 from lrsched_cli.core.rounding import roundest
 from lrsched_cli.core.segments import Ints
+from lrsched_cli.evidence.records import Convention
 
 _LEAST_DROP = 1e-6  # as a share of the rate: more than float32's noise, so it counts even within the tolerance
+_FEW_ROWS = 2  # a warmup of no more rows than this need not show a shape
 _CLEAR_DROP = 4  # in tolerances; a smaller first drop may be a smooth decay, printed coarsely
 
 
-def stairs(all_rows: Rows, known: Known) -> Fit | None:
+class Stairs(NamedTuple):
+    fit: Fit
+    is_clear: bool  # the levels are too wide and too far apart for a smooth decay to give them
+
+
+def stairs(all_rows: Rows, convention: Convention, known: Known) -> Stairs | None:
     """A drop is placed only as well as the rows around it allow, so the extras give the range of each."""
     top, last_top, _ = outline(all_rows)
     rows = all_rows.take(slice(top, None))
     edges = (
         np.flatnonzero(np.abs(np.diff(rows.rates)) > np.minimum(rows.tolerance[1:], rows.rates[1:] * _LEAST_DROP)) + 1
     )
-    if len(edges) == 0 or len(edges) > edges[-1] / 2:  # levels must be wider than single rows
+    if len(edges) == 0 or len(edges) > len(rows.rates) - 2:  # some levels must be wider than single rows
         return None
     levels = _levels(rows, edges)
     if levels is None:
         return None
-    ramp = smooth(all_rows.take(slice(last_top + 1)), Known(warmup=known.warmup))
-    if top > 0 and not ramp.fits:
+    ramp = smooth({convention: Search(all_rows.take(slice(last_top + 1)))}, Known(warmup=known.warmup))
+    low, high, floor = levels
+    gamma, peaks = roundest(low, high), (rows.rates[0] - rows.tolerance[0], rows.rates[0] + rows.tolerance[0])
+    if top > _FEW_ROWS and not ramp.fits:
         return None
-    peak = roundest(rows.rates[0] - rows.tolerance[0], rows.rates[0] + rows.tolerance[0])
-    gamma, floor = levels
+    peak = float(roundest(*peaks))
     drops, extras = _drops(rows, edges, ramp.values.get("warmup", 0), gamma, floor)
     fitted = np.maximum(peak * gamma ** edges.searchsorted(np.arange(len(rows.rates)), side="right"), floor or 0)
-    values = ramp.values | {"decay": "step", "peak": float(peak), "floor": floor, "gamma": gamma} | drops
-    is_bracketed = any(low < high for low, high in extras.get("drop_ranges") or [extras["every_range"]])
-    notes = ("The rows only bracket the drops; the values shown are the roundest that fit.",) if is_bracketed else ()
-    return Fit(True, float(np.abs(fitted - rows.rates).max() / peak), determined(values), ramp.extras | extras, notes)
+    values = ramp.values | drops | {"decay": "step", "floor": floor, "gamma": within("gamma", gamma, low, high)}
+    # A single row at the top may be part of the warmup.
+    values["peak"] = within("peak", peak, *peaks) if top < last_top or rows.updates[0] == 0 else None
+    if "peak" not in determined(values):
+        values["warmup"] = values.get("warmup") if top == 0 else None
+    notes = () if all(drops.values()) else ("The rows only bracket the drops.",)
+    residual = float(np.abs(fitted - rows.rates).max() / peak)
+    is_steep = rows.rates[edges[0]] < rows.rates[0] - _CLEAR_DROP * rows.tolerance[0]
+    is_clear = bool(is_steep and (np.diff(edges, prepend=0, append=len(rows.rates)) > 1).sum() > 1)
+    return Stairs(Fit(True, residual, determined(values), ramp.extras | extras, notes, convention), is_clear)
 
 
-def _levels(rows: Rows, edges: Ints) -> tuple[float, float | None] | None:
-    """The one factor by which each level falls, and the floor if that cut the last drop short."""
+def _levels(rows: Rows, edges: Ints) -> tuple[float, float, float | None] | None:
+    """The range of the one factor by which each level falls, and the floor if that cut the last drop short."""
     rates, tolerance = rows.rates, rows.tolerance
-    if not 0 < rates[edges[0]] < rates[0] - _CLEAR_DROP * tolerance[0] or (np.diff(rates) > tolerance[1:]).any():
+    if not 0 <= rates[edges[0]] < rates[0] or rates[0] <= tolerance[0] or (np.diff(rates) > tolerance[1:]).any():
         return None
     low, high, floor = 0.0, 1.0, None
     for level, edge in enumerate(edges.tolist(), 1):
@@ -58,7 +73,7 @@ def _levels(rows: Rows, edges: Ints) -> tuple[float, float | None] | None:
             floor = float(rates[edge])
         else:
             return None
-    return roundest(low, high), floor
+    return (low, high, floor) if high > 0 else None
 
 
 def _drops(
@@ -70,6 +85,11 @@ def _drops(
     if floor is None and rows.rates[-1] * (1 - gamma) > 2 * rows.tolerance[-1]:  # one more drop would have shown
         shortest = max(shortest, math.floor((rows.updates[-1] - start) / (len(edges) + 1)) + 1)
     if len(edges) > 1 and shortest <= longest:
-        return {"every": roundest(shortest, longest, whole=True)}, {"every_range": [shortest, longest]}
+        return {"every": _placed(shortest, longest)}, {"every_range": [shortest, longest]}
     ranges = [[int(low) + 1, int(high)] for low, high in zip(before, after, strict=True)]
-    return {"milestones": [roundest(low, high, whole=True) for low, high in ranges]}, {"drop_ranges": ranges}
+    milestones = [_placed(low, high) for low, high in ranges]
+    return {"milestones": None if None in milestones else milestones}, {"drop_ranges": ranges}
+
+
+def _placed(low: int, high: int) -> float | None:
+    return within("milestone", roundest(low, high, whole=True), low, high)

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from lrsched_cli.api.fit import ALWAYS_REPORTED, FitResult
+from lrsched_cli.api.fit import FitResult
 from lrsched_cli.core.numbers import count, rate
 from lrsched_cli.render.terminal import Page
 
@@ -12,10 +12,7 @@ def print_report(result: FitResult, page: Page | None = None) -> None:
     page.heading(f"{log.name} ({log.kind})")
     rows = [["rates", f"{count(found.rows)} by {log.step_key}; {found.convention}"]]
     if found.fits:
-        rows += [
-            [key, _shown(value)]
-            for key, value in (dict.fromkeys(ALWAYS_REPORTED) | found.values | found.extras).items()
-        ]
+        rows += [[key, _shown(value)] for key, value in result.stated.items()]
     nearest = "" if found.fits else ", for the nearest curve"
     page.facts([*rows, ["residual", f"{rate(found.residual, 2)} of the highest rate, at worst{nearest}"]])
     if not found.fits:
