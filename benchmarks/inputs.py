@@ -60,7 +60,7 @@ def sharded(rank: int, flat: bool) -> None:
         scheduler.step()
     weights, state = get_state_dict(model, optimizer, options=StateDictOptions(flatten_optimizer_state_dict=flat))
     saved = {"model": weights, "optimizer": state, "scheduler": scheduler.state_dict(), "step": 2}
-    dcp.save(saved, checkpoint_id="flat" if flat else "nested")
+    dcp.save(saved, storage_writer=dcp.FileSystemWriter("flat" if flat else "nested", sync_files=False))
     torch.distributed.barrier()
     os._exit(0)  # gloo's threads may abort an orderly exit
 

@@ -1,5 +1,6 @@
 """Checkpoints beyond the reference cases. A plain pickle reads as a torch.save file does."""
 
+import io
 import os
 import pickle
 import shutil
@@ -10,6 +11,7 @@ import pytest
 from helpers import CASES, SPEC, write
 
 from lrsched_cli import load
+from lrsched_cli.formats.pickles import load_inert
 
 LR = load(peak=1e-3, floor=1e-4, warmup=20, total=200).lr
 
@@ -170,3 +172,15 @@ def test_a_second_optimizer_is_judged_by_its_own_base_rate(check, counter, cause
 
 def test_a_constant_rate_needs_no_scheduler(check):
     assert check(state(scheduler=None, rate=1e-3), "--decay", "constant", "--warmup", 0).json["ok"]
+
+
+@pytest.mark.parametrize("protocol", range(pickle.HIGHEST_PROTOCOL + 1))
+def test_a_pickle_ends_where_python_ends_it(protocol):
+    shared = [str(number) for number in range(300)]
+    plain = [shared, shared[-1], (), (1, (2.5, None), True), "é\n" * 200, -(10**700), {"a": 70_000}]
+    data = pickle.dumps([plain, Path("a"), b"\n." * 200, {1}], protocol)
+    stream = io.BytesIO(data + b"weights")
+    assert (load_inert(stream, [])[0], stream.read()) == (plain, b"weights")
+    for length in range(0, len(data), 37):
+        with pytest.raises(ValueError, match="cut short"):
+            load_inert(io.BytesIO(data[:length]), [])
