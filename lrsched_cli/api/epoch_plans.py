@@ -10,7 +10,7 @@ import numpy as np
 from lrsched_cli.core.schedule import one_update_an_epoch
 from lrsched_cli.diagnosis.observations import slack
 from lrsched_cli.errors import LrschedError, MissingFacts
-from lrsched_cli.sources.resolve import resolve
+from lrsched_cli.sources.resolve import OnlyInEpochs, resolve
 from lrsched_cli.sources.source import Source
 
 _LONG_RUN = 1_000_000  # updates, so that a length that counts them shows
@@ -26,6 +26,8 @@ def epoch_plan(read: Callable[[Mapping[str, Any]], Source]) -> EpochPlan:
     """`read` gives the plan with more keys. It is in epochs if that is all it says, or if its updates span epochs."""
     try:
         source = read({})
+    except OnlyInEpochs as only:
+        return EpochPlan(replace(only.source, schedule=one_update_an_epoch(only.source.schedule)))
     except MissingFacts as missing:
         if not _EPOCH_FACTS.isdisjoint(missing.keys):
             with suppress(LrschedError):

@@ -34,6 +34,18 @@ from lrsched_cli.sources.spec.read import is_meant_as_spec, is_spec, read_spec
 from lrsched_cli.spelling import option, option_name, spelled
 
 
+class OnlyInEpochs(MissingFacts):
+    """The updates cannot be counted. `source` has one rate for each epoch."""
+
+    def __init__(self, source: Source) -> None:
+        super().__init__(
+            f"{source.name}: the run lasts {source.schedule.total:,} epochs, and the updates in each depend on the "
+            f"dataset's size. Pass {option('dataset_size')}.",
+            ["dataset_size"],
+        )
+        self.source = source
+
+
 def load_source(
     source: object = None,
     *,
@@ -110,11 +122,7 @@ def resolve(document: Document, overrides: Overrides, *, accept_epochs: bool = F
     """
     source = _read(document, overrides)
     if source.in_epochs and not accept_epochs:
-        raise MissingFacts(
-            f"{source.name}: the run lasts {source.schedule.total:,} epochs, and the updates in each depend on the "
-            f"dataset's size. Pass {option('dataset_size')}.",
-            ["dataset_size"],
-        )
+        raise OnlyInEpochs(source)
     return source
 
 

@@ -128,3 +128,23 @@ def test_the_log_settles_the_release(lrsched):
     command = ultralytics_run(rates, rates).replace("1616", "160")
     assert lrsched(command).json["ok"]
     assert lrsched(f"{command} --framework ultralytics@8.4.190").code == 1
+
+
+def test_a_warmup_that_ends_within_the_first_mean():
+    rows = ((epoch, ROWS["mean"](lambda t: cosine(t, warmup=20), epoch * LENGTH)) for epoch in range(30))
+    assert audit(log(rows), PLAN | {"warmup": 20}).ok
+
+
+def test_a_script_that_steps_once_an_epoch_needs_no_dataset_size():
+    script = """
+import torch
+optimizer = torch.optim.SGD(torch.nn.Linear(1, 1).parameters(), lr=0.1)
+scheduler = torch.optim.lr_scheduler.StepLR(optimizer, 3, 0.5)
+for epoch in range(9):
+    for batch in torch.utils.data.DataLoader(load(), batch_size=8):
+        optimizer.step()
+    scheduler.step()
+"""
+    path = write("train.py", script)
+    assert audit(log(enumerate([0.1] * 3 + [0.05] * 3 + [0.025] * 3)), path).ok
+    assert audit(log(enumerate([0.1] * 9)), path).cause == "never_stepped"

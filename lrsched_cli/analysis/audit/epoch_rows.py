@@ -11,6 +11,7 @@ from lrsched_cli.errors import MissingFacts
 from lrsched_cli.evidence.records import Convention, Log, Logged, Series
 from lrsched_cli.spelling import option
 
+_SAMPLES = 1 << 18  # of the plan's rates, over all epochs
 _BEND = 4  # a corner moves an epoch's mean from its middle rate by less than the means' second difference over this
 
 
@@ -83,7 +84,9 @@ def epoch_rows(schedule: Schedule, series: Series, convention: Convention) -> Se
     placed = series._replace(steps=starts + (_MOMENTS[convention.why].share * (lengths - 1)).astype(np.int64))
     if not is_mean(convention) or not len(starts):
         return placed
-    return placed._replace(precision=series.precision + _blur(series.rates, lengths))
+    scale = max(1.0, float(series.rates.max()) / schedule.peak)
+    planned = scale * _planned_blur(schedule, starts, lengths, placed.steps)
+    return placed._replace(precision=series.precision + np.maximum(_blur(series.rates, lengths), planned))
 
 
 def misses_of_the_mean(schedule: Schedule, series: Series, convention: Convention) -> Floats:
@@ -104,6 +107,15 @@ def _epochs(schedule: Schedule, series: Series, convention: Convention) -> tuple
 
 def _sum(schedule: Schedule, start: int, stop: int) -> float:
     return sum(float(schedule.lr(np.arange(at, min(at + CHUNK, stop))).sum()) for at in range(start, stop, CHUNK))
+
+
+def _planned_blur(schedule: Schedule, starts: Ints, lengths: Ints, middles: Ints) -> Floats:
+    """At most how far the plan's own means are from its middle rates. A log's first mean hides a short warmup."""
+    count = max(2, min(int(lengths.max()), _SAMPLES // len(starts)))
+    rates = schedule.lr(np.linspace(starts, starts + lengths - 1, count).round())
+    unsampled = np.where(lengths == count, 0, 2 * np.ptp(rates, axis=0) / count)
+    blur: Floats = np.abs(rates.mean(axis=0) - schedule.lr(middles)) + unsampled
+    return blur
 
 
 def _blur(means: Floats, lengths: Ints) -> Floats:

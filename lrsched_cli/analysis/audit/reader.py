@@ -27,6 +27,7 @@ from lrsched_cli.evidence.records import Convention, Log, Series
 from lrsched_cli.spelling import option
 
 _LONGEST_EPOCH = 10**6
+_MEANS_TO_NAME_A_CAUSE = 8  # fewer are so loose that a wrong one fits
 _SAME_ONSET = 4  # updates
 
 
@@ -123,7 +124,8 @@ class Reader:
                 f"{log.name}: the rates are near the plan's mean for each epoch, and are not just that. "
                 "Log the rate of one update, with the count of updates."
             )
-        return as_means if as_means.verdict.rank < best.verdict.rank else best
+        is_tested = len(as_means.observed.rates) >= _MEANS_TO_NAME_A_CAUSE and not as_means.verdict.rank.is_strained
+        return as_means if is_tested else best
 
     def _simplest(
         self, log: Log, groups: Sequence[Series], allowed: Sequence[Convention], solving: Solving = Solving.ANYTHING
