@@ -67,6 +67,8 @@ class _Placer:
                 return Placed(self.table)
         elif self.table.is_console:
             self._sort_out_console()
+        if self.epoch and self.counters:
+            self._add_first_epoch(self.epoch, self.counters[-1])
         within = [key for key in self.counters if self._is_within_epoch(key)]
         overall = [key for key in self.counters if key not in within]
         # A tracker's own count of calls is no better than the loop's count within an epoch.
@@ -193,6 +195,21 @@ class _Placer:
         table = replace(self.table, columns={**self.table.columns, key: column}, unplaced=self.table.unplaced or doubt)
         note = f"{key} starts over in each epoch, so the rows are placed with {length:,} to an epoch."
         return Placed(table, note, conventions, length)
+
+    def _add_first_epoch(self, epoch_key: str, key: str) -> None:
+        """Where an epoch's number is printed at its end, the first epoch's rows come before any."""
+        epoch, counter = self.table.columns[epoch_key], self.table.columns[key]
+        before = int(counter.rows.searchsorted(epoch.rows[0]))
+        if (
+            self.table.is_console
+            and 0 < before < len(counter.rows)
+            and counter.values[before] < counter.values[before - 1]
+        ):
+            epoch = epoch._replace(
+                rows=np.concatenate([counter.rows[:before], epoch.rows]),
+                values=np.concatenate([np.full(before, epoch.values[0] - 1), epoch.values]),
+            )
+            self.table = replace(self.table, columns={**self.table.columns, epoch_key: epoch})
 
     def _epoch_length(self, key: str, epochs: Array, counts: Array) -> tuple[int, str | None]:
         """In the counter's own unit, and why that may be wrong."""

@@ -215,3 +215,16 @@ def test_a_finished_trainer_run_gives_its_interval():
     assert read(bar + "".join(lines) + end).groups[0].steps.tolist() == list(range(15, 200, 15))
     with pytest.raises(LrschedError, match="carry no step"):
         read(bar + "".join(lines[3:]) + end)
+
+
+@pytest.mark.parametrize("first", [0, 1])
+@pytest.mark.parametrize(
+    "layout", ["[{i}/50] lr {lr:.4e}", "10%|#  | {i}/50 [00:01<00:02, 8.0it/s, n={s}, lr={lr:.4e}]"]
+)
+def test_an_epoch_that_is_named_at_its_end(layout, first):
+    epochs = [printed(layout, STEPS[10 * e : 10 * e + 10]) + f"Epoch {e + first} loss 0.5\n" for e in range(4)]
+    assert_rows(read("".join(epochs)))
+
+
+def test_a_line_printed_after_a_bar():
+    assert_rows(read(printed("Batch:  0%|  | 0/98 [00:00<?, ?it/s, loss=1]step {s} lr {lr:.4e}")))

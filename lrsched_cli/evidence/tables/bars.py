@@ -11,7 +11,8 @@ Row = TypeVar("Row")
 
 
 class Bar(Generic[Row]):
-    def __init__(self) -> None:
+    def __init__(self, *, is_announced: bool) -> None:
+        self.is_announced = is_announced  # by a line with its epoch
         self.laps = 0  # earlier bars that ran to their end
         self._count = -1
         self._has_moved = self._is_full = False

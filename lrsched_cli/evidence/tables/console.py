@@ -94,7 +94,7 @@ class ConsoleReader:
         self._by_words: dict[object, _Reading | None] = {}
         self._forms: dict[tuple[_Kind, tuple[Title, ...]], _Form] = {}
         self._tables: dict[_Kind, _Rows] = defaultdict(_Rows)
-        self._bars: dict[str, Bar[_Drawn]] = defaultdict(Bar)
+        self._bars: dict[str, Bar[_Drawn]] = {}
         self._given: _Kind | None = None  # the table whose earlier rows have been handed over
         self._lines_read = 0
         self._epoch: str | None = None
@@ -171,7 +171,7 @@ class ConsoleReader:
     def _take(self, reading: _Reading, number: int, cells: Cells, line: str) -> None:
         """A line that needs, or gives, a position for other lines."""
         layout = reading.layout
-        if reading.epoch is not None and not layout.is_validation and not layout.rates:
+        if reading.epoch is not None and not layout.is_validation and not (layout.rates and layout.counters):
             self._epoch = cells[reading.epoch]
         if layout.bar is not None:
             self._draw(reading, layout.bar, number, cells, line)
@@ -180,7 +180,7 @@ class ConsoleReader:
                 self._step, self._rates_at_step = (layout.titles[reading.step], cells[reading.step], number), set()
         elif reading.epoch is not None:
             self._add(reading, number, cells, ())
-            reading.own_form = reading.forms.get(((), True))
+            reading.own_form = reading.forms.get(((), True)) if layout.counters else None
         elif self._epoch is not None:
             self._add(reading, number, (*cells, self._epoch), (_EPOCH,))
         elif layout.counters:
@@ -203,11 +203,12 @@ class ConsoleReader:
         layout, (count, total) = reading.layout, cells[at : at + 2]
         if layout.is_validation or not (count + total).isdigit():
             return
-        bar = self._bars[total]
+        # If no epoch is announced before the first bar, those that come later are the summaries of finished ones.
+        bar = self._bars.get(total) or self._bars.setdefault(total, Bar(is_announced=self._epoch is not None))
         settled = [*bar.move(int(count), int(total))]
         if layout.rates:
             added: tuple[Title, ...] = () if reading.epoch is not None else (_EPOCH,)
-            own = (*cells, self._epoch or str(bar.laps)) if added else cells
+            own = (*cells, (bar.is_announced and self._epoch) or str(bar.laps)) if added else cells
             description, _, rest = line.partition("%|")
             shown = description[:-3] if reading.is_rate_first else rest.split(",", 2)[-1].rstrip()
             settled += bar.show(shown, (reading, number, own, added))

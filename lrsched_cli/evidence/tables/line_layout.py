@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import accumulate
 from typing import NamedTuple
 
 from lrsched_cli.evidence import names
@@ -32,6 +33,7 @@ _SCORE = re.compile(r"(?<![a-z])(val|valid|validation|test|eval)[\s_/:=]", re.IG
 _NOT_A_ROW = re.compile(r"Namespace\(|\b(reducing|[Rr]educed?) (learning|lr)")
 _LOOKS_BACK = re.compile(r"best|resum|load|sav|since|improve", re.IGNORECASE)
 _BAR = re.compile(r"%\|[^|]*\|\s*$")
+_CLOSED_BAR = re.compile(r".*%\|[^|]*\|[\d/ ]+\[[^\[\]]*\](?=\s*[\w\[])")
 _LONGEST_LINE = 20_000
 
 
@@ -72,7 +74,18 @@ def learn(parts: Sequence[str], vocabulary: Vocabulary, dialects: Sequence[Diale
     if _NOT_A_ROW.search(text) or text.count("%|") > 1:  # two bars: one was drawn over the other
         return None
     dialect = next(each for each in dialects if re.search(each.sign, text))
-    return _Line(parts, vocabulary, dialect).layout()
+    # What is printed after a bar, without a new line, is a line of its own.
+    bar = _CLOSED_BAR.match(text)
+    return _Line(_blanked(parts, bar.end()) if bar else parts, vocabulary, dialect).layout()
+
+
+def _blanked(parts: Sequence[str], end: int) -> list[str]:
+    """With the text before `end` replaced, so that the numbers there mean nothing."""
+    starts = accumulate(map(len, parts), initial=0)
+    return [
+        part if at % 2 or start >= end else "_ " * (start + len(part) < end) + part[end - start :]
+        for at, (start, part) in enumerate(zip(starts, parts, strict=False))
+    ]
 
 
 class _Line:
