@@ -1,6 +1,6 @@
 """Time lrsched beside its peers, then on inputs of growing size.
 
-Usage: python benchmarks/run.py [peers] [shards] [growth] [projects]
+Usage: python benchmarks/run.py [peers] [shards] [trackers] [growth] [projects]
 It needs `pip install ".[bench]"` and 3 GB of temporary space.
 """
 
@@ -123,8 +123,18 @@ def projects() -> None:
             print(f"{name:<44}{ours}  {ours.seconds / table.seconds:6.2f} times as long", flush=True)
 
 
+def trackers() -> None:
+    theirs = [sys.executable, str(HERE / "trackers.py")]
+    subprocess.run([*theirs, "inputs"], check=True)
+    ours = timed(LRSCHED, f"audit mlflow.db {SCHEDULE} -T 200k")
+    report("audit, 200,000 rows in MLflow", ours, "MLflow's client", timed(theirs, "mlflow_client"))
+    ours = timed(LRSCHED, f"audit wandb {SCHEDULE} -T 20k")
+    report("audit, 20,000 rows in W&B", ours, "wandb's classes", timed(theirs, "wandb_classes"))
+    report("", ours, "wandb leet history", timed(theirs, "wandb_leet"))
+
+
 if __name__ == "__main__":
-    suites = {"peers": peers, "shards": shards, "growth": growth, "projects": projects}
+    suites = {"peers": peers, "shards": shards, "trackers": trackers, "growth": growth, "projects": projects}
     if not set(sys.argv[1:]) <= suites.keys():
         sys.exit(__doc__)
     with tempfile.TemporaryDirectory() as folder:
