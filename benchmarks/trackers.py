@@ -33,7 +33,9 @@ def inputs() -> None:
             run.log({"train/lr": rate, "train/loss": 2 + rate, "grad_norm": 1 + rate}, step=step)
     run_id = mlflow.MlflowClient(DATABASE).create_run("0").info.run_id
     # The client would take minutes to write these.
-    rows = [(key, rate, t, run_id, t) for t, rate in enumerate(rates(MLFLOW_ROWS)) for key in ("train/lr", "train/loss")]
+    rows = [
+        (key, rate, t, run_id, t) for t, rate in enumerate(rates(MLFLOW_ROWS)) for key in ("train/lr", "train/loss")
+    ]
     with sqlite3.connect("mlflow.db") as database:
         database.executemany("INSERT INTO metrics (key, value, timestamp, run_uuid, step) VALUES (?, ?, ?, ?, ?)", rows)
 

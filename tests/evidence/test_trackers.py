@@ -220,6 +220,14 @@ def test_a_resume_and_a_nan_in_mlflow(kind):
     assert any("NaN" in note for note in result.notes)
 
 
+@stores
+def test_rates_that_were_logged_without_a_step(lrsched, kind):
+    store = kind()
+    store.start("a", "run")
+    store.log("a", [("lr", line(t), 0) for t in range(30)])
+    assert lrsched(f"audit {store.path} {FLAGS}").refused("at step 0")
+
+
 def test_lines_of_the_file_store(lrsched):
     FileStore().start("a", "run")
     path, text = f"mlruns/1/{'a' * 32}/metrics/lr", "".join(f"{t} {line(t)} {t} set abc\r\n" for t in range(50))

@@ -22,7 +22,8 @@ from lrsched_cli.formats.files import real
 LOCK_WAIT = 5.0  # seconds
 _TABLES = {"runs", "metrics", "params"}
 _JOURNAL_MODE_AT, _WRITE_AHEAD = 18, b"\x02"  # in the file's header
-_STORED_POINT = np.dtype([("row", np.int64), ("is_nan", np.bool_), *POINT.descr])
+_POINT_COLUMNS = "rowid, timestamp, CASE WHEN is_nan THEN NULL ELSE value END, step"  # NaN is stored as 0
+_STORED_POINT = np.dtype([("row", np.int64), *POINT.descr])
 
 
 def runs(path: Path) -> list[Run]:
@@ -108,7 +109,7 @@ class _Reader:
             last_row = database.execute("SELECT max(rowid) FROM metrics").fetchone()[0] or 0
             keys = [str(key) for (key,) in database.execute(f"SELECT DISTINCT key FROM {rows}", given)]
             check_count(len(keys), self._path)
-            query = f"SELECT rowid, is_nan, timestamp, value, step FROM {rows} AND key = :key LIMIT {MAX_POINTS + 1}"
+            query = f"SELECT {_POINT_COLUMNS} FROM {rows} AND key = :key LIMIT {MAX_POINTS + 1}"
             wanted = [key for key in keys if self._vocabulary.wants(Title(key, key))]
             points = {key: self._points(database.execute(query, given | {"key": key})) for key in wanted}
             params = database.execute("SELECT key, value FROM params WHERE run_uuid = :run", given).fetchall()
@@ -123,5 +124,4 @@ class _Reader:
         points = np.fromiter(rows, _STORED_POINT)
         if len(points) > MAX_POINTS:
             raise LrschedError(f"{self._path}: a metric has more than the limit of {MAX_POINTS:,} values.")
-        points["value"][points["is_nan"]] = np.nan  # stored as 0
         return points[points["row"].argsort()]

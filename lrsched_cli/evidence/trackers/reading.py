@@ -38,6 +38,9 @@ class TrackedRun:
         if table is None or not table.titles:
             raise NothingYet(f"{name}: the run has written no metrics yet.")
         log = as_log(table, name, options)
+        if table.rows_are_steps and len(log.groups) > 1 and not any(series.steps[-1] for series in log.groups):
+            # MLflow's step is 0 unless the loop passes one, and the rates would pass for as many groups.
+            raise NothingYet(f"{name}: all its rates are at step 0. Pass step= to log_metric.")
         if log.step_key == OWN_STEP and not options.step_key:
             if _has_a_row_an_epoch(log):
                 columns = {key: column for key, column in table.columns.items() if key != OWN_STEP}

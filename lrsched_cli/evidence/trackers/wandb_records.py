@@ -3,6 +3,7 @@
 The field numbers are those of wandb_internal.proto and wandb_telemetry.proto, in wandb 0.17 and 0.32.
 """
 
+import re
 import struct
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -24,8 +25,11 @@ _RUN_ID, _RUN_CONFIG, _RUN_NAME, _RUN_START, _RUN_RESUMED = 1, 4, 8, 17, 18
 _CONFIG_UPDATE, _CONFIG_REMOVE = 1, 2
 _FEATURES, _SETS_STEP = 3, 61
 _KEY, _NESTED_KEY, _INTEGER, _DOUBLE, _TEXT, _JSON, _VALUE_JSON = 1, 2, 5, 6, 7, 8, 16
-# As bytes in the file: the tags of a record's number, of a summary, of a history's items and step, and of a JSON value.
-_NUMBER_TAG, _SUMMARY_TAG, _ITEM_TAG, _STEP_TAG, _VALUE_JSON_TAG = 0x08, 0x1A, 0x0A, 0x12, b"\x82\x01"
+_HISTORY_ITEM, _HISTORY_STEP = 1, 2
+# Nearly every record is a number, and then a row of history or a summary.
+_USUAL = re.compile(rb"(?:\x08[\x80-\xff]{0,9}[\x00-\x7f])?(?:(?P<history>\x12)|\x1a)").match
+# As bytes in the file: the tags of an item, of its JSON value, and of its keys.
+_ITEM_TAG, _VALUE_JSON_TAG = 0x0A, b"\x82\x01"
 _KEY_TAGS = (0x0A, 0x12)
 _SHORT = 0x80  # a length under this takes one byte
 _MEDIA_MARK = "_type"  # a key of every image, table and histogram
@@ -63,10 +67,12 @@ class History:
 
     def add(self, record: bytes, config: dict[str, Any]) -> None:
         """Take in a record. `config` is that of its launch."""
-        at = varint(record, 1)[1] if record and record[0] == _NUMBER_TAG else 0
-        if at == len(record) or record[at] == _SUMMARY_TAG:  # most records are summaries, which repeat the history
+        if usual := _USUAL(record):
+            if usual["history"]:  # else it is a summary, which only repeats the history
+                length, start = varint(record, usual.end())
+                self._add_row(record[start : start + length])
             return
-        for field, message in fields(record[at:]):
+        for field, message in fields(record):
             if field == _HISTORY:
                 self._add_row(message)
             elif field == _CONFIG:
@@ -81,9 +87,6 @@ class History:
                 _apply(run.get(_RUN_CONFIG, b""), config)
                 if run.get(_RUN_RESUMED):
                     self._next_step = None
-            else:
-                continue
-            break
 
     def _add_row(self, message: bytes) -> None:
         """The hot loop: it looks up each item's key by its bytes, and decodes only the values that are wanted."""
@@ -102,9 +105,10 @@ class History:
             elif is_wanted[name]:
                 row[name] = json_record(message[key_end + 3 : at])
         for field, content in fields(message[at:]):
-            if field == _STEP_TAG >> 3:
-                row[OWN_STEP] = dict(fields(content)).get(1, 0)
-            elif field == _ITEM_TAG >> 3:
+            if field == _HISTORY_STEP:
+                if OWN_STEP not in row:
+                    row[OWN_STEP] = dict(fields(content)).get(1, 0)
+            elif field == _HISTORY_ITEM:
                 self._add_item(content, b"", row)
         self._keep(row)
 
