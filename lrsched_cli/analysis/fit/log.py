@@ -31,8 +31,8 @@ def fit_log(log: Log, habits: LoopHabits, total: int | None = None, warmup: int 
     """`total` and `warmup` are what the user knows; the log may state the total too."""
     if log.unit == "examples":
         raise LrschedError(f"{log.name}: its rates are indexed by samples, not updates. Use audit, with the batch.")
-    if log.unplaced:
-        raise NoVerdict(f"{log.name}: {log.unplaced}.")
+    if doubt := log.unplaced or log.one_row_an_update:
+        raise NoVerdict(f"{log.name}: {doubt}.")
     if (count := len(_leading_group(log).steps)) < _MIN_ROWS:
         raise LrschedError(f"{log.name}: has only {count} rates, and a fit needs {_MIN_ROWS}.")
     known = Known(total or (log.total if log.unit == "updates" else None), warmup)
