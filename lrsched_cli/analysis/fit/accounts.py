@@ -33,7 +33,7 @@ def fit_curve(searches: Mapping[Convention, Search], known: Known) -> Fit:
     points = {convention: search for convention, search in searches.items() if search.within == "point"}
     if ramp := _simplest((each, warmup_only(search)) for each, search in points.items()):
         return ramp
-    drops = [found for each, search in points.items() if (found := stairs(search.rows, each, known))]
+    drops = [found for each, search in points.items() if (found := stairs(search, each, known))]
     stepped = _simplest((each.fit.convention, each.fit) for each in drops)
     if stepped and all(each.is_clear for each in drops):
         return stepped

@@ -13,6 +13,7 @@ from lrsched_cli.core.rounding import roundest
 from lrsched_cli.evidence.records import Convention, Logged
 
 _FEWEST_EPOCHS = 4
+_FEWEST_ROWS = 1.5  # in an epoch, on average
 _MOST_EDGES = 300  # that each length of an epoch is tried on
 _MOST_LENGTHS = 20_000
 _LENGTH_KEYS = ("warmup", "total", "decay_start", "decay_end", "every", "cycle_updates", "warmup_delay")
@@ -56,9 +57,10 @@ class Staircase(NamedTuple):
 
 def staircase(rows: Rows, total: int | None) -> Staircase | None:
     """One row for each epoch, if the rate moves only at the multiples of some length."""
-    edges = np.flatnonzero(np.abs(np.diff(rows.rates)) > rows.tolerance[1:] / 2) + 1
-    if not _FEWEST_EPOCHS - 1 <= len(edges) < len(rows.rates) / 1.5:
+    moves = np.abs(np.diff(rows.rates)) > rows.tolerance[1:] / 2
+    if not _FEWEST_EPOCHS - 1 <= np.count_nonzero(moves) < len(rows.rates) / _FEWEST_ROWS:
         return None
+    edges = np.flatnonzero(moves) + 1
     before, after = (rows.updates[at].astype(np.int64) for at in (edges - 1, edges))
     usual, slack = int(np.sort(np.diff(after))[(len(edges) - 2) // 2]), int((after - before).max())
     lengths = np.arange(max(usual - slack, int(rows.interval) + 1), usual + slack + 1)[:_MOST_LENGTHS]

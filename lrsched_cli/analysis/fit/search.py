@@ -37,13 +37,15 @@ class Outline(NamedTuple):
 def outline(rows: Rows) -> Outline:
     """Where the rows reach their top, leave it, and go flat."""
     at_top = np.flatnonzero(rows.rates >= rows.rates.max() - rows.tolerance / 2)
-    moving = np.flatnonzero(np.abs(rows.rates - rows.rates[-1]) > rows.tolerance[-1] / 2)
-    return Outline(int(at_top[0]), int(at_top[-1]), int(moving[-1]) + 1 if len(moving) else 0)
+    last, reach = rows.rates[-1], rows.tolerance[-1] / 2
+    is_moving = (rows.rates > last + reach) | (rows.rates < last - reach)
+    tail = len(is_moving) - int(is_moving[::-1].argmax()) if is_moving.any() else 0
+    return Outline(int(at_top[0]), int(at_top[-1]), tail)
 
 
-def thinned(rows: Rows) -> Rows:
+def thinned(rows: Rows, shape: Outline | None = None) -> Rows:
     """A few hundred rows that cover each part of the outline."""
-    edges = [0, *outline(rows), len(rows.updates) - 1]
+    edges = [0, *(shape or outline(rows)), len(rows.updates) - 1]
     parts = [grid(low, high, _PART_ROWS) for low, high in pairwise(edges)]
     near = np.clip(np.add.outer(edges, np.arange(-3, 4)), 0, edges[-1])
     return rows.take(distinct(np.concatenate([*parts, near.ravel()])))
@@ -100,7 +102,8 @@ class Search:
 
     def __init__(self, rows: Rows, within: Within = "point", *, by_epoch: bool = False) -> None:
         self.rows, self.within, self.by_epoch = rows, within, by_epoch
-        self.sample = thinned(rows)
+        self.outline = outline(rows)
+        self.sample = thinned(rows, self.outline)
         self.nearest = 1.0  # the least residual of any whole curve that was tried
 
     def models(self, *, usual: bool) -> Iterator[Model]:

@@ -18,7 +18,6 @@ from lrsched_cli.core.segments import Floats, Ints
 from lrsched_cli.diagnosis.causes.skips import most_skips
 
 _MOST_SKIPS = 2000
-_MOST_BURSTS = 1000
 _LENGTHS = 80  # tried for the warmup, and for the total, nearest to the rough curve's first
 _PEAKS, _FLOORS = 3, 2
 _PEAK_RANGE = 0.04  # as a share of the rough curve's peak
@@ -32,6 +31,10 @@ _SURE = 12  # in nats: by how much the rows' agreement must outweigh the freedom
 
 def lags_of(rows: Rows, sample: Rows, known: Known) -> Ints | None:
     """The skips before each row, or None if no curve with skips gives the rows."""
+    top = outline(sample).top
+    rises = np.diff(sample.rates) / (sample.tolerance[1:] + sample.tolerance[:-1])
+    if (rises[:top] < -1).any() or (rises[top:] > 1).any():  # waiting never turns a curve round
+        return None
     most = min(most_skips(int(rows.updates[-1])), _MOST_SKIPS)
     probes = _Probes(sample, most)
     best = None
@@ -118,7 +121,7 @@ def _nearest(length: float, most: int) -> list[int]:
 def _least_lags(model: Model, rows: Rows, most: int) -> Ints | None:
     """The slowest-growing lag that gives every row, if the rows are fine enough to show it."""
     lags, row, lag = np.zeros(len(rows.rates), np.int64), 0, 0
-    for bursts in range(_MOST_BURSTS):
+    for bursts in range(most + 1):
         row = _first_miss(model, rows, row, lag)
         if row == len(lags):
             lags = np.maximum.accumulate(lags)

@@ -8,13 +8,14 @@ import numpy as np
 from lrsched_cli.analysis.fit.models import Rows
 from lrsched_cli.analysis.fit.pinning import within
 from lrsched_cli.analysis.fit.result import Fit, Known, determined
-from lrsched_cli.analysis.fit.search import Search, outline
+from lrsched_cli.analysis.fit.search import Search
 from lrsched_cli.analysis.fit.smooth import smooth
 from lrsched_cli.core.rounding import roundest
 from lrsched_cli.core.segments import Ints
 from lrsched_cli.evidence.records import Convention
 
 _LEAST_DROP = 1e-6  # as a share of the rate: more than float32's noise, so it counts even within the tolerance
+_FIRST_LOOK = 20_000  # rows
 _FEW_ROWS = 2  # a warmup of no more rows than this need not show a shape
 _CLEAR_DROP = 4  # in tolerances; a smaller first drop may be a smooth decay, printed coarsely
 
@@ -24,14 +25,14 @@ class Stairs(NamedTuple):
     is_clear: bool  # the levels are too wide and too far apart for a smooth decay to give them
 
 
-def stairs(all_rows: Rows, convention: Convention, known: Known) -> Stairs | None:
+def stairs(search: Search, convention: Convention, known: Known) -> Stairs | None:
     """A drop is placed only as well as the rows around it allow, so the extras give the range of each."""
-    top, last_top, _ = outline(all_rows)
+    all_rows, (top, last_top, _) = search.rows, search.outline
     rows = all_rows.take(slice(top, None))
-    edges = (
-        np.flatnonzero(np.abs(np.diff(rows.rates)) > np.minimum(rows.tolerance[1:], rows.rates[1:] * _LEAST_DROP)) + 1
-    )
-    if len(edges) == 0 or len(edges) > len(rows.rates) - 2:  # some levels must be wider than single rows
+    if not _has_levels(rows.take(slice(last_top - top, last_top - top + _FIRST_LOOK))):
+        return None
+    edges = _edges(rows)
+    if not 0 < len(edges) <= len(rows.rates) - 2:  # some levels must be wider than single rows
         return None
     levels = _levels(rows, edges)
     if levels is None:
@@ -54,6 +55,20 @@ def stairs(all_rows: Rows, convention: Convention, known: Known) -> Stairs | Non
     is_steep = rows.rates[edges[0]] < rows.rates[0] - _CLEAR_DROP * rows.tolerance[0]
     is_clear = bool(is_steep and (np.diff(edges, prepend=0, append=len(rows.rates)) > 1).sum() > 1)
     return Stairs(Fit(True, residual, determined(values), ramp.extras | extras, notes, convention), is_clear)
+
+
+def _edges(rows: Rows) -> Ints:
+    """The first row of each later level."""
+    least = np.minimum(rows.tolerance[1:], rows.rates[1:] * _LEAST_DROP)
+    return np.flatnonzero(np.abs(np.diff(rows.rates)) > least) + 1
+
+
+def _has_levels(falling: Rows) -> bool:
+    """Whether the first rows after the top could be stairs, which saves looking at all those of a long log."""
+    if len(falling.rates) < _FIRST_LOOK:
+        return True
+    edges = _edges(falling)
+    return len(edges) < _FIRST_LOOK / 2 and (len(edges) == 0 or _levels(falling, edges) is not None)
 
 
 def _levels(rows: Rows, edges: Ints) -> tuple[float, float, float | None] | None:
