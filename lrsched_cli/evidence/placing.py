@@ -80,7 +80,10 @@ class _Placer:
         if not overall:
             return self._by_epoch()
         key = min(overall, key=self.ranks.__getitem__)
-        if self._may_be_epoch(key):
+        if self._is_half_of_a_pair(key):
+            why = f"{key} is followed by another count, not by its total. {_PRINT_THE_STEP}"
+            self.table = replace(self.table, unplaced=why)
+        elif self._may_be_epoch(key):
             if self.table.has_scores:  # nobody validates at every update
                 self._name_epoch(key)
                 return self._by_epoch()
@@ -89,6 +92,13 @@ class _Placer:
         is_loose = names.is_unnamed(key) or self.table.is_bar
         length = (self._total(key) or 0) if is_loose and not self.producer.line_sign else None
         return Placed(self.table, conventions=self._bar_conventions(key), loop_length=length)
+
+    def _is_half_of_a_pair(self, key: str) -> bool:
+        """As in `Batch 3/200`, where 3 is the epoch and 200 the batch."""
+        total = self.table.columns.get(names.total_of(key))
+        return total is not None and np.count_nonzero(np.diff(total.values)) > np.count_nonzero(
+            np.diff(self._values(key))
+        )
 
     def _may_be_epoch(self, key: str) -> bool:
         """As in `[3/100]`: a short count in ones, which only brackets mark."""

@@ -228,3 +228,7 @@ def test_an_epoch_that_is_named_at_its_end(layout, first):
 
 def test_a_line_printed_after_a_bar():
     assert_rows(read(printed("Batch:  0%|  | 0/98 [00:00<?, ?it/s, loss=1]step {s} lr {lr:.4e}")))
+
+
+def test_a_pair_of_counts_is_no_fraction():
+    assert "not by its total" in read(printed("Batch {e}/{i} lr {lr:.4e}")).unplaced

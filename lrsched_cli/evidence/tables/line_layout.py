@@ -93,6 +93,7 @@ class _Line:
         self.gaps, self.numbers = parts[::2], parts[1::2]  # number n stands between gaps n and n + 1
         self.vocabulary, self.dialect = vocabulary, dialect
         self.keys = [_key(gap) for gap in self.gaps]
+        self.looks_back_from = next((at for at, gap in enumerate(self.gaps) if _LOOKS_BACK.search(gap)), len(parts))
 
     def layout(self) -> Layout | None:
         rates = self._rates()
@@ -127,7 +128,7 @@ class _Line:
     def _is_present(self, place: int) -> bool:
         """Whether a counter says where the run is, unlike `best epoch 3` or `epochs: 100`."""
         is_length = self.keys[place].lower().endswith("s") and not self._is_fraction(place)
-        return not is_length and not _LOOKS_BACK.search("".join(self.gaps[: place + 1]))
+        return not is_length and place < self.looks_back_from
 
     def _rates(self) -> dict[str, int]:
         """Rates under one key, as in a list or in `G lr 1e-4 D lr 4e-4`, are groups."""
