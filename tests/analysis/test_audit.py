@@ -101,11 +101,13 @@ def test_a_row_an_epoch_that_is_said_to_hold_the_applied_rate():
     assert audit(log, BY_EPOCH, logged="applied").cause == "off_by_one"
 
 
-@pytest.mark.parametrize("epochs", [[15], [0, 1]])
-def test_a_step_that_counts_within_epochs(epochs):
-    log = table("epoch,iter,lr", [(epoch, t, in_epoch(epoch)) for epoch in epochs for t in range(20, 100, 20)])
+def test_a_step_that_counts_within_epochs():
+    def log(*epochs):
+        return table("epoch,iter,lr", [(epoch, t, in_epoch(epoch)) for epoch in epochs for t in range(20, 100, 20)])
+
+    assert audit(log(0, 1), BY_EPOCH).ok
     with pytest.raises(NoVerdict, match="within each epoch"):
-        audit(log, BY_EPOCH)
+        audit(log(15), BY_EPOCH)
 
 
 def test_round_epochs_show_a_changed_batch_and_rounded_ones_show_none():
