@@ -26,7 +26,7 @@ def test_script_gives_the_recorded_rates_and_findings(lrsched, folder):
     words = [case["input"], *flags_of(case["needs"])]
     shown = lrsched("show --json", *words)
     if case.get("refused"):
-        assert shown.refused(f"{case['script']}:", "lrsched fit")
+        assert shown.refused(f"{case['script']}:", "lrsched watch")
         return
     expected = rates_in((folder / "expected.csv").read_text().splitlines())
     assert shown.json["total_updates"] == len(expected)
