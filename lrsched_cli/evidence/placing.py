@@ -96,9 +96,9 @@ class _Placer:
     def _is_half_of_a_pair(self, key: str) -> bool:
         """As in `Batch 3/200`, where 3 is the epoch and 200 the batch."""
         total = self.table.columns.get(names.total_of(key))
-        return total is not None and np.count_nonzero(np.diff(total.values)) > np.count_nonzero(
-            np.diff(self._values(key))
-        )
+        if total is None:
+            return False
+        return bool(np.count_nonzero(np.diff(total.values)) > np.count_nonzero(np.diff(self._values(key))))
 
     def _may_be_epoch(self, key: str) -> bool:
         """As in `[3/100]`: a short count in ones, which only brackets mark."""
