@@ -12,7 +12,6 @@ from lrsched_cli.errors import NothingYet
 from lrsched_cli.evidence.records import JUST_APPLIED, NEXT_UPDATE, Convention, Log, Logged, Series
 from lrsched_cli.evidence.tables.precision import by_stretch
 from lrsched_cli.sources.source import Source
-from lrsched_cli.spelling import option
 
 
 class LoopHabits(NamedTuple):
@@ -122,10 +121,3 @@ def with_a_changing_format(log: Log) -> Log | None:
     if not any(coarser):
         return None
     return replace(log, groups=tuple(new or old for new, old in zip(coarser, log.groups, strict=True)))
-
-
-def epoch_obstacle(log: Log) -> str:
-    return (
-        f"{log.name}: its rows count epochs, not updates, and each may hold an epoch's first, last or mean rate. "
-        f"If the scheduler steps once an epoch, pass {option('step_key', log.step_key)} and count lengths in epochs."
-    )
