@@ -21,7 +21,8 @@ def rate(t, decay="cosine", peak=1e-3, floor=0.0, warmup=0, total=100):
 
 
 def stated(found, **expected):
-    return {key: found.get(key) for key in expected} == pytest.approx(expected, rel=1e-9)
+    near = {key: pytest.approx(value, rel=1e-9) for key, value in expected.items() if isinstance(value, float)}
+    return {key: found.get(key) for key in expected} == expected | near
 
 
 @pytest.mark.parametrize("decay", ["linear", "cosine"])

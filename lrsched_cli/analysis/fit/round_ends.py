@@ -50,15 +50,21 @@ def with_round_floors(model: Model, rows: Rows, interval: float) -> list[Model]:
     farthest = model.with_values({"floor": floors[-1]}).with_values({"end": ends[-1]}, fixed=True)
     width = farthest.uncertainty(rows)["floor"]
     is_zero, is_usual = np.abs(floors) <= width, floors >= _LEAST_FLOOR * peak
-    is_short, chance = np.zeros(len(ends), bool), 2 * width / slope
-    for unit in (1, peak):
-        is_short_so, more = _short(floors[is_usual] / unit, width / unit, 2)
-        is_short[is_usual] |= is_short_so
-        chance += more
-    likely = ends[is_zero | is_short]
-    if chance >= _COINCIDENCE_AT_THE_END or len(likely) == 0 or likely[-1] > last + _LAST_INTERVALS * interval:
+    for digits in (1, 2):
+        is_short, chance = is_zero.copy(), 2 * width / slope
+        for unit in (1, peak):
+            is_short_so, more = _short(floors[is_usual] / unit, width / unit, digits)
+            is_short[is_usual] |= is_short_so
+            chance += more
+        if is_short.any():
+            break
+    if (
+        chance >= _COINCIDENCE_AT_THE_END
+        or not is_short.any()
+        or ends[is_short][-1] > last + _LAST_INTERVALS * interval
+    ):
         return [model]
-    chosen = [{"end": ends[i], "floor": 0 if is_zero[i] else floors[i]} for i in _extremes(is_zero | is_short)]
+    chosen = [{"end": ends[i], "floor": 0 if is_zero[i] else floors[i]} for i in _extremes(is_short)]
     found = [model.with_values(values).held_at({"end": values["end"]}, rows) for values in chosen]
     return [each for each in found if each] if all(found) else [model]
 

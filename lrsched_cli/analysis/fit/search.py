@@ -116,7 +116,12 @@ class Search:
             if rough.worst(loose) > _ROUGHLY:
                 continue
             model = solved(rough, self.sample)
-            place = (*kind, round(model.values.get("warmup", 0)), model.start < self.sample.updates[0] + 0.5)
+            place: tuple[object, ...] = (
+                *kind,
+                round(model.values.get("warmup", 0)),
+                model.start < self.sample.updates[0] + 0.5,
+            )
+            place += (round(math.log2(max(model.values.get("end", 1), 1))),)  # far-apart ends show that it is open
             if place not in found and model.fits(self.sample) and model.is_sane:
                 found.add(place)
                 yield model
@@ -216,10 +221,12 @@ def _guesses(rows: Rows, decay: str) -> Iterator[Values]:
     if decay == "polynomial":
         yield {"floor": 0.0, "end": end + (not has_tail) * rows.interval, "power": 1.0}
         yield from (guess | {"power": 0.5}, guess | {"end": last + (last - start) / 4})
-    if not has_tail and decay in ("linear", "one_minus_sqrt"):
+    # Coarse printing gives a slow decay a flat tail too, but only about as long as its other levels.
+    may_go_on = last - rows.updates[tail] <= (last - start) / 2
+    if may_go_on and decay in ("linear", "one_minus_sqrt"):
         # These fit with the end anywhere past the last row, so keep it clear of that corner.
         yield {"floor": peak - (peak - lowest) * (4 if decay == "linear" else 2), "end": start + 4 * (last - start)}
-    elif not has_tail and lowest > _STILL_HIGH * peak:
+    elif may_go_on and lowest > _STILL_HIGH * peak:
         share = lowest / peak
         reach = math.acos(2 * share - 1) / math.pi if decay == "cosine" else 1 - math.sqrt(share)
         yield guess | {"floor": 0.0, "end": start + (last - start) / max(reach, 1e-6)}

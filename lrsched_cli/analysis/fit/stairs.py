@@ -35,7 +35,8 @@ def stairs(search: Search, convention: Convention, known: Known) -> Stairs | Non
     if not 0 < len(edges) <= len(rows.rates) - 2:  # some levels must be wider than single rows
         return None
     levels = _levels(rows, edges)
-    if levels is None:
+    is_steep = rows.rates[edges[0]] < rows.rates[0] - _CLEAR_DROP * rows.tolerance[0]
+    if levels is None or (not is_steep and len(edges) > len(rows.rates) / 2):
         return None
     ramp = smooth({convention: Search(all_rows.take(slice(last_top + 1)))}, Known(warmup=known.warmup))
     low, high, floor = levels
@@ -50,10 +51,12 @@ def stairs(search: Search, convention: Convention, known: Known) -> Stairs | Non
     values["peak"] = within("peak", peak, *peaks) if top < last_top or rows.updates[0] == 0 else None
     if "peak" not in determined(values):
         values["warmup"] = values.get("warmup") if top == 0 else None
-    notes = () if all(drops.values()) else ("The rows only bracket the drops.",)
+    notes: tuple[str, ...] = () if all(drops.values()) else ("The rows only bracket the drops.",)
     residual = float(np.abs(fitted - rows.rates).max() / peak)
-    is_steep = rows.rates[edges[0]] < rows.rates[0] - _CLEAR_DROP * rows.tolerance[0]
     is_clear = bool(is_steep and (np.diff(edges, prepend=0, append=len(rows.rates)) > 1).sum() > 1)
+    if not is_steep:
+        values, extras = {key: values.get(key) for key in ("peak", "warmup")}, {}
+        notes = ("The drops are too near the rounding to tell steps from a smooth decay.",)
     return Stairs(Fit(True, residual, determined(values), ramp.extras | extras, notes, convention), is_clear)
 
 
