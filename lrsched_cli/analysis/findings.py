@@ -93,7 +93,8 @@ def _passes_peak_between_updates(schedule: Schedule) -> bool:
     """A warmup that ends between two updates reaches the peak, though no update lands on it."""
     if len(schedule.segments) == 1:
         return False
-    end, following = schedule.starts[1], schedule.segments[1]
+    index = next((index for index, each in enumerate(schedule.segments) if index and each.phase != "warmup"), 1)
+    end, following = schedule.starts[index], schedule.segments[index]
     if end >= schedule.total:
         return False
     if following.unit == "epochs":

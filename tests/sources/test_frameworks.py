@@ -80,7 +80,10 @@ def test_findings(lrsched, config, flags, codes):
         ({"zero_optimization": {}}, ["no scheduler"]),
         (TIMM | {"lr_noise": [0.4, 0.9]}, ["lr_noise"]),
         (TIMM | {"workers": 8}, ["--workers", "--dataset-size"]),
-        ({"pipe-parallel-size": 1, "train-iters": 9, "lr-decay-style": "cosine", "lr": 1}, ["GPT-NeoX"]),
+        (
+            {"pipe-parallel-size": 1, "train-iters": 9, "lr-decay-style": "cosine", "lr": 1},
+            ["neox", "optimizer.params.lr"],
+        ),
         (TRAINER | {"optimizer": {"_component_": "torch.optim.AdamW"}}, ["torchtune"]),
         (TRAINER | {"batch_size": 32}, ["batch_size", "spec"]),
         (TRAINER | {"exp_manager": {}}, ["NeMo"]),

@@ -21,6 +21,13 @@ _MODULES = {
     "timm": "timm",
     "nanogpt": "nanogpt",
     "ultralytics": "ultralytics",
+    "nemo": "nemo",
+    "neox": "neox",
+    "olmo": "olmo",
+    "nanotron": "nanotron",
+    "torchtune": "torchtune",
+    "llmfoundry": "llmfoundry",
+    "fairseq": "fairseq",
     "pytorch": "constructors.pytorch",
     "optax": "constructors.optax",
     "keras": "constructors.keras",
@@ -54,8 +61,9 @@ def registered_name(typed: str) -> str:
 
 def claimants(document: Document) -> list[str]:
     """The frameworks that recognise a document, less any that another of them wraps."""
-    not_modelled.refuse_if_recognised(document)
-    return _outermost_claimants(document)
+    names = _outermost_claimants(document)
+    not_modelled.refuse_if_recognised(document, names)
+    return names
 
 
 def answering_to(name: str, document: Document) -> str:

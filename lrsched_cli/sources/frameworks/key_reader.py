@@ -104,6 +104,11 @@ class KeyReader:
         """Say how a value was worked out from the key that it came from."""
         self.origins[role] = self.origins[role].explained(working)
 
+    def derive(self, role: str, key: str, working: str = "") -> None:
+        """Say that a value comes from a key that has been read, and how."""
+        origin = self.origins.get(key, Origin("key", key))
+        self.origins[role] = origin.explained(working) if working else origin
+
     def report(self, code: str, message: str) -> None:
         """Add a finding."""
         self.notes.findings.append(Finding(code, message))
@@ -229,6 +234,13 @@ class KeyReader:
         if dataset and not batches.dataset_size:
             self.need("dataset_size", reason)
 
+    def tokens_per_update(self, batches: Batches, reason: str) -> int:
+        """The global batch times the sequence length. Whatever that lacks is asked for."""
+        self.need_batch(batches, reason)
+        if not batches.sequence_length:
+            self.need("sequence_length", reason)
+        return (batches.first.global_batch or STAND_IN) * (batches.sequence_length or STAND_IN)
+
     def refuse(self, key: str, reason: str) -> NoReturn:
         """Fail on a key's value."""
         value = self.document.get(key)
@@ -251,6 +263,14 @@ class KeyReader:
         value = self.document.get(key)
         if value and str(value) not in ("0", "0.0", "0."):
             self.report("ignored_key", f"{by} ignores {key} = {brief(value)}. {fix}")
+
+    def expect_in(self, section: str, known: Sequence[str]) -> None:
+        """Refuse any other key in a scheduler's own section: it would shape the rates, or fail the run."""
+        for key in known:
+            self._consult(key)
+        for key in (f"{section}.{name}" for name in self.document.keys_under(section)):
+            if key not in known and self.document.has(key):
+                self.unsupported(key)
 
     def expect_only(self, known: Sequence[str], framework: str) -> None:
         """Refuse schedule keys that the framework does not have: the file is for a look-alike, or a fork."""
