@@ -221,6 +221,9 @@ def _guesses(rows: Rows, decay: str) -> Iterator[Values]:
     if decay == "polynomial":
         yield {"floor": 0.0, "end": end + (not has_tail) * rows.interval, "power": 1.0}
         yield from (guess | {"power": 0.5}, guess | {"end": last + (last - start) / 4})
+        if not has_tail and 0 < lowest < peak and last > start:
+            # A finished run's last row is one update from the end, where the curve is too steep for the solver.
+            yield {"floor": 0.0, "end": last + 1, "power": math.log(peak / lowest) / math.log(last + 1 - start)}
     # Coarse printing gives a slow decay a flat tail too, but only about as long as its other levels.
     may_go_on = last - rows.updates[tail] <= (last - start) / 2
     if may_go_on and decay in ("linear", "one_minus_sqrt"):
