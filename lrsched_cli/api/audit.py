@@ -77,6 +77,7 @@ def audit(
     logged: Logged | None = None,
     step_base: int | None = None,
     log_every: int | None = None,
+    step_unit: str | None = None,
     fallback: PlanLike = None,
     follow: bool = False,
     progress: Progress = lambda _: None,
@@ -92,7 +93,11 @@ def audit(
     `follow` waits for new rows, until the first fault or the plan's end, and tells `remark` what it waits for and of
     skipped updates. On Ctrl-C it returns the verdict so far, if there is one, with `is_interrupted` set.
     """
-    path, options, habits = Path(log), log_options(step_key, lr_key, log_every, run), loop_habits(logged, step_base)
+    path, options, habits = (
+        Path(log),
+        log_options(step_key, lr_key, log_every, run, step_unit),
+        loop_habits(logged, step_base),
+    )
     if follow:
         return _followed(FollowedLog(path, options), _Plans(plan, keys, fallback), habits, remark)
     # Only the loss tells a new run from a restart. A file is read again for it, and a pipe cannot be.

@@ -67,10 +67,11 @@ def fit(
     logged: Logged | None = None,
     step_base: int | None = None,
     log_every: int | None = None,
+    step_unit: str | None = None,
     progress: Progress = lambda _: None,
 ) -> FitResult:
     """Recover the schedule that a log follows. `total` and `warmup` supply what its rates leave open."""
     known = update_number(total, "total"), update_number(warmup, "warmup")
     habits = loop_habits(logged, step_base)
-    read = read_log(Path(log), log_options(step_key, lr_key, log_every, run), progress)
+    read = read_log(Path(log), log_options(step_key, lr_key, log_every, run, step_unit), progress)
     return FitResult(read, fit_log(read, habits, *known))

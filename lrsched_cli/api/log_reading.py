@@ -1,16 +1,20 @@
 """The keyword arguments with which `audit` and `fit` read a log."""
 
 from lrsched_cli.analysis.step_conventions import LoopHabits
-from lrsched_cli.evidence.records import Logged, LogOptions
+from lrsched_cli.evidence.records import Logged, LogOptions, StepUnit
 from lrsched_cli.formats.values import checked, one_of, positive_count
 from lrsched_cli.spelling import option_name
 
 _LOGGED: dict[str, Logged] = {"applied": "applied", "next": "next"}
+_UNITS: dict[str, StepUnit] = {"updates": "updates", "epochs": "epochs"}
 
 
-def log_options(step_key: str | None, lr_key: str | None, log_every: int | None, run: str | None = None) -> LogOptions:
+def log_options(
+    step_key: str | None, lr_key: str | None, log_every: int | None, run: str | None, step_unit: str | None
+) -> LogOptions:
     every = None if log_every is None else checked(positive_count, log_every, option_name("log_every"))
-    return LogOptions(step_key, lr_key, every, run=None if run is None else str(run))
+    unit = None if step_unit is None else _UNITS[checked(one_of(_UNITS), step_unit, option_name("step_unit"))]
+    return LogOptions(step_key, lr_key, every, run=None if run is None else str(run), step_unit=unit)
 
 
 def loop_habits(logged: str | None, step_base: int | None) -> LoopHabits:

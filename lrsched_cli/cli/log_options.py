@@ -42,6 +42,10 @@ StepBase = Annotated[
         min=0, max=1, metavar="0|1", help="The step that the loop gives its first update.", rich_help_panel=_PANEL
     ),
 ]
+StepUnit = Annotated[
+    Literal["updates", "epochs"] | None,
+    typer.Option(case_sensitive=False, help="What the step counts, if its name does not say.", rich_help_panel=_PANEL),
+]
 LogEvery = Annotated[
     int | None,
     typer.Option(

@@ -12,6 +12,7 @@ from lrsched_cli.evidence.records import Checkpoint
 from lrsched_cli.formats.files import inside
 
 _PARTS = ("*.distcp", ".metadata", "common.pt", "meta.pt")  # of a sharded checkpoint, which mean little alone
+_SMALL = 10**6  # bytes
 _MAX_DEPTH = 3  # of output folders inside each other
 
 
@@ -30,12 +31,23 @@ def read_checkpoint(path: Path) -> Checkpoint:
 def _read_folder(folder: Path, depth: int = 0) -> Checkpoint:
     for producer in PRODUCERS:
         if found := producer.read_folder(folder):
+            _refuse_unread_scheduler(found, folder)
             return found
     newest = newest_in(folder) if depth < _MAX_DEPTH else None
     if newest is None:
         raise not_understood(folder)
     found = _read_folder(inside(folder, newest[0]), depth + 1)
     return replace(found, notes=(*newest[1], *found.notes))
+
+
+def _refuse_unread_scheduler(found: Checkpoint, folder: Path) -> None:
+    """A loop may save its scheduler beside the shards, and then it has not lost it."""
+    if not is_sharded(folder) or any(optimizer.scheduler for optimizer in found.optimizers):
+        return
+    for path in sorted(folder.iterdir()):
+        is_small_json = path.suffix == ".json" and not path.is_symlink() and path.stat().st_size < _SMALL
+        if "sched" in path.name.lower() or (is_small_json and b"last_epoch" in path.read_bytes()):
+            raise LrschedError(f"{folder}: the shards hold no scheduler, and {path.name} may. Pass that file.")
 
 
 def _read_file(path: Path) -> Checkpoint:

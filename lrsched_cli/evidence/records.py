@@ -22,6 +22,7 @@ class LogOptions(NamedTuple):
     log_every: int | None = None
     with_loss: bool = False  # off unless needed, since it is one more column to convert
     run: str | None = None  # which of a tracker's runs
+    step_unit: StepUnit | None = None  # what the step counts, if the user says so
 
 
 class Convention(NamedTuple):
@@ -97,6 +98,7 @@ class Log:
     step_key: str
     conventions: tuple[Convention, ...] = ()  # those that its producer may use; none for a hand-written loop
     unit: StepUnit = "updates"
+    is_unit_stated: bool = False  # by the user
     counters: Mapping[str, Track] = field(default_factory=dict)  # by kind: see `names.counter_kind`
     loss: Track | None = None
     total: int | None = None

@@ -161,3 +161,12 @@ def test_a_constant_that_no_ordinary_rounding_gives_is_a_fault(text, peak):
 def test_a_lag_of_a_few_updates_from_the_start_is_skips(style):
     result = audit(table("step,lr", [(t, format(cosine(max(t - 3, 0)), style)) for t in range(0, 1000, 10)]), PLAN)
     assert (result.cause, result.facts["skipped"]) == ("skipped_updates", 3)
+
+
+@pytest.mark.parametrize("plan", [BY_EPOCH, {"peak": 0.1, "total": 3000}])
+def test_a_step_that_may_count_epochs_is_asked_about(plan):
+    log = table("step,lr", [(epoch, in_epoch(epoch)) for epoch in range(30)])
+    with pytest.raises(NoVerdict, match="step_unit="):
+        audit(log, plan)
+    assert not audit(log, plan, step_unit="updates").ok
+    assert audit(log, BY_EPOCH, step_unit="epochs").ok

@@ -184,3 +184,9 @@ def test_a_pickle_ends_where_python_ends_it(protocol):
     for length in range(0, len(data), 37):
         with pytest.raises(ValueError, match="cut short"):
             load_inert(io.BytesIO(data[:length]), [])
+
+
+def test_a_scheduler_beside_the_shards_is_not_called_missing(lrsched):
+    shutil.copytree(CASES / "checkpoints/dcp_plain_no_scheduler_state", "run")
+    write("run/checkpoint/progress.json", '{"schedule": {"last_epoch": 60}}')
+    assert lrsched("check-resume run/config.yaml --checkpoint run/checkpoint").refused("progress.json may")

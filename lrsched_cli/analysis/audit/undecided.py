@@ -19,6 +19,7 @@ from lrsched_cli.evidence.tables.precision import rounded_to
 from lrsched_cli.spelling import option
 
 _PAST_THE_TOTAL = 1.1  # a log that runs this far is in another unit
+_SHORTEST_EPOCH = 9  # updates; a pace that is off by less is likelier the batch's factor
 _ALL_ZERO = (
     "every rate is 0. Either the scheduler never steps, or the rates were rounded to 0. "
     "If the loop rounds them, log more digits."
@@ -121,6 +122,11 @@ def _unplaced(schedule: Schedule, lead: Reading) -> str | None:
             f"{log.step_key} seems to count within each epoch or launch, so the rows cannot be placed. "
             f"Pass {option('step_key')} with a count of updates over the whole run."
         )
+    if not log.is_unit_stated and _may_count_epochs(schedule, lead):
+        return (
+            f"the rates follow the plan if {log.step_key} counts epochs, and do not if it counts updates. "
+            f"Pass {option('step_unit', 'epochs')} or {option('step_unit', 'updates')}."
+        )
     if unit := _other_unit(schedule, lead):
         return (
             f"{log.step_key} runs past the total, to {lead.observed.updates[-1]:,}, and seems to count {unit}. "
@@ -154,6 +160,17 @@ def _may_count_within_epochs(schedule: Schedule, lead: Reading) -> bool:
     length = schedule.batches.updates_per_epoch
     is_in_first_epoch = length is not None and epochs.steps[-1] <= length
     return bool(surely_done > epochs.steps[0] or (surely_done > 0 and is_in_first_epoch))
+
+
+def _may_count_epochs(schedule: Schedule, lead: Reading) -> bool:
+    """As after `add_scalar("lr", rate, epoch)`. Without an epoch's length, the rows must cover the whole run."""
+    steps = lead.series.steps[-len(lead.observed.rates) :]
+    length = schedule.batches.updates_per_epoch or schedule.total // len(lead.series.steps)
+    if length < _SHORTEST_EPOCH or steps[-1] * length > schedule.total:
+        return False
+    starts = [(steps - first) * length for first in range(min(int(steps[0]), 1) + 1)]
+    offsets = (0, length - 1, length)  # the epoch's first rate, its last, and the next
+    return any(lead.observed.agrees(schedule.lr(start + offset)).all() for start in starts for offset in offsets)
 
 
 def _other_unit(schedule: Schedule, lead: Reading) -> str | None:

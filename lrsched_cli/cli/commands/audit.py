@@ -15,6 +15,7 @@ from lrsched_cli.cli.log_options import (
     RunName,
     StepBase,
     StepKey,
+    StepUnit,
     reading_progress,
 )
 from lrsched_cli.cli.options import Explain, Given, Json, Plot, with_schedule_flags
@@ -43,6 +44,7 @@ def command(
     logged: LoggedOption = None,
     step_base: StepBase = None,
     log_every: LogEvery = None,
+    step_unit: StepUnit = None,
     explain: Explain = False,
     json: Json = False,
 ) -> None:
@@ -60,6 +62,7 @@ def command(
             logged=logged,
             step_base=step_base,
             log_every=log_every,
+            step_unit=step_unit,
             fallback=default_file(),
             follow=follow,
             progress=advance,

@@ -11,6 +11,7 @@ from lrsched_cli.cli.log_options import (
     RunName,
     StepBase,
     StepKey,
+    StepUnit,
     reading_progress,
 )
 from lrsched_cli.cli.options import Force, Json, SpecOutput
@@ -31,6 +32,7 @@ def command(
     logged: LoggedOption = None,
     step_base: StepBase = None,
     log_every: LogEvery = None,
+    step_unit: StepUnit = None,
     force: Force = False,
     json: Json = False,
 ) -> None:
@@ -49,6 +51,7 @@ def command(
             logged=logged,
             step_base=step_base,
             log_every=log_every,
+            step_unit=step_unit,
             progress=advance,
         )
     if output:
