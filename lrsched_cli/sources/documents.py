@@ -105,6 +105,8 @@ class LaunchCommand(Document):
     program: tuple[str, ...] = ()  # the words that are not flags
     processes: Processes | None = None
     loose: tuple[str, ...] = ()  # words that could not be resolved, and stand where a flag could
+    exported: Mapping[str, str] = field(default_factory=dict)  # what the script puts in its environment
+    is_direct: bool = False  # no launcher starts it, so it is one process unless it starts more itself
 
     @property
     def config(self) -> Document:

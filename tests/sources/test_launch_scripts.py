@@ -56,7 +56,7 @@ def test_what_is_unknown_matters_only_if_the_schedule_needs_it():
         ("torchrun --nproc_per_node $(nproc) t.py --num_train_epochs 1", ["--workers", "--dataset-size"]),
         ("torchrun --nproc_per_node 8 --nnodes $N t.py --num_train_epochs 1", ["--workers"]),
         ("llamafactory-cli train missing.yaml", ["missing.yaml"]),
-        ("swift sft --learning_rate 1 --num_train_epochs 1", ["ms-swift"]),
+        ("megatron sft --lr 1 --train_iters 1", ["Megatron-SWIFT"]),
         (f"source common.sh\n{LAUNCH} --learning_rate ${{LR:-1}}", ["--peak"]),
         (f"{LAUNCH} \\\n# --bf16 \\\n --warmup_steps 5", ["line 3", "cut off"]),
         (f"{LAUNCH} --lr 1", ["lr = '1'"]),

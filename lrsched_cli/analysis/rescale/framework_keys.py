@@ -30,10 +30,9 @@ def framework_edits(source: Source, plan: Plan, wanted: Schedule, at: int) -> Ed
     if restating is None:
         return None
     keys = {}
-    stated = source.settings if isinstance(source.document, Script) else source.document
     for key, value in restating.keys(source.document, plan).items():
         is_known = plan.batches.known or key not in restating.batch_keys
-        if is_known and setting_value(stated.get(key)) != setting_value(_plain(value)):
+        if is_known and setting_value(_stated(source, key)) != setting_value(_plain(value)):
             keys[key] = _plain(value)
     try:
         theirs = revised(source, _flags_after_edit(source, plan), keys).schedule
@@ -43,6 +42,14 @@ def framework_edits(source: Source, plan: Plan, wanted: Schedule, at: int) -> Ed
         return None
     has_new_warmup = bool(keys) and wanted.warmup != source.schedule.warmup
     return Edits(keys, restating.as_flags, restating.warmup_caveat if has_new_warmup else "")
+
+
+def _stated(source: Source, key: str) -> Any:
+    """What the user wrote for a key. The reading may have found it in code, or in a section of any name."""
+    if isinstance(source.document, Script):
+        return source.settings.get(key)
+    written = source.document.get(key)
+    return source.settings.get(key) if written is None and key not in source.unwritten else written
 
 
 def processes_per_worker(source: Source) -> int:

@@ -16,6 +16,9 @@ _MODULES = {
     "axolotl": "huggingface.axolotl",
     "llamafactory": "huggingface.llamafactory",
     "trl": "huggingface.trl",
+    "swift": "huggingface.swift",
+    "diffusers": "huggingface.diffusers",
+    "kohya": "huggingface.kohya",
     "transformers": "huggingface.trainer",
     "deepspeed": "deepspeed",
     "timm": "timm",
@@ -31,10 +34,9 @@ _MODULES = {
     "pytorch": "constructors.pytorch",
     "optax": "constructors.optax",
     "keras": "constructors.keras",
-    "diffusers": "constructors.diffusers",
 }
 # Those that have constructors as well as files. The module of their name in `constructors` reads their calls.
-_WITH_CALLS_TOO = ("transformers", "timm")
+_WITH_CALLS_TOO = ("transformers", "timm", "diffusers")
 NAMES = tuple(_MODULES)
 
 

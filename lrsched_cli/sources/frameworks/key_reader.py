@@ -49,6 +49,7 @@ class Notes:
     paths: list[Path]
     origins: dict[str, Origin] = field(default_factory=dict)
     findings: list[Finding] = field(default_factory=list)
+    assumptions: list[str] = field(default_factory=list)
     missing: dict[str, Gap] = field(default_factory=dict)  # by the option that supplies each
     used_flags: set[str] = field(default_factory=set)
     settings: dict[str, Any] = field(default_factory=dict)
@@ -112,6 +113,10 @@ class KeyReader:
     def report(self, code: str, message: str) -> None:
         """Add a finding."""
         self.notes.findings.append(Finding(code, message))
+
+    def assume(self, assumption: str) -> None:
+        """Say what the reading takes for granted."""
+        self.notes.assumptions.append(assumption)
 
     def flag(self, role: str) -> Any:
         """The parsed value of a flag, or None. Asking for it counts as using it."""

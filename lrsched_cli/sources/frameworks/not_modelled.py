@@ -27,7 +27,8 @@ _SIGNS = {
     "NeMo": _Signs(("exp_manager", "model.optim.sched"), modelled_as="nemo"),
     "litgpt": _Signs(("train.lr_warmup_steps", "train.lr_warmup_fraction", "optimizer.class_path"), ("litgpt",)),
     "nanotron": _Signs(("optimizer.learning_rate_scheduler", "data_stages"), modelled_as="nanotron"),
-    "ms-swift": _Signs(("train_type", "sft_type", "tuner_type"), ("swift", "megatron")),
+    "ms-swift 2": _Signs(("sft_type",)),
+    "Megatron-SWIFT": _Signs((), ("megatron",)),
 }
 PROGRAMS = tuple(program for signs in _SIGNS.values() for program in signs.programs)
 

@@ -45,6 +45,7 @@ def read_framework(document: Document, overrides: Overrides) -> Source | None:
         findings=tuple(notes.findings),
         paths=tuple(notes.paths),
         settings=notes.settings,
+        assumptions=tuple(notes.assumptions),
         unwritten=frozenset(notes.unwritten),
         needs_no_scheduler_state=framework.needs_no_scheduler_state,
         own_findings=framework.own_findings,

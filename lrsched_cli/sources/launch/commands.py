@@ -167,6 +167,8 @@ def _launch(script: LaunchScript, command: Command, *, is_one_of_many: bool) -> 
         program=tuple(map(readable, parts.program)),
         processes=processes(launcher, command, _STARTERS, is_own=own is not None),
         loose=tuple(parts.loose),
+        exported=command.exported,
+        is_direct=_is_direct(command),
     )
     return Launch(command, place, document, launcher)
 
@@ -180,6 +182,12 @@ def _composed(composition: Composition, script: LaunchScript) -> tuple[Document 
         configs.append(config)
     base = joined(configs) if configs else None
     return base, with_overrides(script.name, base.values if base else {}, composition.overrides)
+
+
+def _is_direct(command: Command) -> bool:
+    """Python's -m may run any launcher, and a sourced file that was not found may set one's variables."""
+    has_launcher = any(is_launcher(word) or word == "-m" for word in command.words)
+    return _is_program(command.words[0]) and not has_launcher and not command.unread_source
 
 
 def own_launcher_keys(launcher: LaunchCommand) -> dict[str, Any]:

@@ -26,7 +26,6 @@ from lrsched_cli.sources.frameworks.constructors.binding import (
     pasted,
 )
 from lrsched_cli.sources.frameworks.constructors.library import Curve, Library
-from lrsched_cli.sources.frameworks.contract import Framework
 from lrsched_cli.sources.frameworks.key_reader import KeyReader
 
 _TYPES = (
@@ -53,7 +52,8 @@ def _step_rules(text: object) -> tuple[dict[int, float], float]:
     return {values.count(step): values.non_negative(f) for step, f in factors.items()}, values.non_negative(final)
 
 
-def _piecewise_constant(reader: KeyReader, peak: float) -> Curve:
+def piecewise_constant(reader: KeyReader, peak: float) -> Curve:
+    """The curve of `step_rules`."""
     factors, last = reader.read("step_rules", _step_rules)
     steps = sorted(factors)
     rates = [peak * factor for factor in (*map(factors.__getitem__, steps), last)]
@@ -84,7 +84,7 @@ def _get_scheduler(reader: KeyReader, peak: float) -> Curve:
         elif reader.document.get(key) != 1 and not is_worked_out(reader, key):
             reader.ignored(key, f"The {kind} scheduler", f"Remove it, or choose {receiver}.")
     if kind == "piecewise_constant":
-        return _piecewise_constant(reader, peak)
+        return piecewise_constant(reader, peak)
     return transformers.typed_curve(reader, kind, peak, reader.within(Document(reader.document.name, passed)))
 
 
@@ -95,7 +95,7 @@ _FUNCTIONS = transformers.SHARED | {
     "get_linear_schedule_with_warmup": Constructor(
         "optimizer num_warmup_steps num_training_steps last_epoch f_min f_max", _linear
     ),
-    "get_piecewise_constant_schedule": Constructor("optimizer step_rules last_epoch", _piecewise_constant),
+    "get_piecewise_constant_schedule": Constructor("optimizer step_rules last_epoch", piecewise_constant),
 }
 
 
@@ -106,4 +106,3 @@ def _curve(reader: KeyReader) -> Curve:
 
 
 LIBRARY = Library(("diffusers",), _FUNCTIONS, _curve, takes_unqualified=lambda call: not transformers.fits(call))
-FRAMEWORK = Framework(versions=("0.44",), recognises=LIBRARY.recognises, read=LIBRARY.read)

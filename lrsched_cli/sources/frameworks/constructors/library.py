@@ -138,7 +138,7 @@ class Library(NamedTuple):
         segments = on_clock(curve.segments, "epochs") if counts_epochs(reader) else curve.segments
         if counts_epochs(reader) and "indexed_by" in reader.overrides.flags:
             reader.flag("indexed_by")  # counts as using it
-        facts = _described(segments) | dict(curve.facts)
+        facts = described(segments) | dict(curve.facts)
         if not 0 < facts["peak"] < math.inf:
             raise LrschedError(f"{reader.document.name}: the rates are all 0, or overflow. Check the arguments.")
         for role in ("peak", "floor", "warmup", "decay"):
@@ -156,7 +156,7 @@ def _default_length(reader: KeyReader, curve: Curve) -> int:
     return curve.own_length or STAND_IN
 
 
-def _described(segments: Sequence[Segment]) -> dict[str, Any]:
+def described(segments: Sequence[Segment]) -> dict[str, Any]:
     """The peak, floor, decay and warmup that the segments show."""
     falling = next((segment for segment in segments if segment.phase == "decay"), None)
     names = {"staircase": "step", "constant": "step", "inverse_staircase": "step"}

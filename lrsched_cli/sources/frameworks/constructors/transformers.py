@@ -80,7 +80,7 @@ def typed_curve(reader: KeyReader, kind: str, peak: float, options: KeyReader) -
     if kind in ("linear", "polynomial") and run.total < run.warmup + 1:
         later = _short_decay(reader, kind, run, later)
     elif kind == "cosine_with_restarts" and (run.warmup % 1 or run.total % 1):
-        later = _restarts(later[0], run)
+        later = pinned_restarts(later[0], run)
     facts = {"peak": peak, "floor": schedule.floor, "decay": schedule.decay, "warmup_end": warmup}
     return Curve(in_force([*ramp, *later]), None if total is None else math.ceil(total), facts=facts)
 
@@ -119,7 +119,7 @@ def _short_decay(reader: KeyReader, kind: str, run: Run, usual: list[Segment]) -
     return [replace(usual[0], first=first, length=length), hold(run.total, floor)]
 
 
-def _restarts(wave: Segment, run: Run) -> list[Segment]:
+def pinned_restarts(wave: Segment, run: Run) -> list[Segment]:
     """Where a restart falls on a whole step, the rounding of a float decides between the peak and the floor."""
     segments, cycles = [wave], wave.cycles or 1
     for cycle in range(1, min(math.ceil(cycles), MAX_CYCLES)):

@@ -1,0 +1,70 @@
+"""A scheduler that Accelerate has prepared: it ticks once for each process on every update.
+
+With w ticks an update, lr(t) is the scheduler's own curve at w t. Lengths of W and H ticks so last W / w and H / w
+updates, and neither is rounded.
+
+Source: accelerate 1.16.0, `AcceleratedScheduler.step` in `scheduler.py`.
+"""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from lrsched_cli.core.batches import Batches
+from lrsched_cli.core.schedule import Schedule
+from lrsched_cli.core.segments import Segment
+from lrsched_cli.sources.documents import Document, LaunchCommand
+from lrsched_cli.sources.frameworks.constructors.library import Curve
+from lrsched_cli.sources.frameworks.constructors.transformers import pinned_restarts, typed_curve
+from lrsched_cli.sources.frameworks.huggingface.curves import Run
+from lrsched_cli.sources.frameworks.key_reader import KeyReader
+from lrsched_cli.sources.source import Origin
+
+
+class Ticks(NamedTuple):
+    """What a script hands to its scheduler, and how fast that is stepped."""
+
+    warmup: int
+    horizon: int
+    per_update: int
+
+
+def launched_workers(reader: KeyReader) -> int | None:
+    """The processes of a script that starts none itself, however many devices it sees."""
+    document = reader.document
+    if isinstance(document, LaunchCommand) and document.is_direct and "workers" not in reader.flags:
+        reader.origins["workers"] = Origin("rule", "the command has no launcher")
+        return 1
+    return reader.workers()
+
+
+def ticked_curve(reader: KeyReader, kind: str, peak: float, ticks: Ticks, options: Mapping[str, Any]) -> Curve:
+    """One of transformers' types, over ticks. The caller has read and checked its `options`."""
+    lengths = {"num_warmup_steps": ticks.warmup, "num_training_steps": ticks.horizon}
+    # These arguments are no keys of the user's, so they leave no origins or settings behind.
+    scratch = replace(reader.notes, origins={}, settings={}, findings=[], stated={}, unwritten=set())
+    call = replace(reader, document=Document(reader.document.name, {**lengths, **options}), flags={}, notes=scratch)
+    curve = typed_curve(call, kind, peak, call)
+    if kind != "cosine_with_restarts" or not (ticks.warmup % ticks.per_update or ticks.horizon % ticks.per_update):
+        return curve
+    # Lengths that are not whole updates could round a restart to its other side.
+    ramp = [segment for segment in curve.segments if segment.phase == "warmup"]
+    run = Run(peak, ticks.warmup, ticks.horizon, Batches(), None)
+    return curve._replace(segments=[*ramp, *pinned_restarts(curve.segments[len(ramp)], run)])
+
+
+def in_updates(reader: KeyReader, curve: Curve, per_update: int, total: int, batches: Batches) -> Schedule:
+    """A curve over ticks as the schedule of a run."""
+
+    def shortened(segment: Segment) -> Segment:
+        start, origin, length = (ticks / per_update for ticks in (segment.start, segment.origin, segment.length))
+        return replace(segment, start=start, origin=origin, length=length)
+
+    facts = {**curve.facts, "warmup_end": curve.facts["warmup_end"] / per_update}
+    return reader.schedule([shortened(segment) for segment in curve.segments], total, batches, **facts)
+
+
+def report_no_restart(reader: KeyReader, key: str, cycles: int) -> None:
+    """For `cosine_with_restarts`, whose cycles are under `key`."""
+    if cycles == 1:
+        reader.report("no_restart", f"cosine_with_restarts runs 1 cycle, so it never restarts. Set {key}.")
