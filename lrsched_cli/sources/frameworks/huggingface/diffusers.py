@@ -35,7 +35,8 @@ _TYPES = ("constant", "constant_with_warmup", *_DECAYS)
 # Each option, with the one type that receives it.
 _RECEIVERS = {"lr_num_cycles": "cosine_with_restarts", "lr_power": "polynomial"}
 _MODELS = ("pretrained_model_name_or_path", "pretrained_teacher_model")
-_POLYNOMIAL_FLOOR = 1e-7
+_ADAM_DEFAULT_RATE = 1e-3
+_UNRELATED = ("validation_scheduler", "prodigy_safeguard_warmup")
 _BESIDE = "Run lrsched where the script is at hand, and its code is followed."
 
 
@@ -47,7 +48,7 @@ def recognises(document: Document) -> bool:
 def read(reader: KeyReader) -> Schedule:
     """The schedule that diffusers' own copy of the script gives."""
     example = _example(reader)
-    reader.expect_only(("lr_scheduler", _WARMUP, _STEPS, *_RECEIVERS), "diffusers")
+    reader.expect_only(("lr_scheduler", _WARMUP, _STEPS, *_RECEIVERS, *_UNRELATED), "diffusers")
     if reader.read("optimizer", values.word, "adamw") == "prodigy":
         raise Unsupported(reader.document.name, "found Prodigy, an optimizer that sets its own step size")
     kind = reader.choice("lr_scheduler", _TYPES, None if example is UNKNOWN else "constant")
@@ -78,6 +79,8 @@ def _example(reader: KeyReader) -> Example:
 def _batches(reader: KeyReader, example: Example) -> Batches:
     size = reader.optional(_SIZE, values.positive_count, example.batch_size, "batch_size")
     accumulation = reader.optional(_ACCUMULATION, values.positive_count, 1, "accumulation")
+    if example.accumulates_twice and accumulation and accumulation % 2 == 0:
+        raise Unsupported(reader.document.name, "found a script that halves an even accumulation", _BESIDE)
     workers = ticking.launched_workers(reader)
     batches = reader.batches(Stage(batch_size=size, accumulation=accumulation, workers=workers))
     examples = batches.dataset_size
@@ -226,10 +229,9 @@ def _options(reader: KeyReader, example: Example, kind: str, peak: float) -> dic
         return {"num_cycles": cycles}
     if kind != "polynomial":
         return {}
-    if peak <= _POLYNOMIAL_FLOOR:
-        reader.refuse("learning_rate", "the polynomial scheduler needs it above its floor of 1e-7")
-    reader.origins["floor"] = Origin("rule", "the polynomial scheduler's own")
-    return {"power": reader.read("lr_power", values.positive, 1.0)}
+    is_grouped = example.rate_in_groups_from and reader.version >= (0, example.rate_in_groups_from)
+    floor = ticking.polynomial_floor(reader, peak, _ADAM_DEFAULT_RATE if is_grouped else peak)
+    return {"power": reader.read("lr_power", values.positive, 1.0), "lr_end": floor}
 
 
 def restate(document: Document, plan: Plan) -> dict[str, Any]:

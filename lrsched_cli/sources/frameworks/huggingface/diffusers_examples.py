@@ -31,6 +31,9 @@ class Example(NamedTuple):
     loader: Literal["plain", "buckets", "stream", "steps"] = "plain"
     splits_batches: bool = False  # the workers share one batch, and the scheduler ticks once an update
     scales_rate: bool = True  # whether --scale_lr does anything
+    # From this release, only its groups are given the rate, and the optimizer's own stays at its default.
+    rate_in_groups_from: int | None = None
+    accumulates_twice: bool = False  # it counts each microbatch once for each of two models
     prior_scale: int = 1  # what --scale_lr multiplies by as well, with prior preservation
 
     def rule_in(self, version: tuple[int, ...]) -> Rule:
@@ -47,7 +50,8 @@ _CONTROL = Example(5e-6, 4, 1, _BOTH)
 _INVERSION = Example(1e-4, 16, 100, ("lr_num_cycles",), steps=5000)
 _TEXT_XL = _TEXT._replace(since=20, rule=Rule.ACCUMULATION)
 _DISTIL = _TEXT._replace(since=24, rule=Rule.NOTHING, loader="stream", splits_batches=True)
-_BUCKETS = _BOOTH._replace(loader="buckets")
+_GROUPED = _BOOTH._replace(rate_in_groups_from=24)
+_BUCKETS = _GROUPED._replace(loader="buckets")
 
 # For a script of another name, which the user says is one of these.
 UNKNOWN = Example(None, None, None, _BOTH)
@@ -60,20 +64,22 @@ EXAMPLES = {
     "train_instruct_pix2pix_sdxl.py": _TEXT_XL,
     "textual_inversion.py": _INVERSION,
     "textual_inversion_sdxl.py": _INVERSION._replace(since=26, sharded_from=34),
-    "train_custom_diffusion.py": Example(1e-5, 4, 1, (), since=16, sharded_from=31, prior_scale=2),
+    "train_custom_diffusion.py": Example(
+        1e-5, 4, 1, (), since=16, sharded_from=31, accumulates_twice=True, prior_scale=2
+    ),
     "train_dreambooth.py": _BOOTH._replace(rate=5e-6, sharded_from=34),
-    "train_dreambooth_sd3.py": _BOOTH._replace(since=29),
-    "train_dreambooth_flux.py": _BOOTH._replace(since=31, sharded_from=34),
+    "train_dreambooth_sd3.py": _GROUPED._replace(since=29),
+    "train_dreambooth_flux.py": _GROUPED._replace(since=31, sharded_from=34),
     "train_dreambooth_lora.py": _BOOTH._replace(rate=5e-4, sharded_from=33),
-    "train_dreambooth_lora_sdxl.py": _BOOTH._replace(since=19, sharded_from=34),
-    "train_dreambooth_lora_sd3.py": _BOOTH._replace(since=29, sharded_from=39),
-    "train_dreambooth_lora_flux.py": _BOOTH._replace(since=31, sharded_from=34),
-    "train_dreambooth_lora_sana.py": _BOOTH._replace(since=32),
-    "train_dreambooth_lora_lumina2.py": _BOOTH._replace(since=33),
-    "train_dreambooth_lora_hidream.py": _BOOTH._replace(since=34),
-    "train_dreambooth_lora_sd15_advanced.py": _BOOTH._replace(since=26, sharded_from=30),
-    "train_dreambooth_lora_sdxl_advanced.py": _BOOTH._replace(since=24, sharded_from=30),
-    "train_dreambooth_lora_flux_advanced.py": _BOOTH._replace(since=31, sharded_from=34),
+    "train_dreambooth_lora_sdxl.py": _GROUPED._replace(since=19, sharded_from=34),
+    "train_dreambooth_lora_sd3.py": _GROUPED._replace(since=29, sharded_from=39),
+    "train_dreambooth_lora_flux.py": _GROUPED._replace(since=31, sharded_from=34),
+    "train_dreambooth_lora_sana.py": _GROUPED._replace(since=32),
+    "train_dreambooth_lora_lumina2.py": _GROUPED._replace(since=33),
+    "train_dreambooth_lora_hidream.py": _GROUPED._replace(since=34),
+    "train_dreambooth_lora_sd15_advanced.py": _GROUPED._replace(since=26, sharded_from=30),
+    "train_dreambooth_lora_sdxl_advanced.py": _GROUPED._replace(since=24, sharded_from=30),
+    "train_dreambooth_lora_flux_advanced.py": _GROUPED._replace(since=31, sharded_from=34),
     "train_dreambooth_lora_flux_kontext.py": _BUCKETS._replace(since=35, rule=Rule.SHARDED),
     "train_dreambooth_lora_flux2.py": _BUCKETS._replace(since=36, rule=Rule.SHARDED),
     "train_dreambooth_lora_flux2_img2img.py": _BUCKETS._replace(since=36, rule=Rule.SHARDED),
@@ -83,8 +89,8 @@ EXAMPLES = {
     "train_dreambooth_lora_ideogram4.py": _BUCKETS._replace(since=39, rule=Rule.SHARDED),
     "train_dreambooth_lora_qwen_image.py": _BUCKETS._replace(since=35),
     "train_dreambooth_lora_krea2.py": _BUCKETS._replace(rate=3e-4, since=39),
-    "train_cogvideox_lora.py": _BOOTH._replace(since=31),
-    "train_cogvideox_image_to_video_lora.py": _BOOTH._replace(since=31),
+    "train_cogvideox_lora.py": _GROUPED._replace(since=31),
+    "train_cogvideox_image_to_video_lora.py": _GROUPED._replace(since=31),
     "train_controlnet.py": _CONTROL._replace(since=15, sharded_from=33),
     "train_controlnet_sdxl.py": _CONTROL._replace(since=19, sharded_from=30),
     "train_controlnet_sd3.py": _CONTROL._replace(since=31),

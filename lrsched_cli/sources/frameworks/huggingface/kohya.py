@@ -45,7 +45,9 @@ _RECEIVERS = {
     _RATIO: (0, ("cosine_with_min_lr", "warmup_stable_decay")),
     _DECAY: (0, ("warmup_stable_decay",)),
 }
-_DEFAULT_RATE, _POLYNOMIAL_FLOOR = 2e-6, 1e-7
+_DEFAULT_RATE = 2e-6
+_UNRELATED = ("huber_schedule", "token_warmup_min", "token_warmup_step", "schedulefree_wrapper_args")
+_REFUSED = ("lr_scheduler_type", "optimizer_schedulefree_wrapper", "block_lr", "initial_step", "initial_epoch")
 _OWN_STEP_SIZE = re.compile(r"prodigy|dadapt|schedule_?free")
 # Only the first of the schedulers that these make is prepared, so the others keep another pace.
 _SEVERAL_SCHEDULERS = ("fused_optimizer_groups", "blockwise_fused_optimizers")
@@ -56,7 +58,7 @@ def read(reader: KeyReader) -> Schedule:
     reader = reader.within(kohya_files.pooled(reader.document))
     # Its requirements pin transformers 4.44 up to 0.9, whose warmup-stable-decay starts at 0.
     reader = reader.as_release("4.44" if reader.version < (0, 10) else releases.RELEASES[-1])
-    reader.expect_only(("lr_scheduler", "lr_scheduler_type", _WARMUP, _ARGUMENTS, _STEPS, *_RECEIVERS), "kohya")
+    reader.expect_only(("lr_scheduler", _WARMUP, _ARGUMENTS, _STEPS, *_RECEIVERS, *_REFUSED, *_UNRELATED), "kohya")
     _refuse_other_rates(reader)
     kind = reader.choice("lr_scheduler", _TYPES, "constant")
     reader.origins["decay"] = reader.origins["lr_scheduler"].explained(kind)
@@ -81,7 +83,7 @@ def read(reader: KeyReader) -> Schedule:
 
 def _refuse_other_rates(reader: KeyReader) -> None:
     document = reader.document
-    for key in ("lr_scheduler_type", "optimizer_schedulefree_wrapper", "block_lr", "initial_step", "initial_epoch"):
+    for key in _REFUSED:
         if document.get(key):
             reader.unsupported(key)
     name = reader.read("optimizer_type", lambda value: str(value).lower(), "adamw")
@@ -192,14 +194,10 @@ def _curve(reader: KeyReader, kind: str, peak: float, total: int, batches: Batch
             reader.refuse(_ARGUMENTS, f"the {kind} scheduler fails on {values.brief(name)} there. Remove it")
     options |= given
     if kind == "polynomial":
-        # The scheduler works its factor out from the optimizer's own rate, and applies it to every group.
-        rate = reader.read("learning_rate", values.positive, _DEFAULT_RATE)
-        rate = peak if _rate_key(reader.document) == "learning_rate" else rate
-        floor = values.checked(values.non_negative, given.get("lr_end", _POLYNOMIAL_FLOOR), f"{_ARGUMENTS}: lr_end")
-        if rate <= floor:
-            reader.refuse("learning_rate", f"the polynomial scheduler needs it above its floor of {floor:g}")
-        options["lr_end"] = floor * (peak / rate)
-        reader.origins["floor"] = Origin("rule", f"{floor:g} x the peak / learning_rate")
+        is_own = _rate_key(reader.document) == "learning_rate"
+        own_rate = peak if is_own else reader.read("learning_rate", values.positive, _DEFAULT_RATE)
+        end = values.checked(values.non_negative, given.get("lr_end", ticking.POLYNOMIAL_END), f"{_ARGUMENTS}: lr_end")
+        options["lr_end"] = ticking.polynomial_floor(reader, peak, own_rate, end)
     return ticking.ticked_curve(reader, kind, peak, ticks, options)
 
 

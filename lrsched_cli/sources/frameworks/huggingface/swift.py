@@ -33,6 +33,7 @@ _COMMAND = re.compile(r"(?:^|[ /])swift(?: |[./]cli[./])(sft|pt|rlhf)\b")
 _OTHER_JOB = re.compile(r"(?:^|[ /])swift (infer|export|eval|deploy|rollout|sample|app|web.ui|merge.lora)\b")
 _TUNER_KEYS = ("tuner_type", "train_type")
 _OWN_KEYS = (*_TUNER_KEYS, "rlhf_type", "split_dataset_ratio", "freeze_vit", "vit_lr", "env.nproc_per_node")
+_UNRELATED = ("multi_turn_scheduler", "metric_warmup_step", "chord_mu_warmup_steps", "rlsd_lambda_warmup_steps")
 # The DeepSpeed configs that come with it. None has a scheduler.
 _BUNDLED = ("zero0", "zero1", "zero2", "zero3", "zero2_offload", "zero3_offload")
 _WITH_TRAINERS_LOADER = ("kto", "orpo", "cpo", "simpo", "rm")
@@ -144,7 +145,7 @@ def _defaults(reader: KeyReader, method: str, processes: Processes | None) -> di
 def _as_trainer_takes_them(reader: KeyReader) -> dict[str, Any]:
     """The keys that ms-swift changes or keeps to itself."""
     document = reader.document
-    changed: dict[str, Any] = {"max_epochs": None}
+    changed: dict[str, Any] = dict.fromkeys(("max_epochs", *_UNRELATED))
     if document.get("deepspeed") in _BUNDLED:
         split = reader.given("deepspeed_autotp_size", values.positive_count)
         changed["deepspeed"] = {"tensor_parallel": {"autotp_size": split}}

@@ -20,6 +20,8 @@ from lrsched_cli.sources.frameworks.huggingface.curves import Run
 from lrsched_cli.sources.frameworks.key_reader import KeyReader
 from lrsched_cli.sources.source import Origin
 
+POLYNOMIAL_END = 1e-7
+
 
 class Ticks(NamedTuple):
     """What a script hands to its scheduler, and how fast that is stepped."""
@@ -62,6 +64,18 @@ def in_updates(reader: KeyReader, curve: Curve, per_update: int, total: int, bat
 
     facts = {**curve.facts, "warmup_end": curve.facts["warmup_end"] / per_update}
     return reader.schedule([shortened(segment) for segment in curve.segments], total, batches, **facts)
+
+
+def polynomial_floor(reader: KeyReader, peak: float, own_rate: float, end: float = POLYNOMIAL_END) -> float:
+    """The scheduler works its factor out from the optimizer's own rate, and applies it to every group's."""
+    if own_rate <= end:
+        reader.refuse("learning_rate", f"the polynomial scheduler needs it above its floor of {end:g}")
+    origin = Origin("rule", "the polynomial scheduler's own")
+    is_scaled = own_rate != peak
+    reader.origins["floor"] = (
+        origin.explained(f"{end:g} x the peak / the optimizer's {own_rate:g}") if is_scaled else origin
+    )
+    return end * (peak / own_rate)
 
 
 def report_no_restart(reader: KeyReader, key: str, cycles: int) -> None:

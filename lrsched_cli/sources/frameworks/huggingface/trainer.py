@@ -128,8 +128,9 @@ def read(reader: KeyReader, variant: Variant = PLAIN) -> Schedule:
     """The schedule of Trainer itself, or of a wrapper's variant of it."""
     reader = reader.within(_under_usual_names(reader.document), supplied=reader.supplied)
     reader.expect_only(_SCHEDULE_KEYS, "transformers")
-    if reader.document.has("batch_size") and not reader.document.has(SIZE) and reader.overrides.framework is None:
-        reader.unsupported("batch_size")  # Trainer has no such key, so this file is for another program
+    for key in ("batch_size", "train_batch_size"):
+        if reader.document.has(key) and not reader.document.has(SIZE) and reader.overrides.framework is None:
+            reader.unsupported(key)  # Trainer has no such key, so this file is for another program
     deepspeed = named_config(reader)
     if isinstance(reader.document, HandedArguments):
         variant = _as_scripted(reader.document, deepspeed, variant)
