@@ -75,15 +75,24 @@ class Schedule:
             parts.append("stepped once an epoch")
         return ", ".join(parts)
 
-    def plot(self, ax: "Axes | None" = None, *, units: str = "updates", log_y: bool = False, **style: Any) -> "Figure":
+    def plot(
+        self,
+        ax: "Axes | None" = None,
+        *,
+        units: str = "updates",
+        log_y: bool = False,
+        title: str | None = None,
+        size: tuple[float, float] | None = None,
+        **style: Any,
+    ) -> "Figure":
         """Draw the rate against `units` (updates, examples, tokens or epochs), and return the matplotlib figure.
 
         A new figure also marks the phases, and shows in a notebook. Into your own `ax` goes only the curve,
-        so that several can share it. `style`, such as `label` or `color`, is the line's.
+        so that several can share it. `style`, such as `label` or `color`, is the line's. `size` is in inches.
         """
         from lrsched_cli.render.schedule_figure import schedule_figure
 
-        return schedule_figure(self, ax, units=units, log_y=log_y, style=style)
+        return schedule_figure(self, ax, units=units, log_y=log_y, title=title, size=size, style=style)
 
     @overload
     def lr(self, update: int | np.integer[Any]) -> float: ...

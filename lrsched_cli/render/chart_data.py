@@ -40,11 +40,6 @@ class Axis(NamedTuple):
         }
         return [option(key) for key, is_needed in needs.items() if is_needed]
 
-    @property
-    def apology(self) -> str:
-        """What to show in place of a view that cannot be drawn."""
-        return f"The view against {self.unit} needs {' and '.join(self.lacks)}"
-
     def at(self, updates: Ints | list[int]) -> Floats:
         """Where updates lie along this axis."""
         batches, updates = self.schedule.batches, np.asarray(updates)
@@ -57,19 +52,13 @@ class Axis(NamedTuple):
         return batches.progress(updates)
 
 
-def usable_axis(schedule: Schedule, unit: str) -> Axis:
+def usable_axis(schedule: Schedule, unit: str, key: str = "units") -> Axis:
     """An axis that the user asked for by name, so that it is an error if it cannot be drawn."""
     axis = Axis(schedule, unit)
     if axis.lacks:
         where = spelled(command="too", python="to load()")
-        raise LrschedError(f"{option_name('units')} is {unit}: pass {' and '.join(axis.lacks)} {where}.")
+        raise LrschedError(f"{option_name(key)} is {unit}: pass {' and '.join(axis.lacks)} {where}.")
     return axis
-
-
-def both_axes(schedule: Schedule, unit: str = "examples") -> tuple[Axis, Axis]:
-    """Updates, and a second axis. Examples are the default, so their panel may only say what it lacks."""
-    second = Axis(schedule, unit) if unit == "examples" else usable_axis(schedule, unit)
-    return Axis(schedule, "updates"), second
 
 
 class Curve(NamedTuple):

@@ -3,6 +3,7 @@
 import io
 import logging
 import math
+import textwrap
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -19,6 +20,7 @@ from matplotlib.ticker import Formatter, FuncFormatter, MaxNLocator, NullFormatt
 from lrsched_cli.core.numbers import rate
 from lrsched_cli.errors import LrschedError
 from lrsched_cli.render.chart_data import Axis, Curve
+from lrsched_cli.render.look import Look
 from lrsched_cli.render.numbers import tick_labels
 from lrsched_cli.render.outputs import written
 from lrsched_cli.render.text import printable
@@ -34,6 +36,9 @@ _FORMATS: dict[str, dict[str, Any]] = {
     "pdf": {"metadata": {"CreationDate": None}},
 }
 _MAX_LEGEND_ROWS = 8
+_PLAIN = Look()
+_ROOMY = 4, 3.2  # inches for a panel; a smaller one gets smaller text
+_POINTS, _LETTER = 72, 0.56  # to an inch; and a letter's usual width, as a share of its height
 _STYLE: Any = {
     "text.parse_math": False,  # a $ in a file's name is text
     "text.usetex": False,
@@ -79,29 +84,46 @@ class _NotebookFigure(Figure):
 
 
 @contextmanager
-def sheet(title: str, subtitle: str, *, panels: int) -> Iterator[tuple[Figure, Sequence[Axes]]]:
+def sheet(title: str, subtitle: str, *, panels: int, look: Look = _PLAIN) -> Iterator[tuple[Figure, Sequence[Axes]]]:
     """A figure and its panels, side by side. When the block ends, the first panel's labels become the legend."""
-    with matplotlib.rc_context(_STYLE):
-        width = 1.2 + 5.2 * panels  # inches
-        whole = _NotebookFigure(figsize=(width, 5))
+    width, height = look.size or (1.2 + 5.2 * panels, 5)
+    is_small = width / panels < _ROOMY[0] or height < _ROOMY[1]
+    with matplotlib.rc_context(_STYLE | {"font.size": 8 if is_small else 10}):
+        whole = _NotebookFigure(figsize=(width, height))
         axes = list(whole.subplots(1, panels, squeeze=False)[0])
         for panel in axes:
             panel.grid(axis="y")
             panel.xaxis.set_major_formatter(_Short())
             panel.yaxis.set_major_formatter(_Rates())
         yield whole, axes
-        legend_rows = _add_legend(whole, axes[0])
-        left, bottom = 1.05 / width, 0.135 + 0.04 * legend_rows
-        whole.subplots_adjust(left=left, right=1 - 0.35 / width, top=0.83, bottom=bottom, wspace=0.24)
-        whole.text(left, 0.945, _fitted(title, int(8 * width)), fontsize=13, fontweight="bold")
-        if title:
-            whole.text(left, 0.895, _fitted(subtitle, int(12 * width)), color=GREY)
-        else:
-            whole.text(left, 0.96, subtitle, va="top", wrap=True)
+        _lay_out(whole, axes, *((title, subtitle) if look.title is None else (look.title, "")))
+
+
+def _lay_out(whole: Figure, axes: Sequence[Axes], title: str, subtitle: str) -> None:
+    """Margins are counted in lines of text, so that they hold at any size."""
+    (width, height), points = whole.get_size_inches(), matplotlib.rcParams["font.size"]
+    line, left = points / _POINTS * 1.5, 7.5 * points / _POINTS
+    letters = int((width - left) * _POINTS / points / _LETTER)
+    top = 0.5 * line
+    for text, scale, style in ((title, 1.3, {"fontweight": "bold"}), (subtitle, 1, {"color": GREY if title else "k"})):
+        for row in textwrap.wrap(printable(text), int(letters / scale**1.5), max_lines=2, placeholder="..."):
+            whole.text(left / width, 1 - top / height, row, style, va="top", fontsize=scale * points)
+            top += 1.1 * scale * line
+    bottom = (3.1 + _add_legend(whole, axes[0])) * line
+    gap = min(1, left / (width / len(axes) - left)) if width / len(axes) > left else 1
+    whole.subplots_adjust(
+        left=left / width,
+        right=1 - 1.5 * line / width,
+        top=max(0.55, 1 - (top + line) / height),
+        bottom=min(0.45, bottom / height),
+        wspace=gap,
+    )
 
 
 @contextmanager
-def figure(path: Path, inputs: Iterable[Path], title: str, subtitle: str, panels: int = 2) -> Iterator[Sequence[Axes]]:
+def figure(
+    path: Path, inputs: Iterable[Path], title: str, subtitle: str, panels: int = 2, look: Look = _PLAIN
+) -> Iterator[Sequence[Axes]]:
     """The panels of a `sheet` that a command writes to a file when the block ends."""
     kind = path.suffix.lower().lstrip(".")
     if kind not in _FORMATS:
@@ -109,7 +131,7 @@ def figure(path: Path, inputs: Iterable[Path], title: str, subtitle: str, panels
     logging.getLogger("matplotlib").setLevel(logging.ERROR)
     with matplotlib.rc_context(_STYLE), warnings.catch_warnings(), written(path, inputs) as file:
         warnings.simplefilter("ignore")
-        with sheet(title, subtitle, panels=panels) as (whole, axes):
+        with sheet(title, subtitle, panels=panels, look=look) as (whole, axes):
             yield axes
         whole.savefig(file, format=kind, dpi=150, **_FORMATS[kind])
 
@@ -118,10 +140,12 @@ def _add_legend(whole: Figure, panel: Axes) -> int:
     """Put a panel's labels under the figure, in as many columns as fit. Returns the rows to leave room for."""
     handles, labels = panel.get_legend_handles_labels()
     labels = [_fitted(label.removeprefix(" "), 70) for label in labels]
-    room = 13 * whole.get_figwidth()  # in characters, of which a sample of the line takes 8
+    room = (
+        130 * whole.get_figwidth() / matplotlib.rcParams["font.size"]
+    )  # in characters, of which a sample of the line takes 8
     widest_first = sorted((8 + len(label) for label in labels), reverse=True)
     columns = max(1, len([used for used in accumulate(widest_first) if used <= room]))
-    whole.legend(handles, labels, loc="lower center", ncols=columns, fontsize=9)
+    whole.legend(handles, labels, loc="lower center", ncols=columns, fontsize="small")
     return min(math.ceil(len(labels) / columns), _MAX_LEGEND_ROWS)
 
 
@@ -135,15 +159,11 @@ def legend_label(name: str) -> str:
     return f" {name}"
 
 
-def prepare(panel: Axes, axis: Axis) -> bool:
-    """Label a panel of rates. False if the axis cannot be drawn, which the panel then says."""
-    if axis.lacks:
-        panel.set_axis_off()
-        panel.text(0.5, 0.5, axis.apology, ha="center", va="center", color=GREY, transform=panel.transAxes)
-        return False
+def prepare(panel: Axes, axis: Axis) -> None:
+    """Label a panel of rates."""
     panel.set(xlabel=axis.label, ylabel="learning rate")
-    panel.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 2.5, 5, 10], integer=axis.unit != "epochs"))
-    return True
+    ticks = 6 if matplotlib.rcParams["font.size"] >= _STYLE["font.size"] else 4
+    panel.xaxis.set_major_locator(MaxNLocator(ticks, steps=[1, 2, 2.5, 5, 10], integer=axis.unit != "epochs"))
 
 
 def draw(panel: Axes, axis: Axis, curve: Curve, **style: Any) -> Line2D:

@@ -1,6 +1,7 @@
 """The picture of one schedule, for the `plot` command and for `Schedule.plot`."""
 
 import math
+from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any
 
@@ -12,6 +13,7 @@ from lrsched_cli.core.schedule import Schedule
 from lrsched_cli.errors import LrschedError
 from lrsched_cli.render.chart_data import Axis, Curve, curve_of, log_range, usable_axis
 from lrsched_cli.render.figure_style import COLOURS, DASHES, GREY, draw, logarithmic, prepare, sheet
+from lrsched_cli.render.look import Look, size_of
 from lrsched_cli.render.numbers import short
 from lrsched_cli.spelling import option_name
 
@@ -23,16 +25,28 @@ _CHANGE_DASHES = DASHES[1:]  # changes are named one by one only while each can 
 _CROWDED = 0.6  # past this share of the panel's width, W's label would run into T's
 
 
-def schedule_figure(schedule: Schedule, ax: Axes | None, *, units: str, log_y: bool, style: dict[str, Any]) -> Figure:
+def schedule_figure(
+    schedule: Schedule,
+    ax: Axes | None,
+    *,
+    units: str,
+    log_y: bool,
+    title: str | None,
+    size: Sequence[float] | None,
+    style: dict[str, Any],
+) -> Figure:
     """A figure of its own, or only the curve if the axes are the caller's. See `Schedule.plot`."""
     if units not in _UNITS:
         raise LrschedError(f"{option_name('units')} is {units!r}: choose from {', '.join(_UNITS)}")
     axis, curve = usable_axis(schedule, units), curve_of(schedule)
+    look = Look(title=title, size=size_of(size))
     if ax is None:
-        with sheet("", schedule.summary(), panels=1) as (figure, (panel,)):
+        with sheet("", schedule.summary(), panels=1, look=look) as (figure, (panel,)):
             draw_schedule(panel, axis, curve, log_y=log_y, **style)
         return figure
     draw(ax, axis, curve, **style)
+    if look.title is not None:
+        ax.set_title(look.title, parse_math=False)
     ax.set(xlabel=ax.get_xlabel() or axis.label, ylabel=ax.get_ylabel() or "learning rate")
     if log_y:
         ax.set_yscale("log", nonpositive="mask")
@@ -41,8 +55,7 @@ def schedule_figure(schedule: Schedule, ax: Axes | None, *, units: str, log_y: b
 
 def draw_schedule(panel: Axes, axis: Axis, curve: Curve, *, log_y: bool, **style: Any) -> None:
     """Fill a panel with the curve, its phases and its landmarks."""
-    if not prepare(panel, axis):
-        return
+    prepare(panel, axis)
     draw(panel, axis, curve, color=COLOURS[0], linewidth=2, zorder=3).set(**style)
     start, stop = int(curve.updates[0]), int(curve.updates[-1])
     left, right = axis.at([start, stop])
@@ -77,7 +90,9 @@ def _mark_ends(panel: Axes, axis: Axis, start: int, stop: int) -> None:
             side, height = "right", 0.03
         text = f"{name} = {count(x) if axis.unit == 'updates' else short(x)}"
         panel.axvline(x, color=GREY, linewidth=0.8, linestyle=":")
-        panel.text(x, height, text, ha=side, va="bottom", fontsize=9, color=GREY, transform=panel.get_xaxis_transform())
+        panel.text(
+            x, height, text, ha=side, va="bottom", fontsize="small", color=GREY, transform=panel.get_xaxis_transform()
+        )
 
 
 def _mark_changes(panel: Axes, axis: Axis, start: int, stop: int) -> None:
@@ -114,7 +129,7 @@ def _mark_rates(panel: Axes, schedule: Schedule) -> None:
                 xytext=(0, 6),
                 textcoords="offset points",
                 ha=side,
-                fontsize=9,
+                fontsize="small",
                 color=GREY,
                 bbox=_BACKING,
             )

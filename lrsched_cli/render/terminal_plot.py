@@ -21,14 +21,10 @@ def print_plot(page: Page, source: Source, axes: Sequence[Axis], curve: Curve, *
     """A panel for each axis: side by side if the terminal is wide enough, else one above the other."""
     page.heading(source.title)
     page.say(source.summary())
-    drawn = [axis for axis in axes if not axis.lacks]
-    across = len(drawn) if page.width >= _SIDE_BY_SIDE else 1
-    panels = [_panel(axis, curve, max(30, page.width // across - 1), page.has_colour, log_y) for axis in drawn]
+    across = len(axes) if page.width >= _SIDE_BY_SIDE else 1
+    panels = [_panel(axis, curve, max(30, page.width // across - 1), page.has_colour, log_y) for axis in axes]
     lines = map(" ".join, zip(*panels, strict=True)) if across > 1 else (line for panel in panels for line in panel)
     sys.stdout.write("".join(f"{line.rstrip()}\n" for line in lines))
-    for axis in axes:
-        if axis.lacks:
-            page.say(f"{axis.apology}.")
 
 
 def _panel(axis: Axis, curve: Curve, width: int, has_colour: bool, log_y: bool) -> list[str]:

@@ -7,6 +7,7 @@ import typer
 
 from lrsched_cli.api.audit import audit
 from lrsched_cli.cli.choosing import default_file
+from lrsched_cli.cli.figure_options import Labels, Size, Title, Units, View, look_of
 from lrsched_cli.cli.log_options import (
     LogEvery,
     LoggedOption,
@@ -38,6 +39,11 @@ def command(
         bool, typer.Option("--follow", "-f", help="Wait for new rows, until the first fault or the plan's end.")
     ] = False,
     plot: Plot = None,
+    view: View = "both",
+    units: Units = "examples",
+    title: Title = None,
+    labels: Labels = None,
+    size: Size = None,
     run: RunName = None,
     step_key: StepKey = None,
     lr_key: LrKey = None,
@@ -52,6 +58,7 @@ def command(
 
     Example: lrsched audit out/trainer_state.json --config config.yaml --plot audit.png
     """
+    look = look_of(view, units, title, labels, size, is_drawn=plot is not None)
     with _until_interrupted() if follow else reading_progress(path) as advance:
         result = audit(
             path,
@@ -72,8 +79,8 @@ def command(
     if plot:
         from lrsched_cli.render.figures import plot_audit
 
-        plot_audit(plot, result.plan_source, result.details)
-        remark(f"Wrote {plot}")
+        left_out = plot_audit(plot, result.plan_source, result.details, look)
+        remark(f"Wrote {plot}" + (f". {left_out}" if left_out else ""))
     finish(
         result.as_dict,
         lambda: print_report(result, explain=explain),

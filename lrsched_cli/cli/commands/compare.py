@@ -6,6 +6,7 @@ import typer
 from lrsched_cli.api.compare import compare
 from lrsched_cli.api.plans import schedule_of, with_shared_values
 from lrsched_cli.cli.choosing import choose
+from lrsched_cli.cli.figure_options import Labels, Size, Title, Units, View, look_of
 from lrsched_cli.cli.options import Given, Json, Plot, named_values, targets, with_schedule_flags
 from lrsched_cli.cli.output import finish
 from lrsched_cli.render.reports import compare as report
@@ -29,6 +30,11 @@ def command(
         str | None, typer.Option(metavar="N", help="Updates for the early area. Default: the longest warmup.")
     ] = None,
     plot: Plot = None,
+    view: View = "both",
+    units: Units = "examples",
+    title: Title = None,
+    labels: Labels = None,
+    size: Size = None,
     json: Json = False,
 ) -> None:
     """Compare schedules by update and by example. Schedule flags apply to all of them.
@@ -37,6 +43,7 @@ def command(
 
     Example: lrsched compare config.yaml --to workers=32
     """
+    look = look_of(view, units, title, labels, size, is_drawn=plot is not None)
     named: list[Path | None] = [*(configs or [])]
     named += [None] if given.call is not None or (to and not named) else []
 
@@ -55,6 +62,6 @@ def command(
         from lrsched_cli.render.figures import plot_comparison
 
         inputs = [path for source in sources for path in source.paths]
-        plot_comparison(plot, inputs, result.details, report.summary(result.details))
-        remark(f"Wrote {plot}")
+        left_out = plot_comparison(plot, inputs, result.details, report.summary(result.details), look)
+        remark(f"Wrote {plot}" + (f". {left_out}" if left_out else ""))
     finish(result.as_dict, lambda: report.print_report(result.details), *sources, json=json)
