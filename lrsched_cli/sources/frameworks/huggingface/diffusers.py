@@ -255,5 +255,5 @@ FRAMEWORK = Framework(
     read=read,
     wraps=("transformers", "trl"),
     logging=lambda reader: Logging("next") if reader.document.runs(*EXAMPLES) else None,
-    restating=Restating(restate, batch_keys=(_SIZE, _ACCUMULATION), as_flags=True),
+    restating=Restating(restate, batch_keys=(_SIZE, _ACCUMULATION)),
 )
