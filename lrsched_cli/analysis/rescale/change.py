@@ -8,7 +8,7 @@ from fractions import Fraction
 from typing import Any
 
 from lrsched_cli.analysis.compare import View, by_example
-from lrsched_cli.analysis.rescale.framework_keys import Edits, framework_edits, processes_per_worker
+from lrsched_cli.analysis.rescale.framework_keys import Edits, framework_edits, processes_per_worker, without_lag
 from lrsched_cli.analysis.rescale.plan import SCALE_RULES, Rounded, replan
 from lrsched_cli.core.batches import Batches, Exact, Stage
 from lrsched_cli.core.plan import Plan
@@ -73,7 +73,7 @@ def change_plan(source: Source, targets: Mapping[str, Any], at: int | str = 0, r
         raise LrschedError(
             f"{option_name('scale_lr')} follows a change of batch. {add} batch_size=, accumulation= or workers=."
         )
-    plan = _plan(source, needs_batch=bool(batch))
+    plan = _plan(source, at, needs_batch=bool(batch))
 
     def total(rebatched: Plan) -> Exact:
         if lacking := length.lacks(rebatched.batches):
@@ -142,8 +142,10 @@ def _same_batch_accumulation(before: Batches, after: Batches, at: int) -> Fracti
     return Fraction(old.examples * (new.accumulation or 1), new.examples)
 
 
-def _plan(source: Source, *, needs_batch: bool) -> Plan:
+def _plan(source: Source, at: int, *, needs_batch: bool) -> Plan:
     plan = source.plan or plan_of(source.schedule)
+    if plan is None and (meant := without_lag(source, source.schedule, at)):
+        plan = plan_of(meant)
     if plan is None:
         curve = "custom curve, which follows no formula" if source.schedule.has_table else "curve"
         raise LrschedError(

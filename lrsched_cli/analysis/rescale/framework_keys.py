@@ -1,6 +1,7 @@
 """A new plan in the keys of the framework that the old one was written for."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from fractions import Fraction
 from typing import Any, NamedTuple
 
@@ -14,6 +15,7 @@ from lrsched_cli.sources.documents import LaunchCommand, Script
 from lrsched_cli.sources.frameworks import framework
 from lrsched_cli.sources.resolve import revised
 from lrsched_cli.sources.source import Source, setting_value
+from lrsched_cli.sources.spec.from_schedule import plan_of
 
 
 class Edits(NamedTuple):
@@ -38,6 +40,9 @@ def framework_edits(source: Source, plan: Plan, wanted: Schedule, at: int) -> Ed
         theirs = revised(source, _flags_after_edit(source, plan), keys).schedule
     except LrschedError:
         return None
+    if restating.lag and plan_of(source.schedule) is None and (meant := without_lag(source, theirs, at)):
+        is_same = _agree(wanted, meant, at, may_start_otherwise=False)
+        return Edits(keys, restating.as_flags, restating.lag.caveat) if is_same else None
     if not _agree(wanted, theirs, at, may_start_otherwise=bool(restating.warmup_caveat)):
         return None
     has_new_warmup = bool(keys) and wanted.warmup != source.schedule.warmup
@@ -50,6 +55,18 @@ def _stated(source: Source, key: str) -> Any:
         return source.settings.get(key)
     written = source.document.get(key)
     return source.settings.get(key) if written is None and key not in source.unwritten else written
+
+
+def without_lag(source: Source, schedule: Schedule, at: int) -> Schedule | None:
+    """A curve of the source's framework without its repeated first rate, unless a run is under way on a late one."""
+    restating = framework(source.framework).restating if source.framework else None
+    lag = restating.lag if restating else None
+    first, *rest = schedule.segments
+    if lag is None or (at and lag.updates) or first.shape != "constant" or not rest or rest[0].start != 1:
+        return None
+    first, *rest = (segment.delayed(-lag.updates) for segment in rest)
+    warmup_end = max(0, schedule.warmup_end - lag.updates)
+    return replace(schedule, segments=(replace(first, start=0), *rest), warmup_end=warmup_end)
 
 
 def processes_per_worker(source: Source) -> int:

@@ -54,6 +54,13 @@ class Launch(NamedTuple):
     from_launcher: Callable[[Document], dict[str, Any]] = lambda launcher: {}
 
 
+class Lag(NamedTuple):
+    """A framework applies its first rate twice, which no spec can state."""
+
+    updates: int  # how late that makes the rest of its curve
+    caveat: str
+
+
 class Restating(NamedTuple):
     """How a new plan is written in a framework's own keys."""
 
@@ -65,6 +72,7 @@ class Restating(NamedTuple):
     as_flags: bool = False
     # What to tell the user, if no keys can keep the first rate of a new warmup.
     warmup_caveat: str = ""
+    lag: Lag | None = None
 
 
 class Saving(NamedTuple):

@@ -28,7 +28,7 @@ from lrsched_cli.formats import values
 from lrsched_cli.sources.composing import Composition, after
 from lrsched_cli.sources.documents import Document
 from lrsched_cli.sources.frameworks.combined import combined_decay
-from lrsched_cli.sources.frameworks.contract import Framework, Launch, Restating
+from lrsched_cli.sources.frameworks.contract import Framework, Lag, Launch, Restating
 from lrsched_cli.sources.frameworks.key_reader import KeyReader
 from lrsched_cli.sources.source import Logging
 
@@ -80,7 +80,7 @@ def read(reader: KeyReader) -> Schedule:
     warmup: float | None = reader.length("warmup", clock.batches, total)
     if warmup is None:
         warmup = _updates(reader, _WARMUP, clock)
-        reader.derive("warmup", _WARMUP, "and one more, since Composer's scheduler is one update late")
+        reader.derive("warmup", _WARMUP, f"{warmup:,.10g} updates, which Composer applies one update late")
     rate = reader.read("optimizer.lr", values.positive, None, "peak")
     peak = rate * reader.read(f"scheduler.{'alpha' if shape == 'constant' else 'alpha_i'}", values.positive, 1.0)
     if shape == "constant":
@@ -138,6 +138,8 @@ def _epoch(reader: KeyReader, batches: Batches, key: str, role: str) -> int:
 def _clock(reader: KeyReader, batches: Batches) -> _Clock:
     flagged = reader.length("total", batches)
     amount, unit = reader.optional("max_duration", _time) or _Time(0, "ba")
+    if unit in ("tok", "sp") and not reader.read("train_loader.drop_last", values.boolean, False):
+        raise Unsupported(reader.document.name, f"found a length in {unit}, and a short batch at the end of each epoch")
     if unit == "tok":
         if reader.document.get("train_loader.name") != "text":
             raise Unsupported(reader.document.name, "found a length in tokens, of which the padding is not counted")
@@ -194,14 +196,16 @@ def _inverse_root(
 
 
 def restate(_: Document, plan: Plan) -> dict[str, Any]:
-    """llm-foundry's keys for a plan. Its clock is one update late."""
+    """llm-foundry's keys for a plan."""
     return {
         _BATCH: plan.batches.stages[-1].global_batch,
         "optimizer.lr": plan.peak,
-        _WARMUP: f"{max(0, plan.warmup - 1)}ba",
+        _WARMUP: f"{plan.warmup}ba",
         "max_duration": f"{plan.final_total}ba",
     }
 
+
+_LAG = Lag(1, "Composer applies each rate one update later than the spec does, as it did in the old plan.")
 
 FRAMEWORK = Framework(
     versions=("0.22",),
@@ -210,5 +214,5 @@ FRAMEWORK = Framework(
     logging=lambda reader: Logging("next"),
     aliases=("llm_foundry", "composer"),
     launch=Launch(programs=("composer", "llmfoundry"), composition=composition),
-    restating=Restating(restate, batch_keys=(_BATCH,)),
+    restating=Restating(restate, batch_keys=(_BATCH,), lag=_LAG),
 )

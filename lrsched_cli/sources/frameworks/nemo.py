@@ -27,9 +27,9 @@ from lrsched_cli.core.plan import Plan
 from lrsched_cli.core.schedule import Schedule
 from lrsched_cli.core.segments import Segment, fall, hold, rise
 from lrsched_cli.formats import values
-from lrsched_cli.sources.composing import Composition, by_hydra, flag_value
+from lrsched_cli.sources.composing import Composition, by_hydra, flag_value, interpolating
 from lrsched_cli.sources.documents import Document
-from lrsched_cli.sources.frameworks.contract import Framework, Launch, Restating
+from lrsched_cli.sources.frameworks.contract import Framework, Lag, Launch, Restating
 from lrsched_cli.sources.frameworks.key_reader import KeyReader
 from lrsched_cli.sources.source import Logging
 
@@ -239,10 +239,12 @@ def restate(document: Document, plan: Plan) -> dict[str, Any]:
         keys = {"model.micro_batch_size": batch.batch_size, "model.global_batch_size": batch.global_batch}
     else:
         keys = {f"{_loader(document)}.batch_size": batch.batch_size, _ACCUMULATION: batch.accumulation}
+    width = interpolating(document).get(f"{_SCHED}.d_model")
+    scale = math.sqrt(width * max(1, plan.warmup)) if isinstance(width, int) else 1
     return keys | {
         "trainer.max_steps": plan.final_total,
         "trainer.max_epochs": -1,
-        _PEAK: plan.peak,
+        _PEAK: float(f"{plan.peak * scale:.15g}"),
         f"{_SCHED}.min_lr": plan.floor,
         f"{_SCHED}.warmup_steps": plan.warmup,
         f"{_SCHED}.warmup_ratio": None,
@@ -251,6 +253,7 @@ def restate(document: Document, plan: Plan) -> dict[str, Any]:
 
 _BATCH_KEYS = ("micro_batch_size", "global_batch_size", "train_ds.batch_size", "train_ds.dataloader_params.batch_size")
 _CAVEAT = "With NeMo's keys, the warmup starts at peak / (W + 1) of the new W. The spec keeps the old start."
+_LAG = Lag(0, "NoamAnnealing gives update 0 the rate of update 1. The spec starts at 0.")
 
 FRAMEWORK = Framework(
     versions=("3.0",),
@@ -258,5 +261,7 @@ FRAMEWORK = Framework(
     read=read,
     logging=lambda reader: None if _is_megatron(reader.document) else Logging("applied", step_base=0),
     launch=Launch(composition=composition),
-    restating=Restating(restate, (_ACCUMULATION, *(f"model.{key}" for key in _BATCH_KEYS)), warmup_caveat=_CAVEAT),
+    restating=Restating(
+        restate, (_ACCUMULATION, *(f"model.{key}" for key in _BATCH_KEYS)), warmup_caveat=_CAVEAT, lag=_LAG
+    ),
 )

@@ -24,7 +24,7 @@ from lrsched_cli.core.segments import Segment, fall, hold, rise
 from lrsched_cli.formats import values
 from lrsched_cli.sources.composing import Composition, after, flag_value
 from lrsched_cli.sources.documents import Document
-from lrsched_cli.sources.frameworks.contract import Framework, Launch, Restating
+from lrsched_cli.sources.frameworks.contract import Framework, Lag, Launch, Restating
 from lrsched_cli.sources.frameworks.key_reader import KeyReader
 from lrsched_cli.sources.source import Logging
 
@@ -139,14 +139,16 @@ def restate(document: Document, plan: Plan) -> dict[str, Any]:
     }
 
 
+_LAG = Lag(0, "GPT-NeoX gives update 0 the rate of update 1. The spec starts at 0.")
+
 FRAMEWORK = Framework(
     versions=("2026.5.19",),  # its users run its main branch, so its versions are dates
     recognises=recognises,
     read=read,
     logging=lambda reader: Logging("next"),
     aliases=("gpt_neox",),
-    wraps=("deepspeed", "megatron"),
+    wraps=("deepspeed", "megatron", "nanogpt"),
     own_findings=("above_peak",),
     launch=Launch(composition=composition),
-    restating=Restating(restate, batch_keys=(_SIZE, _ACCUMULATION, _BATCH)),
+    restating=Restating(restate, batch_keys=(_SIZE, _ACCUMULATION, _BATCH), lag=_LAG),
 )
