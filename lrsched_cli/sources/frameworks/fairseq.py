@@ -141,8 +141,9 @@ def _check_keys(reader: KeyReader, name: str, own: Sequence[str]) -> None:
         reader.expect_in("lr_scheduler", [f"lr_scheduler.{key}" for key in ("_name", *own)])
         return
     others = {key for _, *keys in _SCHEDULERS.values() for key in keys} - {*own, "min_lr"}
+    reader.expect_only([*own, *others, "lr", "lr_scheduler", "min_lr", "reset_lr_scheduler"], "fairseq")
     for key in sorted(others):
-        reader.ignored(key, f"fairseq's {name} has no such flag, and fails on it or", "Remove it.")
+        reader.ignored(key, f"fairseq's {name}", "Remove it: recent releases fail on it.")
 
 
 def _batches(reader: KeyReader) -> Batches:

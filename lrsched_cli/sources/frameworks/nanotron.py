@@ -116,6 +116,7 @@ FRAMEWORK = Framework(
     versions=("2026.4.7",),  # its users run its main branch, so its versions are dates
     recognises=recognises,
     read=read,
+    own_findings=("peak_not_reached",),  # only a first update at 0 takes the place of the peak
     logging=lambda reader: Logging("next"),
     restating=Restating(restate, batch_keys=(_SIZE, _ACCUMULATION, _WORKERS)),
 )

@@ -42,5 +42,6 @@ def refuse_if_recognised(document: Document, claimants: Collection[str]) -> None
         for key in signs.keys:
             if document.has(key):
                 raise Unsupported(document.name, f"found the key {key} of {title}{kind}")
-        if document.runs(*signs.programs):
+        # A config that could not be read is the better reason to give.
+        if document.runs(*signs.programs) and not (signs.modelled_as and document.hidden):
             raise Unsupported(document.name, f"found a command of {title}{kind}")

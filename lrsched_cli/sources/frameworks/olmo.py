@@ -96,7 +96,7 @@ def read(reader: KeyReader) -> Schedule:
     segments = [replace(segment, start=max(0, segment.start)) for segment in ahead]
     weight_decay = reader.optional("optimizer.weight_decay", values.non_negative, 0.01, "weight_decay")
     facts = {"peak": peak, "floor": floor, "decay": _DECAYS[name], "weight_decay": weight_decay}
-    return reader.schedule(segments, total, batches, warmup_end=warmup, **facts)
+    return reader.schedule(segments, total, batches, warmup_end=max(0, warmup - 1), **facts)
 
 
 def _batches(reader: KeyReader) -> Batches:
@@ -130,7 +130,9 @@ def _lengths(reader: KeyReader, batches: Batches, tick: int, *, in_tokens: bool)
         reader.need_batch(batches, "max_duration counts epochs", dataset=True)
         duration = amount * (epoch or 1)
     stops = {key: stop for key in ("stop_at", "stop_after") if (stop := reader.given(key, values.positive_count))}
-    if stops:
+    if "stop_after" in stops and reader.document.has("load_path"):
+        reader.need("total", "stop_after counts from the step of the checkpoint in load_path")
+    elif stops:
         reader.derive("total", min(stops, key=stops.__getitem__))
     else:
         reader.explain("total", f"{duration:,} updates, and up to {_EXTRA_UPDATES} more while the data lasts")
@@ -144,8 +146,8 @@ def _warmup(reader: KeyReader, batches: Batches, total: int, tick: int) -> float
     if (flagged := reader.length("warmup", batches, total)) is not None:
         return flagged
     stated = int(reader.read(_WARMUP, values.non_negative, 100.0, "warmup"))
-    if tick > 1:
-        reader.explain("warmup", f"{stated:,} tokens / {tick:,} an update")
+    amount = f"{stated:,} tokens / {tick:,} an update" if tick > 1 else f"{stated:,}"
+    reader.explain("warmup", f"{amount}, less one, since OLMo's clock is one update ahead")
     if 0 < stated < tick:
         message = f"t_warmup = {stated} counts tokens, and one update has {tick:,}, so there is no warmup."
         reader.report("ignored_key", f"{message} For {stated} updates, set it to {stated * tick}.")
@@ -186,12 +188,14 @@ def restate(document: Document, plan: Plan) -> dict[str, Any]:
         _SIZE: batch.batch_size,
         _BATCH: batch.global_batch,
         "optimizer.learning_rate": plan.peak,
-        _WARMUP: plan.warmup * tick,
-        _END: (end + 1) * tick,
-        "max_duration": plan.final_total,
+        _WARMUP: (plan.warmup + 1) * tick if plan.warmup else 0,
+        _END: (end + 1) * tick if document.has(_END) else None,
+        "max_duration": plan.final_total if document.has(_END) else end + 1,
         "stop_at": plan.final_total,
     }
 
+
+_CAVEAT = "With OLMo's keys, the first rate is one step of the new warmup above warmup_min_lr. The spec keeps the old."
 
 FRAMEWORK = Framework(
     versions=("0.6",),
@@ -199,6 +203,7 @@ FRAMEWORK = Framework(
     read=read,
     logging=lambda reader: Logging("applied"),
     needs_no_scheduler_state=True,
+    own_findings=("peak_not_reached",),  # without a warmup, the first update is already one step into the decay
     launch=Launch(composition=composition),
-    restating=Restating(restate, batch_keys=(_SIZE, _BATCH)),
+    restating=Restating(restate, batch_keys=(_SIZE, _BATCH), warmup_caveat=_CAVEAT),
 )
