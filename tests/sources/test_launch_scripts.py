@@ -59,6 +59,8 @@ def test_what_is_unknown_matters_only_if_the_schedule_needs_it():
         ("megatron sft --lr 1 --train_iters 1", ["Megatron-SWIFT"]),
         (f"source common.sh\n{LAUNCH} --learning_rate ${{LR:-1}}", ["--peak"]),
         (f"{LAUNCH} \\\n# --bf16 \\\n --warmup_steps 5", ["line 3", "cut off"]),
+        (f"{LAUNCH}\n --warmup_steps=5", ["line 2", "cut off"]),
+        (f"{LAUNCH}\n --warmup_steps=5 --bf16", ["line 2", "cut off"]),
         (f"{LAUNCH} --lr 1", ["lr = '1'"]),
         (
             "#SBATCH -p a\ntorchrun --nnodes ${SLURM_NNODES:-1} --nproc_per_node 8 t.py --num_train_epochs 1",
@@ -128,3 +130,7 @@ def test_short_and_shortened_flags():
 def test_a_flag_whose_value_names_a_program_hides_no_other_flag():
     script = write("a.sh", "./train --learning_rate 1 --strategy deepspeed --hook a.py --max_steps 10 --output_dir out")
     assert load(script).lr(5) == 0.5
+
+
+def test_a_backslash_may_continue_the_last_line(lrsched):
+    assert lrsched("show --json", write("a.sh", f"{LAUNCH} --learning_rate 0.5 \\\n")).json["peak"] == 0.5

@@ -60,6 +60,11 @@ def read_commands(text: str, path: Path, given: Mapping[str, str] = {}, taken: s
     return script.commands
 
 
+def _is_flag(node: Node) -> bool:
+    """The parser takes `--name=value` at the start of a line for an assignment."""
+    return node.type == "variable_assignment" and text_of(node).startswith("--")
+
+
 def _is_argument(name: str) -> bool:
     return name == "@" or (name.isascii() and name.isdecimal() and len(name) < 3 and int(name) > 0)
 
@@ -84,11 +89,15 @@ class _Script:
 
     def run_text(self, text: str) -> None:
         self.shell.spend(len(text) + _PARSE_WORK)
+        # The parser fails on a backslash that continues the last line, which bash passes over.
+        text = text.rstrip().removesuffix(" \\") + "\n"
         self.run(self.parser.parse(text.encode()).root_node)
 
     def run(self, node: Node) -> None:
         self.shell.spend(NODE_WORK)
         match node.type:
+            case "variable_assignment" if _is_flag(node):
+                self._command(node)
             case "variable_assignment":
                 self._assign(node)
             case "command":
@@ -167,9 +176,11 @@ class _Script:
         names = (*self.exported, *self.shell.given)
         exported = {name: variables[name][0] for name in names if variables.get(name)}
         words: list[str] = []
-        for child in node.named_children:
+        for child in node.named_children if node.type == "command" else [node]:
             if child.type == "ERROR":
                 self.run(child)
+            elif _is_flag(child):
+                words.append(text_of(child))
             elif child.type == "variable_assignment":
                 name, value = text_of(child.children[0]), child.child_by_field_name("value")
                 self.shell.asked.add(name)
