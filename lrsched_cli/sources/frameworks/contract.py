@@ -50,6 +50,8 @@ class Launch(NamedTuple):
     own_launcher: OwnLauncher | None = None
     # Its own launch scripts, whose first argument is the number of processes.
     starters: tuple[str, ...] = ()
+    # For a command that runs such a script with other arguments, the command that the script runs in turn.
+    expanded: Callable[[Sequence[str], Mapping[str, str]], list[str] | None] = lambda words, environment: None
     # The settings of a launcher that reach it, under its own keys.
     from_launcher: Callable[[Document], dict[str, Any]] = lambda launcher: {}
 

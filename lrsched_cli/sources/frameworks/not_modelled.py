@@ -25,7 +25,7 @@ _SIGNS = {
         ("model._component_", "optimizer._component_", "lr_scheduler._component_"), ("tune",), modelled_as="torchtune"
     ),
     "NeMo": _Signs(("exp_manager", "model.optim.sched"), modelled_as="nemo"),
-    "litgpt": _Signs(("train.lr_warmup_steps", "train.lr_warmup_fraction", "optimizer.class_path"), ("litgpt",)),
+    "litgpt": _Signs(("train.lr_warmup_steps", "train.lr_warmup_fraction"), modelled_as="litgpt"),
     "nanotron": _Signs(("optimizer.learning_rate_scheduler", "data_stages"), modelled_as="nanotron"),
     "ms-swift 2": _Signs(("sft_type",)),
     "Megatron-SWIFT": _Signs((), ("megatron",)),

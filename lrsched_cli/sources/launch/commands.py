@@ -88,7 +88,7 @@ def launches(script: LaunchScript, commands: list[Command]) -> list[Launch]:
                 f"{script.name}: line {command.line} starts with {brief(command.words[0])}, so it is cut off from its "
                 "command and the run would not get it. Look above it for a comment, or a space after a backslash."
             )
-    distinct = {_identity(command): command for command in commands if _may_train(command.words)}
+    distinct = {_identity(command): command for command in map(_expanded, commands) if _may_train(command.words)}
     if len(distinct) > _MAX_COMMANDS:
         raise LrschedError(
             f"{script.name}: more than {_MAX_COMMANDS:,} commands. Keep only the one that starts the run."
@@ -96,6 +96,11 @@ def launches(script: LaunchScript, commands: list[Command]) -> list[Launch]:
     found = [_launch(script, command, is_one_of_many=len(distinct) > 1) for command in distinct.values()]
     trainings = [each for each in found if not any(launch.only_evaluates(each.document) for launch in _LAUNCHES)]
     return trainings or found
+
+
+def _expanded(command: Command) -> Command:
+    words = next(filter(None, (launch.expanded(command.words, command.environment) for launch in _LAUNCHES)), None)
+    return command._replace(words=words) if words else command
 
 
 def _identity(command: Command) -> tuple[Any, ...]:

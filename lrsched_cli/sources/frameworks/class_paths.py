@@ -1,0 +1,72 @@
+"""jsonargparse's settings, which Lightning's CLI and litgpt take: a class is a `class_path` with `init_args`."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from lrsched_cli.formats import values
+from lrsched_cli.formats.values import key_name
+from lrsched_cli.sources.documents import Document, LaunchCommand
+from lrsched_cli.sources.frameworks.key_reader import KeyReader
+from lrsched_cli.sources.source import Origin
+
+RATE = "optimizer.init_args.lr"
+_TORCH_RATES = {
+    **dict.fromkeys(("Adam", "AdamW", "SGD", "RAdam"), 1e-3),
+    **dict.fromkeys(("Adamax", "NAdam"), 2e-3),
+    **dict.fromkeys(("Adagrad", "RMSprop"), 1e-2),
+}
+_SETS_OWN_RATE = re.compile(r"schedule_?free|prodigy|dadapt|adafactor", re.IGNORECASE)
+
+
+def spelled_out(document: Document, *classes: str) -> Document:
+    """The document with each of these keys in its long form. A flag may leave out `init_args`, or name only a class."""
+    settings = {key: None if value == "null" else value for key, value in document.values.items()}
+    for key in classes:
+        section: dict[str, Any] = {"init_args": {}}
+        parts = [(name, value) for name, value in settings.items() if name.partition(".")[0] == key]
+        for name, value in [(key, document.config.values.get(key)), *parts]:
+            _enter(section, name, value)
+            settings.pop(name, None)
+        if document.values.get(key) != "null" and section != {"init_args": {}}:
+            settings[key] = section
+    return document.with_values(dict.fromkeys(document.values) | settings)
+
+
+def _enter(section: dict[str, Any], key: str, value: Any) -> None:
+    path = [part for part in key.split(".")[1:] if part not in ("init_args", "dict_kwargs")]
+    if path and path != ["class_path"]:
+        section["init_args"][".".join(path)] = value
+    elif isinstance(value, Mapping) and key.count(".") < 2:
+        for name, item in value.items():
+            _enter(section, f"{key}.{key_name(name)}", item)
+    elif value is not None:
+        section["class_path"] = value
+
+
+def optimizer_rate(reader: KeyReader) -> float:
+    """The optimizer's `lr`, or PyTorch's default for its class."""
+    path = reader.read("optimizer.class_path", str, "AdamW")
+    if _SETS_OWN_RATE.search(path) or path.endswith((".yaml", ".yml", ".json")):
+        reader.unsupported("optimizer.class_path")
+    name = re.sub(r"^torch\.optim\.(\w+\.)?", "", path)
+    return reader.read(RATE, values.positive, _TORCH_RATES.get(name), "peak")
+
+
+def fabric_workers(reader: KeyReader, section: str, default: int | None) -> int | None:
+    """`devices` on each of `num_nodes`. Where that means all devices, only a launch script or a flag can tell."""
+    if workers := reader.flag("workers"):
+        return int(workers)
+    key, document = f"{section}devices", reader.document
+    nodes = reader.read(f"{section}num_nodes", values.positive_count, 1)
+    text = re.sub(r"\s", "", str(document.get(key) if document.has(key) else default))
+    if re.fullmatch(r"[1-9]\d{0,5}", text):
+        devices = int(text)
+    elif re.fullmatch(r"\[\d+(,\d+)*\]|\d+(,\d+)*,\d*", text):
+        devices = len(re.findall(r"\d+", text))
+    else:
+        is_all = text in ("auto", "-1", "None") and isinstance(document, LaunchCommand)
+        return reader.workers() if is_all and nodes == 1 else None
+    origin = Origin("key" if document.has(key) else "default", key)
+    reader.origins["workers"] = origin.explained(f"{devices} on each of {nodes} nodes") if nodes > 1 else origin
+    return devices * nodes
