@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from lrsched_cli.formats import values
@@ -30,7 +31,7 @@ def spelled_out(document: Document, *classes: str) -> Document:
             settings.pop(name, None)
         if document.values.get(key) != "null" and section != {"init_args": {}}:
             settings[key] = section
-    return document.with_values(dict.fromkeys(document.values) | settings)
+    return replace(document, values=settings)
 
 
 def _enter(section: dict[str, Any], key: str, value: Any) -> None:

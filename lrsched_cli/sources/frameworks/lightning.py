@@ -67,6 +67,7 @@ def read(reader: KeyReader) -> Schedule:
     total = reader.length("total", batches) or _total(reader, batches)
     weight_decay = reader.optional("optimizer.init_args.weight_decay", values.non_negative, role="weight_decay")
     if not document.has("lr_scheduler"):
+        reader.origins["decay"] = Origin("rule", "no lr_scheduler")
         peak = optimizer_rate(reader)
         schedule = reader.schedule([hold(0, peak, "stable")], total, batches, peak=peak, floor=peak)
     else:

@@ -39,6 +39,7 @@ _SCHEDULE_NAME = re.compile(r"(^|_)(lr|epochs?|iters?|batch_size)(_|$)")
 class _Run(NamedTuple):
     microbatches: int
     epochs: int | None  # None if the loop has no epochs
+    epoch_length: int  # in microbatches; all of them if the loop has no epochs
     batches: Batches
 
 
@@ -125,7 +126,8 @@ def _run(reader: KeyReader) -> _Run:
         # Updates span the ends of epochs, so no one number of them need make an epoch.
         is_even = not length % accumulation
         batches = replace(batches, stated_epoch=length // accumulation) if is_even else Batches(batches.stages)
-    return _Run(microbatches, ceil_div(microbatches, length) if by_epoch else None, batches)
+        return _Run(microbatches, ceil_div(microbatches, length), length, batches)
+    return _Run(microbatches, None, microbatches, batches)
 
 
 def _epoch_length(reader: KeyReader, batches: Batches) -> int:
@@ -186,6 +188,9 @@ def _entries(reader: KeyReader, run: _Run, peak: float) -> list[tuple[Span, Edit
         if sum(each.ticks for each, _ in entries) + span.ticks > 2 * MAX_TICKS:
             reader.refuse(_ENTRIES, f"its entries make more than {2 * MAX_TICKS:,} edits in all")
         entries.append((span, edits := TYPES[kind[1]](entry, span, peak)))
+        if edits.floor == peak:
+            found = f"{section} decays to {peak:g}, which is the optimizer's own rate."
+            entry.report("decay_unfinished", f"{found} Lower eta_min: an inherited one does not follow a new lr.")
         _report_entry(entry, f"{section} ({kind[0]})", span, edits, run)
     return entries
 
@@ -197,14 +202,14 @@ def _span(entry: KeyReader, reader: KeyReader, run: _Run) -> Span:
         entry.refuse("convert_to_iter_based", "mmengine refuses it with by_epoch=False. Remove one of the two")
     if entry.read("last_step", values.integer, -1) != -1:
         entry.unsupported("last_step")
-    if by_epoch and run.epochs is None and not is_converted:
-        period = run.microbatches  # this loop is one long epoch
+    if is_converted:
+        scale, period = run.epoch_length if run.epochs else _epoch_length(reader, run.batches), 1
     else:
-        period = _epoch_length(reader, run.batches) if by_epoch else 1
-    scale, period = (period, 1) if is_converted else (1, period)
+        scale, period = 1, run.epoch_length if by_epoch else 1
     parse: Callable[[object], float] = values.non_negative if is_converted else values.count
-    begin = int(entry.read("begin", parse, 0) * scale)
-    end = int(entry.read("end", parse, (run.epochs or 1) if by_epoch else run.microbatches) * scale)
+    defaults: dict[str, float] = {"begin": 0, "end": (run.epochs or 1) if by_epoch else run.microbatches}
+    written = [entry.read(key, parse, default) for key, default in defaults.items()]
+    begin, end = (int(each * scale) for each in written)
     if end <= begin:
         entry.refuse("begin", "mmengine needs it below end, which by default is the run's length")
     return Span(begin, end, max(0, min(end, ceil_div(run.microbatches, period)) - begin), period, scale)

@@ -22,8 +22,9 @@ def expanded(words: Sequence[str], environment: Mapping[str, str]) -> list[str] 
     """The command that one of the starter scripts runs."""
     if (arguments := after(words, "dist_train.sh")) and len(arguments) > 1:
         (config, devices, *rest), nodes = arguments, environment.get("NNODES", "1")
-    elif (arguments := after(words, "slurm_train.sh")) and len(arguments) > 3:
-        (_, _, config, _, *rest), devices, nodes = arguments, environment.get("GPUS", "8"), "1"
+    elif (arguments := after(words, "slurm_train.sh")) and len(arguments) > 2:
+        # The projects differ in their default of GPUS, and in whether a work folder follows the config.
+        (_, _, config, *rest), devices, nodes = arguments, environment.get("GPUS", "auto"), "1"
     else:
         return None
     if not config.endswith(".py"):

@@ -10,7 +10,7 @@ from lrsched_cli.errors import LrschedError
 from lrsched_cli.formats.files import find_beside, real
 from lrsched_cli.formats.mappings import SYNTAX_BY_SUFFIX
 from lrsched_cli.formats.shell.statements import Command
-from lrsched_cli.formats.shell.words import is_known, is_wholly_unknown, readable
+from lrsched_cli.formats.shell.words import START, is_known, is_wholly_unknown, readable
 from lrsched_cli.formats.values import Unresolved, brief, key_name
 from lrsched_cli.sources.composing import Composition, joined, with_overrides
 from lrsched_cli.sources.documents import Document, LaunchCommand, LaunchScript
@@ -99,7 +99,7 @@ def launches(script: LaunchScript, commands: list[Command]) -> list[Launch]:
 
 
 def _expanded(command: Command) -> Command:
-    words = next(filter(None, (launch.expanded(command.words, command.environment) for launch in _LAUNCHES)), None)
+    words = next(filter(None, (launch.expanded(command.words, command.exported) for launch in _LAUNCHES)), None)
     return command._replace(words=words) if words else command
 
 
@@ -181,7 +181,7 @@ def _launch(script: LaunchScript, command: Command, *, is_one_of_many: bool) -> 
 def _composed(composition: Composition, script: LaunchScript) -> tuple[Document | None, dict[str, Any]]:
     """The files as one, and its settings after the overrides."""
     configs = []
-    for name in map(readable, composition.files):
+    for name in (readable(file.removeprefix(f"{START}/")) for file in composition.files):
         if (config := _config_named(name, script)) is None:
             raise LrschedError(f"the command reads its settings from {name}, which was not found")
         configs.append(config)

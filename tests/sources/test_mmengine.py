@@ -1,0 +1,128 @@
+"""mmengine's configs, against rates worked out by hand."""
+
+import pytest
+from helpers import write
+
+from lrsched_cli import load
+
+BASE = """
+max_iters = 4
+train_cfg = dict(type='IterBasedTrainLoop', max_iters=max_iters)
+train_dataloader = dict(batch_size=2)
+optim_wrapper = dict(optimizer=dict(type='SGD', lr=1.0))
+param_scheduler = [dict(type='ExponentialLR', gamma=0.5, by_epoch=False)]
+auto_scale_lr = dict(enable=False, base_batch_size=4)
+"""
+EPOCHS = "train_cfg = dict(_delete_=True, by_epoch=True, max_epochs=3)\n"
+FACTS = {"dataset_size": 4, "workers": 1}
+
+
+def config(text):
+    write("configs/base.py", BASE)
+    return write("configs/run.py", f"_base_ = ['./base.py']\n{text}\n")
+
+
+def rates(path, **flags):
+    schedule = load(path, **flags)
+    return pytest.approx(schedule.lr(range(schedule.total)).tolist(), rel=1e-9, abs=1e-15)
+
+
+def entries(*texts):
+    return f"param_scheduler = [{', '.join(f'dict({text})' for text in texts)}]"
+
+
+@pytest.mark.parametrize(
+    ("text", "expected", "findings"),
+    [
+        ("", [1, 0.5, 0.25, 0.125], []),
+        ("max_iters = 9", [1, 0.5, 0.25, 0.125], ["ignored_key"]),
+        ("train_cfg = dict(max_iters=_base_.max_iters - 2)", [1, 0.5], []),
+        ("optim_wrapper = dict(optimizer=dict(lr={{_base_.max_iters}}))", [4, 2, 1, 0.5], []),
+        ("optim_wrapper = dict(optimizer=dict(lr={{$RATE:2}}))", [2, 1, 0.5, 0.25], []),
+        ("_base_.optim_wrapper.optimizer.lr = 2\n_base_.train_cfg.update(max_iters=2)", [2, 1], []),
+        ("del _base_.param_scheduler", [1, 1, 1, 1], []),
+        ("optim_wrapper = dict(accumulative_counts=3)", [0.25, 0.125], None),
+        (entries("type='ConstantLR', factor=0.5, end=3, by_epoch=False"), [0.5, 0.5, 1, 1], []),
+        (entries("type='PolyLR', power=2, eta_min=0.1, by_epoch=False"), [1, 0.5, 0.2, 0.1], []),
+        (entries("type='PolyLR', eta_min=1, by_epoch=False"), [1, 1, 1, 1], ["decay_unfinished"]),
+        (entries("type='CosineAnnealingLR', T_max=2, by_epoch=False"), [1, 0.5, 0, 0.5], ["rises_after_end"]),
+        (entries("type='CosineAnnealingLR', T_max=4"), [1, 1, 1, 1], ["never_stepped"]),
+        (entries("type='CosineAnnealingMomentum', by_epoch=False"), [1, 1, 1, 1], []),
+        (EPOCHS + entries("type='MultiStepLR', begin=1, milestones=[1]"), [1, 1, 1, 1, 0.1, 0.1], []),
+        (EPOCHS + entries("type='MultiStepLR', begin=1, milestones=[2]"), [1] * 6, ["decay_unfinished"]),
+        (EPOCHS + entries("type='LinearLR', start_factor=0.1, end=10"), [0.1, 0.1, 0.2, 0.2, 0.3, 0.3], ["per_epoch"]),
+        (
+            EPOCHS + entries("type='ExponentialLR', gamma=0.5, end=2, convert_to_iter_based=True"),
+            [1, 0.5, 0.25, 0.125, 0.125, 0.125],
+            ["per_microbatch"],
+        ),
+        (
+            EPOCHS + entries("type='LinearLR', start_factor=0.2, end=5, by_epoch=False", "type='StepLR', step_size=1"),
+            [0.2, 0.4, 0.06, 0.08, 0.01, 0.01],
+            ["peak_not_reached"],
+        ),
+    ],
+)
+def test_rates(lrsched, text, expected, findings):
+    assert rates(config(text), **FACTS) == expected
+    found = lrsched("show --json configs/run.py --dataset-size=4 --workers=1").json["findings"]
+    assert findings is None or [each["code"] for each in found if each["code"] != "warmup_covers_run"] == findings
+
+
+@pytest.mark.parametrize(
+    ("command", "expected"),
+    [
+        ("CUDA_VISIBLE_DEVICES=0,1 python tools/train.py configs/run.py --auto-scale-lr", [0.5, 0.25, 0.125, 0.0625]),
+        ("bash tools/dist_train.sh configs/run.py 4 --auto-scale-lr", [2, 1, 0.5, 0.25]),
+        ("NNODES=2 ./tools/dist_train.sh configs/run.py 4 --cfg-options auto_scale_lr.enable=True", [4, 2, 1, 0.5]),
+        ("GPUS=2 tools/slurm_train.sh queue job configs/run.py out --auto-scale-lr", [1, 0.5, 0.25, 0.125]),
+        (
+            "python tools/train.py configs/run.py --cfg-options train_cfg.max_iters=2 param_scheduler.0.gamma=.1",
+            [1, 0.1],
+        ),
+        ("python tools/train.py configs/run.py\npython tools/test.py configs/run.py a.pth", [1, 0.5, 0.25, 0.125]),
+    ],
+)
+@pytest.mark.parametrize("has_tools", [False, True])
+def test_commands(command, expected, has_tools):
+    config("")
+    if has_tools:
+        write(
+            "tools/train.py",
+            "import sys\nfrom mmengine.config import Config\nfrom mmengine.runner import Runner\n"
+            "Runner.from_cfg(Config.fromfile(sys.argv[1])).train()\n",
+        )
+    assert rates(write("run.sh", command)) == expected
+
+
+@pytest.mark.parametrize(
+    ("text", "reason"),
+    [
+        (EPOCHS, "--dataset-size"),
+        (EPOCHS + "train_dataloader = dict(sampler=dict(type='ClassAwareSampler'))", "--updates-per-epoch"),
+        (entries("type='OneCycleLR', eta_max=1"), "does not model"),
+        ("default_hooks = dict(param_scheduler=dict(type='YOLOv5ParamSchedulerHook'))", "does not model"),
+        ("import os\noptim_wrapper = dict(optimizer=dict(lr=os.cpu_count()))", "--peak"),
+        ("_base_.optim_wrapper.update(optimizer=dict(lr=3))", "optim"),
+        ("param_scheduler = make_them()", "write it out"),
+        ("with read_base():\n    from .base import *", "read_base"),
+    ],
+)
+def test_refused(lrsched, text, reason):
+    assert lrsched("show", config(text)).refused(reason)
+
+
+@pytest.mark.parametrize(
+    ("text", "reason"),
+    [
+        ("_base_ = 'run.py'", "circle"),
+        ("_base_ = 'absent.py'", "not found"),
+        ("_base_ = 'mmabsent::a.py'", "not found"),
+        ("_base_ = ['base.py', 'base.py']", "two of its bases"),
+        ("_base_ = 3", "write out"),
+        ("lr_config = dict(policy='step', step=[8])\noptimizer = dict(lr=0.1)", "mmcv 1.x"),
+    ],
+)
+def test_files_that_cannot_be_read(lrsched, text, reason):
+    write("base.py", BASE)
+    assert lrsched("show", write("run.py", text)).refused(reason)
