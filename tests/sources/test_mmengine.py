@@ -126,3 +126,12 @@ def test_refused(lrsched, text, reason):
 def test_files_that_cannot_be_read(lrsched, text, reason):
     write("base.py", BASE)
     assert lrsched("show", write("run.py", text)).refused(reason)
+
+
+def test_rescale_names_the_keys(lrsched):
+    warmup = "type='LinearLR', start_factor=0.1, end=21, by_epoch=False"
+    decay = "type='PolyLR', power=0.9, begin=20, end=201, by_epoch=False"
+    path = config(f"train_cfg = dict(max_iters=200)\n{entries(warmup, decay)}")
+    report = lrsched("rescale --workers=1 --to batch_size=4", path).out
+    for edit in ("max_iters to 100", "0.end to 11", "1.begin to 10", "1.end to 101"):
+        assert edit in report

@@ -141,3 +141,25 @@ def test_logs_that_count_rollouts_or_microbatches(lrsched, command, rows):
     for scale, code in ((1, 0), (0.5, 1)):
         write("log.csv", "step,lr\n" + "".join(f"{step},{rate * scale:.6g}\n" for step, rate in rows.items()))
         assert lrsched("audit log.csv --config", write("run.sh", command)).code == code
+
+
+def test_lightning_leaves_a_cli_of_the_projects_own_to_its_script(lrsched):
+    write(
+        "cli.py",
+        "class Mine(LightningCLI):\n    def configure_optimizers(self, module, optimizer, lr_scheduler): ...\n",
+    )
+    assert lrsched("show --dataset-size=5", write("run.yaml", LIGHTNING)).refused("cli.py", "--framework lightning")
+    assert lrsched("show --dataset-size=5 run.yaml --framework lightning").code == 0
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "change", "edit"),
+    [
+        ("run.sh", VERL, "batch_size=8", "ppo_mini_batch_size to 8"),
+        ("run.sh", VERL, "total=12", "trainer.total_training_steps to 6"),
+        ("run.sh", FINETUNE, "batch_size=2", "train.lr_warmup_steps to 1"),
+        ("run.yaml", LIGHTNING, "batch_size=4", "data.batch_size to 4"),
+    ],
+)
+def test_rescale_names_the_keys(lrsched, name, text, change, edit):
+    assert edit in lrsched("rescale --dataset-size=16 --to", change, write(name, text)).out

@@ -52,6 +52,8 @@ class Launch(NamedTuple):
     starters: tuple[str, ...] = ()
     # For a command that runs such a script with other arguments, the command that the script runs in turn.
     expanded: Callable[[Sequence[str], Mapping[str, str]], list[str] | None] = lambda words, environment: None
+    # Besides the one of its name, the packages that are its own code and not the project's.
+    packages: tuple[str, ...] = ()
     # The settings of a launcher that reach it, under its own keys.
     from_launcher: Callable[[Document], dict[str, Any]] = lambda launcher: {}
 

@@ -8,27 +8,34 @@ Source: Lightning 2.6.6, `lightning/pytorch/cli.py` and `loops/training_epoch_lo
 """
 
 import math
+import os
 import re
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from lrsched_cli.core.batches import Batches, Stage, ceil_div
 from lrsched_cli.core.plan import Plan
 from lrsched_cli.core.schedule import Schedule
 from lrsched_cli.core.segments import hold, on_clock
-from lrsched_cli.errors import Unsupported
+from lrsched_cli.errors import LrschedError, Unsupported
 from lrsched_cli.formats import values
+from lrsched_cli.formats.files import project_folder
 from lrsched_cli.sources.documents import Document
 from lrsched_cli.sources.frameworks.class_paths import RATE, fabric_workers, optimizer_rate, spelled_out
 from lrsched_cli.sources.frameworks.contract import Framework, Restating
 from lrsched_cli.sources.frameworks.key_reader import STAND_IN, KeyReader
 from lrsched_cli.sources.source import Logging, Origin
+from lrsched_cli.spelling import option
 
 _EPOCHS, _STEPS, _ACCUMULATION = "trainer.max_epochs", "trainer.max_steps", "trainer.accumulate_grad_batches"
 _CLASS = "lr_scheduler.class_path"
 # Callbacks and strategies that change the rate, the batch or the number of workers.
 _INTERFERES = re.compile(
     r"\w*(?:StochasticWeightAveraging|Scheduler|Finder|Finetuning|Warm[Uu]p|ModelParallel)\w*|DeepSpeedStrategy"
+)
+_OWN_SETUP = re.compile(
+    r"def configure_optimizers\([^)]{0,200}lr_scheduler|link_to *=|auto_configure_optimizers *= *False"
 )
 
 
@@ -54,15 +61,8 @@ def read(reader: KeyReader) -> Schedule:
     document = reader.document
     if not document.has("optimizer"):
         reader.refuse("optimizer", "the model's own code then decides the schedule. Pass the script instead")
-    for key in ("trainer.fast_dev_run", "trainer.overfit_batches"):
-        if document.get(key) not in (None, False, "0", "false", "False"):
-            reader.unsupported(key)
-    parts = [value for key, value in document.values.items() if key.startswith(("trainer.callbacks", "trainer.strat"))]
-    for part in (*parts, document.get("trainer.callbacks"), document.get("trainer.strategy")):
-        for each in part if isinstance(part, list) else [part]:
-            name = each.get("class_path") if isinstance(each, dict) else each
-            if isinstance(name, str) and (found := _INTERFERES.search(name[:200])):
-                raise Unsupported(document.name, f"found {found[0]}, which may change the rates")
+    reader.expect_only(["lr_scheduler"], "lightning")
+    _refuse_other_loops(reader)
     batches = _batches(reader)
     total = reader.length("total", batches) or _total(reader, batches)
     weight_decay = reader.optional("optimizer.init_args.weight_decay", values.non_negative, role="weight_decay")
@@ -73,6 +73,36 @@ def read(reader: KeyReader) -> Schedule:
     else:
         schedule = _stepped(reader, total, batches)
     return replace(schedule, weight_decay=weight_decay)
+
+
+def _refuse_other_loops(reader: KeyReader) -> None:
+    document = reader.document
+    for key in ("trainer.fast_dev_run", "trainer.overfit_batches"):
+        if document.get(key) not in (None, False, "0", "false", "False"):
+            reader.unsupported(key)
+    parts = [value for key, value in document.values.items() if key.startswith(("trainer.callbacks", "trainer.strat"))]
+    for part in (*parts, document.get("trainer.callbacks"), document.get("trainer.strategy")):
+        for each in part if isinstance(part, list) else [part]:
+            name = each.get("class_path") if isinstance(each, dict) else each
+            if isinstance(name, str) and (found := _INTERFERES.search(name[:200])):
+                raise Unsupported(document.name, f"found {found[0]}, which may change the rates")
+    if reader.overrides.framework is None and document.paths and (script := _own_cli(document.paths[0])):
+        raise LrschedError(
+            f"{document.name}: the LightningCLI in {os.path.relpath(script)} sets up its optimizer in its own way. "
+            f"Pass that script, or if it steps the scheduler once an epoch, {option('framework', 'lightning')}."
+        )
+    reader.assume("the CLI sets up the optimizer itself, and so steps any scheduler once an epoch")
+
+
+def _own_cli(config: Path) -> Path | None:
+    """A file of the project in which a CLI replaces the part that is modelled here."""
+    from lrsched_cli.sources.projects.survey import Survey
+
+    survey = Survey(project_folder(config.parent))
+    scripts = (path for path in survey.files(survey.root) if path.suffix == ".py")
+    return next(
+        (each for each in scripts if "LightningCLI" in (text := survey.text(each)) and _OWN_SETUP.search(text)), None
+    )
 
 
 def _size_key(document: Document) -> str:

@@ -31,6 +31,7 @@ from lrsched_cli.sources.source import Logging, Origin
 _ENTRIES, _RATE, _SIZE = "param_scheduler", "optim_wrapper.optimizer.lr", "train_dataloader.batch_size"
 _ACCUMULATION = "optim_wrapper.accumulative_counts"
 _LOOPS = {"EpochBasedTrainLoop": True, "IterBasedTrainLoop": False}  # whether each goes by epochs
+_PACKAGES = ("mmdet", "mmdet3d", "mmseg", "mmpretrain", "mmpose", "mmaction", "mmrotate", "mmocr")
 _MAX_ENTRIES = 100
 _NEAR_PEAK = 0.9  # a short warmup over a long decay comes closer to P than this
 _SCHEDULE_NAME = re.compile(r"(^|_)(lr|epochs?|iters?|batch_size)(_|$)")
@@ -256,9 +257,9 @@ FRAMEWORK = Framework(
     versions=("0.10.7",),
     recognises=recognises,
     read=read,
-    aliases=("mmdet", "mmseg", "mmpretrain", "openmmlab"),
+    aliases=_PACKAGES,
     own_findings=("peak_not_reached", "decay_unfinished"),
     logging=logging,
-    launch=Launch(expanded=commands.expanded),
+    launch=Launch(expanded=commands.expanded, packages=_PACKAGES),
     restating=Restating(commands.restate, batch_keys=(_SIZE, _ACCUMULATION)),
 )

@@ -3,6 +3,7 @@
 Source: MMDetection 3.3.0, `tools/train.py`, `dist_train.sh` and `slurm_train.sh`, which its sister projects share.
 """
 
+import math
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -15,7 +16,6 @@ from lrsched_cli.sources.composing import after
 from lrsched_cli.sources.documents import Document, LaunchCommand
 
 _ASSIGNMENT = re.compile(r"(\w+(?:\.\w+){0,20})=(.*)", re.DOTALL)
-_LENGTHS = ("begin", "end", "T_max", "step_size")
 
 
 def expanded(words: Sequence[str], environment: Mapping[str, str]) -> list[str] | None:
@@ -86,7 +86,7 @@ def _value(text: str) -> Any:
 
 
 def restate(document: Document, plan: Plan) -> dict[str, Any]:
-    """The keys for a plan, as `--cfg-options` takes them. Lengths in iterations keep their share of the run."""
+    """The keys for a plan, as `--cfg-options` takes them. Lengths in epochs stay as they are."""
     config, batch = with_options(document), plan.batches.stages[-1]
     keys: dict[str, Any] = {"train_dataloader.batch_size": batch.batch_size}
     if config.has("optim_wrapper.accumulative_counts") or batch.accumulation != 1:
@@ -94,13 +94,22 @@ def restate(document: Document, plan: Plan) -> dict[str, Any]:
     keys["optim_wrapper.optimizer.lr"] = plan.peak
     if config.get("auto_scale_lr.enable"):
         keys["auto_scale_lr.enable"] = False
-    old, new = config.get("train_cfg.max_iters"), plan.final_total * (batch.accumulation or 1)
-    if not isinstance(old, int | float) or not old:
-        return keys
-    keys["train_cfg.max_iters"] = new
+    if config.has("train_cfg.max_iters"):
+        keys["train_cfg.max_iters"] = plan.final_total * (batch.accumulation or 1)
     entries = config.get("param_scheduler")
     for index, entry in enumerate(entries if type(entries) is list else ()):
-        for name in _LENGTHS:
-            if isinstance(length := entry.get(name), int | float) and round(length * new / old) != length:
-                keys[f"param_scheduler.{index}.{name}"] = round(length * new / old)
+        lengths = {} if entry.get("by_epoch", True) else _lengths(entry, plan)
+        keys |= {f"param_scheduler.{index}.{name}": new for name, new in lengths.items() if new != entry.get(name, 0)}
     return keys
+
+
+def _lengths(entry: Mapping[str, Any], plan: Plan) -> dict[str, Any]:
+    """For an entry that counts iterations. A line or a power arrives one before its `end`."""
+    (start, end), kind = map(math.ceil, plan.decay_span), entry.get("type")
+    if kind == "LinearLR" and entry.get("start_factor", 0) < entry.get("end_factor", 1):
+        return {"end": math.ceil(plan.warmup) + 1}
+    if kind == "MultiStepLR":
+        return {"begin": 0, "end": plan.final_total, "milestones": [math.ceil(each) for each in plan.milestones]}
+    if kind == "CosineAnnealingLR":
+        return {"begin": start, "end": end + (end < plan.final_total), "T_max": end - start}
+    return {"begin": start, "end": end + 1} if kind in ("PolyLR", "LinearLR") else {}

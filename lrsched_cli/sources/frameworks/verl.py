@@ -26,7 +26,7 @@ from lrsched_cli.sources.documents import Document, LaunchCommand
 from lrsched_cli.sources.frameworks.clocks import MAX_TICKS, from_ticks
 from lrsched_cli.sources.frameworks.contract import Framework, Launch, Restating
 from lrsched_cli.sources.frameworks.key_reader import STAND_IN, KeyReader
-from lrsched_cli.sources.source import Logging
+from lrsched_cli.sources.source import Logging, Origin, Overrides
 
 _PROGRAMS = ("verl.trainer.main_ppo", "verl.trainer.main_ppo_v0")
 _ACTOR = "actor_rollout_ref.actor."
@@ -68,9 +68,11 @@ def read(reader: KeyReader) -> Schedule:
     if reader.document.get("trainer.v1.trainer_mode") not in (None, "sync"):
         reader.unsupported("trainer.v1.trainer_mode")
     typed = (word.lstrip("+").partition("=")[0] for word in getattr(reader.document, "program", ()))
-    reader.notes.consulted |= {*_OTHER_MODELS, *(key for key in typed if key.startswith(_OTHER_MODELS))}
+    reader.notes.consulted |= {_STEPS, *_OTHER_MODELS, *(key for key in typed if key.startswith(_OTHER_MODELS))}
     batch, mini_batch, period = _batch(reader)
-    batches = Batches((Stage(accumulation=None, workers=None, stated_batch=mini_batch),))
+    batches = Batches((Stage(batch_size=mini_batch),))
+    reader.flag("workers")  # counts as using it
+    reader.origins.update(dict.fromkeys(("accumulation", "workers"), Origin("rule", "the batch is over all GPUs")))
     waits = _waits(reader)
     if flagged := reader.length("total", batches):
         horizon = rollouts = ceil_div(flagged, period) + waits
@@ -108,7 +110,7 @@ def _batch(reader: KeyReader) -> tuple[int, int, int]:
     batch = reader.read(_BATCH, values.positive_count, 1024)
     if reader.given("data.gen_batch_size", values.positive_count) not in (None, batch):
         reader.unsupported("data.gen_batch_size")
-    mini_batch = reader.read(_MINI_BATCH, values.positive_count, 256)
+    mini_batch = reader.read(_MINI_BATCH, values.positive_count, 256, "batch_size")
     if batch % mini_batch:
         reader.refuse(_MINI_BATCH, f"verl needs mini-batches ({mini_batch}) that divide {_BATCH}, which is {batch}")
     return batch, mini_batch, reader.read(f"{_ACTOR}ppo_epochs", values.positive_count, 1) * batch // mini_batch
@@ -129,7 +131,7 @@ def _rollouts(reader: KeyReader, batch: int) -> tuple[int, int, int | None]:
         reader.refuse("algorithm.filter_groups.enable", f"the run's length then depends on the rewards. Set {_STEPS}")
     prompts = reader.flag("dataset_size")
     if not prompts and stated:
-        reader.explain("total", "if total_epochs do not end first")
+        reader.assume(f"{epochs} epochs of the prompts last for the {stated:,} rollout steps")
         return stated, stated, None
     if not prompts:
         reader.need("dataset_size", "verl counts epochs, of the prompts that its filters leave")
@@ -216,9 +218,14 @@ def logging(reader: KeyReader) -> Logging:
     return Logging("next" if holds_next else "applied", 1 + _waits(reader), Fraction(_batch(reader)[2]))
 
 
-def restate(_: Document, plan: Plan) -> dict[str, Any]:
+def restate(document: Document, plan: Plan) -> dict[str, Any]:
     """verl's keys for a plan. The rollout's batch stays, so a new mini-batch changes the updates in each."""
-    return {_MINI_BATCH: plan.batches.stages[-1].examples, f"{_OPTIM}lr": plan.peak}
+    mini_batch = plan.batches.stages[-1].examples or 1
+    keys: dict[str, Any] = {_MINI_BATCH: mini_batch, f"{_OPTIM}lr": plan.peak}
+    if document.has(_STEPS):
+        _, old_mini_batch, period = _batch(KeyReader.start(document, Overrides(), "verl", "0").interpolating())
+        keys[_STEPS] = Fraction(plan.final_total * mini_batch, old_mini_batch * period)
+    return keys
 
 
 FRAMEWORK = Framework(

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
+from lrsched_cli.sources import frameworks
 from lrsched_cli.sources.projects.survey import MAX_IMPORTED, Survey
 
 _ASSIGNED = r"\s*(?:[-+*/]|//|\*\*)?=(?!=)"
@@ -38,7 +39,8 @@ _COMMENT = re.compile(r"[ \t]#[^'\"\n]*$|^[ \t]*#.*", re.MULTILINE)
 
 def sign_of_schedule(framework: str, script: Path, survey: Survey) -> str | None:
     """The place of the nearest such code. What the framework's own folder holds is not the project's."""
-    folders = [survey.root / parent / framework for parent in ("", "src")]
+    names = (framework, *frameworks.framework(framework).launch.packages)
+    folders = [survey.root / parent / name for parent in ("", "src") for name in names]
     is_frameworks_own = any(folder.is_dir() for folder in folders)
     pattern = re.compile("|".join(_OWN_RATES if is_frameworks_own else _OWN_RATES + _OWN_SETUP), re.MULTILINE)
     for path in _reached(script, survey, widens=not is_frameworks_own):
