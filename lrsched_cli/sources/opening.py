@@ -44,7 +44,8 @@ _CONTENTS = {
 _SCHEDULE_FUNCTION = re.compile(r"^(?!.*[Ww]eight).*(LR|[Ss]chedul|[Dd]ecay|Restarts)")  # weight decay is no schedule
 # A config that may inherit, and keeps its settings in nested dicts. With a runner, it is a script.
 _INHERITING = re.compile(
-    r"^(_base_ *=|with read_base\(|(optim_wrapper|param_scheduler|lr_config) *= *(dict\(|[\[{]))", re.M
+    r"^(_base_ *=|with read_base\(|(optim_wrapper|param_scheduler) *= *(dict\(|[\[{])|lr_config *= *dict\(\s*policy)",
+    re.M,
 )
 _STARTS_RUN = re.compile(r"\.(train|fit|step|backward)\(|Runner[(.]")
 _MAX_LISTED = 6

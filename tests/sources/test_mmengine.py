@@ -14,6 +14,7 @@ param_scheduler = [dict(type='ExponentialLR', gamma=0.5, by_epoch=False)]
 auto_scale_lr = dict(enable=False, base_batch_size=4)
 """
 EPOCHS = "train_cfg = dict(_delete_=True, by_epoch=True, max_epochs=3)\n"
+STARTER = 'torchrun --nnodes=${NNODES:-1} --nproc_per_node=$2 $(dirname "$0")/train.py $1 --launcher pytorch ${@:3}'
 FACTS = {"dataset_size": 4, "workers": 1}
 
 
@@ -92,6 +93,7 @@ def test_commands(command, expected, has_tools):
             "import sys\nfrom mmengine.config import Config\nfrom mmengine.runner import Runner\n"
             "Runner.from_cfg(Config.fromfile(sys.argv[1])).train()\n",
         )
+        write("tools/dist_train.sh", STARTER)
     assert rates(write("run.sh", command)) == expected
 
 

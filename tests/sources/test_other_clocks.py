@@ -110,6 +110,17 @@ def test_lightning(words, expected):
     assert rates(f"python main.py fit --config run.yaml {words}", dataset_size=5) == expected
 
 
+def test_lightning_takes_flags_and_configs_in_turn(lrsched):
+    write("run.yaml", LIGHTNING)
+    assert rates("python main.py fit --trainer.max_epochs 1 --config run.yaml", dataset_size=2) == [1, 0.5, 0.25]
+    for words in (
+        "--config more.yaml --config run.yaml",
+        "-c run.yaml -c more.yaml",
+        "-c run.yaml --trainer more.yaml",
+    ):
+        assert lrsched("show --dataset-size=2", write("run.sh", f"python main.py fit {words}")).refused("config")
+
+
 def test_lightning_takes_lengths_in_updates_for_epochs(lrsched):
     assert codes(lrsched, write("run.yaml", LIGHTNING), "--dataset-size=5") == []
     write("run.yaml", LIGHTNING.replace("step_size: 1", "step_size: 6"))

@@ -200,6 +200,8 @@ class Expander:
         source = text_of(node).strip()
         if source in ("$#", "${#}"):
             return [str(len(self.variables["@"]))]
+        if rest := re.fullmatch(r"\$\{[@*]:([1-9][0-9]{0,8})(?::([0-9]{1,9}))?\}", source):
+            return self.variables["@"][int(rest[1]) - 1 :][: int(rest[2]) if rest[2] else None]
         match = re.fullmatch(r"\$\{?(#?)(\w+|[@*])(?:\[([@*]|\d{1,9})\])?(?:(:?[-=+?])(.*))?\}?", source, re.DOTALL)
         if not match:
             return [unknown(source)]

@@ -3,8 +3,10 @@
 import re
 from collections.abc import Mapping
 from dataclasses import replace
+from itertools import takewhile
 from typing import Any
 
+from lrsched_cli.errors import LrschedError
 from lrsched_cli.formats import values
 from lrsched_cli.formats.values import key_name
 from lrsched_cli.sources.documents import Document, LaunchCommand
@@ -12,6 +14,7 @@ from lrsched_cli.sources.frameworks.key_reader import KeyReader
 from lrsched_cli.sources.source import Origin
 
 RATE = "optimizer.init_args.lr"
+_SECTIONS = ("trainer", "train", "model", "data", "optimizer", "lr_scheduler")
 _TORCH_RATES = {
     **dict.fromkeys(("Adam", "AdamW", "SGD", "RAdam"), 1e-3),
     **dict.fromkeys(("Adamax", "NAdam"), 2e-3),
@@ -23,6 +26,11 @@ _SETS_OWN_RATE = re.compile(r"schedule_?free|prodigy|dadapt|adafactor", re.IGNOR
 def spelled_out(document: Document, *classes: str) -> Document:
     """The document with each of these keys in its long form. A flag may leave out `init_args`, or name only a class."""
     settings = {key: None if value == "null" else value for key, value in document.values.items()}
+    _refuse_further_files(document)
+    # Flags apply in turn, so a config wins over those before it.
+    for key in takewhile(lambda key: key != "config", list(settings) if "config" in settings else ()):
+        if "." in key and document.config is not document and document.config.has(key):
+            del settings[key]
     for key in classes:
         section: dict[str, Any] = {"init_args": {}}
         parts = [(name, value) for name, value in settings.items() if name.partition(".")[0] == key]
@@ -32,6 +40,17 @@ def spelled_out(document: Document, *classes: str) -> Document:
         if document.values.get(key) != "null" and section != {"init_args": {}}:
             settings[key] = section
     return replace(document, values=settings)
+
+
+def _refuse_further_files(document: Document) -> None:
+    """A section, or all settings, may come from files that are laid over the first."""
+    words = [*getattr(document, "program", ()), *map(document.values.get, ("config", *_SECTIONS))]
+    named = [word for word in words if isinstance(word, str) and word.endswith((".yaml", ".yml", ".json", "}"))]
+    if len(named) > (document.config is not document):
+        raise LrschedError(
+            f"{document.name}: takes further settings from {values.brief(named[-1])}. "
+            "Pass the whole config, as --print_config gives it."
+        )
 
 
 def _enter(section: dict[str, Any], key: str, value: Any) -> None:
@@ -48,7 +67,7 @@ def _enter(section: dict[str, Any], key: str, value: Any) -> None:
 def optimizer_rate(reader: KeyReader) -> float:
     """The optimizer's `lr`, or PyTorch's default for its class."""
     path = reader.read("optimizer.class_path", str, "AdamW")
-    if _SETS_OWN_RATE.search(path) or path.endswith((".yaml", ".yml", ".json")):
+    if _SETS_OWN_RATE.search(path):
         reader.unsupported("optimizer.class_path")
     name = re.sub(r"^torch\.optim\.(\w+\.)?", "", path)
     return reader.read(RATE, values.positive, _TORCH_RATES.get(name), "peak")

@@ -154,6 +154,8 @@ def _launch(script: LaunchScript, command: Command, *, is_one_of_many: bool) -> 
         problem = str(error).rstrip(".")  # the project's own code may still make sense of the file
     if problem:
         hidden = problem
+    elif sum(word.partition("=")[0] == "--config" for word in after) > 1:
+        hidden = "the command has several --config, which some programs merge and others do not"
     elif named is not None and config is None:
         hidden = f"the command reads its settings from {named}, which was not found"
     else:
