@@ -84,12 +84,12 @@ def _with_known(rival: Rival, known: Known) -> Rival:
 
 
 def _has_empty_plateau(rival: Rival) -> bool:
-    """Whether a plateau lies between two rows, where one could be put into any curve."""
-    model = rival.model
-    if not model.warmup_shape or "start" not in model.free:
+    """Whether a plateau holds less than two rows. Such a one could be put into any curve."""
+    model, updates = rival.model, rival.sample.updates
+    if "start" not in model.free or (not model.warmup_shape and model.start <= updates[0] + _AT_THE_ROW):
         return False
-    first, stop = rival.sample.updates.searchsorted([model.values["warmup"] + _AT_THE_ROW, model.start + _AT_THE_ROW])
-    return bool(first == stop)
+    first, stop = updates.searchsorted([model.values.get("warmup", 0) - _AT_THE_ROW, model.start + _AT_THE_ROW])
+    return bool(stop - first < 2)
 
 
 def _is_whole(model: Model, name: str, widths: Mapping[str, float]) -> bool:

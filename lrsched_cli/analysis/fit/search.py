@@ -85,9 +85,10 @@ def warmups(rows: Rows, within: Within = "point", *, usual: bool = True) -> Iter
                 # Between sparse rows, the slope places the warmup's end more closely than the highest row does.
                 reached = float((rising.updates[-1] + (shape == "increment")) * peak / rising.rates[-1])
                 ends = [min(ends[0], max(reached, float(rising.updates[-1]) + _OFF_THE_ROW))]
-        if top_update > 0 and top + 1 < len(rows.updates):  # the highest row may still be part of the warmup
-            ends.append((top_update + float(rows.updates[top + 1])) / 2)
         yield from (Ramp(shape, {"first": first, "warmup": end}, free) for end in ends)
+        if top_update > 0 and top + 1 < len(rows.updates):  # the highest row may still be part of the warmup
+            end = top_update + (float(rows.updates[top + 1]) - top_update) / 4
+            yield Ramp(shape, {"first": first, "warmup": end, "peak": peak * end / top_update}, free)
 
 
 def sampled(model: Model, within: Within) -> Model:
@@ -108,23 +109,28 @@ class Search:
 
     def models(self, *, usual: bool) -> Iterator[Model]:
         """The curves of the usual kinds, or of the others, that fit the sample."""
-        loose, found = self.sample.loosened(), set()
-        for guess in self._usual() if usual else self._unusual():
-            kind = (guess.warmup_shape, guess.decay, guess.free, guess.overlap)
-            rough = solved(sampled(guess, self.within), loose)
+        loose, found, first = self.sample.loosened(), set(), float(self.sample.updates[0])
+        guesses = [sampled(guess, self.within) for guess in (self._usual() if usual else self._unusual())]
+        while guesses:
+            guess = guesses.pop(0)
+            if len(guess.free) > len(loose.rates):
+                continue
+            rough = solved(guess, loose)
             self.nearest = min(self.nearest, rough.residual(loose))
             if rough.worst(loose) > _ROUGHLY:
                 continue
             model = solved(rough, self.sample)
-            place: tuple[object, ...] = (
-                *kind,
-                round(model.values.get("warmup", 0)),
-                model.start < self.sample.updates[0] + 0.5,
-            )
-            place += (round(math.log2(max(model.values.get("end", 1), 1))),)  # far-apart ends show that it is open
-            if place not in found and model.fits(self.sample) and model.is_sane:
-                found.add(place)
-                yield model
+            kind = (model.warmup_shape, model.decay, model.free, model.overlap)
+            end = max(model.values.get("end", 1), 1)
+            place = (*kind, round(model.values.get("warmup", 0)), model.start < first + 0.5, round(math.log2(end)))
+            if place in found or not (model.fits(self.sample) and model.is_sane):
+                continue
+            found.add(place)
+            yield model
+            if first > 0 and not model.warmup_shape and model.decay != "constant" and "start" not in model.free:
+                # That no warmup came before the first row is only assumed, so the same curve is tried after one.
+                later = {"start": first / 2, "peak": model.rates(np.array([first / 2]))[0]}
+                guesses.append(replace(model.with_values(later), free=(*model.free, "start")))
 
     def _usual(self) -> Iterator[Model]:
         for ramp in warmups(self.sample, self.within):
@@ -147,7 +153,7 @@ class Search:
             yield from self._warmed_within_epochs()
 
     def _paired(self, ramp: Ramp) -> Iterator[Model]:
-        base, free = {**ramp.values, "peak": float(self.sample.rates.max())}, (*ramp.free, "peak")
+        base, free = {"peak": float(self.sample.rates.max()), **ramp.values}, (*ramp.free, "peak")
         first = float(self.sample.updates[0])
         if outline(self.sample).last_top == len(self.sample.rates) - 1:
             yield Model(ramp.shape, "constant", base, free)
@@ -209,11 +215,16 @@ def _guesses(rows: Rows, decay: str) -> Iterator[Values]:
     _, last_top, tail = outline(rows)
     start, last = float(rows.updates[last_top]), float(rows.updates[-1])
     peak, lowest, has_tail = float(rows.rates.max()), float(rows.rates[-1]), tail < len(rows.updates) - 1
+    # Coarse printing gives a slow decay a flat tail too, but not one that is most of the log.
+    may_go_on = last - rows.updates[tail] <= (last - start) / 2
     if decay not in SPANS:
         middle = (last_top + tail + 1) // 2
         halvings = max(-math.log2(max(rows.rates[middle] / peak, 1e-300)), 1e-9)
         pace = {"half_life": float(rows.updates[middle] - start) / halvings} if decay == "exponential" else {}
-        yield pace | ({"floor": lowest} if has_tail else {})
+        if may_go_on:
+            yield pace
+        if has_tail:
+            yield pace | {"floor": lowest}
         return
     end = float(rows.updates[tail]) if has_tail else last + max(0.5, (last - start) * _JUST_PAST)
     guess = {"floor": lowest, "end": end} | ({"power": 2.0} if decay == "polynomial" else {})
@@ -224,8 +235,6 @@ def _guesses(rows: Rows, decay: str) -> Iterator[Values]:
         if not has_tail and 0 < lowest < peak and last > start:
             # A finished run's last row is one update from the end, where the curve is too steep for the solver.
             yield {"floor": 0.0, "end": last + 1, "power": math.log(peak / lowest) / math.log(last + 1 - start)}
-    # Coarse printing gives a slow decay a flat tail too, but only about as long as its other levels.
-    may_go_on = last - rows.updates[tail] <= (last - start) / 2
     if may_go_on and decay in ("linear", "one_minus_sqrt"):
         # These fit with the end anywhere past the last row, so keep it clear of that corner.
         yield {"floor": peak - (peak - lowest) * (4 if decay == "linear" else 2), "end": start + 4 * (last - start)}

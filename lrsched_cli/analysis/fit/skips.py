@@ -43,7 +43,10 @@ def lags_of(rows: Rows, sample: Rows, known: Known) -> Ints | None:
             if (lags := _least_lags(model, rows, most)) is not None:
                 best = lags if best is None or lags[-1] < best[-1] else best
                 break
-    return best if best is not None and best[-1] else None
+    if best is None or not best[-1]:
+        return None
+    # Skips before the first row only move the curve, which shows against a warmup or a stated total.
+    return best if top or known.total or best[0] < best[-1] else None
 
 
 class _Probes:

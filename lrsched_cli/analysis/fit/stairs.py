@@ -16,6 +16,7 @@ from lrsched_cli.evidence.records import Convention
 
 _LEAST_DROP = 1e-6  # as a share of the rate: more than float32's noise, so it counts even within the tolerance
 _FIRST_LOOK = 20_000  # rows
+_FEW_DROPS = 5  # more faint drops than this, at most rows, are a smooth decay
 _FEW_ROWS = 2  # a warmup of no more rows than this need not show a shape
 _CLEAR_DROP = 4  # in tolerances; a smaller first drop may be a smooth decay, printed coarsely
 
@@ -35,8 +36,8 @@ def stairs(search: Search, convention: Convention, known: Known) -> Stairs | Non
     if not 0 < len(edges) <= len(rows.rates) - 2:  # some levels must be wider than single rows
         return None
     levels = _levels(rows, edges)
-    is_steep = rows.rates[edges[0]] < rows.rates[0] - _CLEAR_DROP * rows.tolerance[0]
-    if levels is None or (not is_steep and len(edges) > len(rows.rates) / 2):
+    is_steep = 0 < rows.rates[edges[0]] < rows.rates[0] - _CLEAR_DROP * rows.tolerance[0]
+    if levels is None or (not is_steep and len(edges) > max(len(rows.rates) / 2, _FEW_DROPS)):
         return None
     ramp = smooth({convention: Search(all_rows.take(slice(last_top + 1)))}, Known(warmup=known.warmup))
     low, high, floor = levels
