@@ -22,7 +22,9 @@ def fit_by_update(searches: Mapping[Convention, Search], known: Known) -> Fit:
     if found.fits and found.is_plain:
         return found
     by_epoch = None if found.fits else _by_epoch(searches, known)
-    return by_epoch or _with_skips(searches, known) or found
+    other = by_epoch or _with_skips(searches, known)
+    # Rows that fit as they stand show skips only if those give a curve whose peak is pinned.
+    return other if other and (not found.fits or "peak" in other.values or "peak" not in found.values) else found
 
 
 def fit_curve(searches: Mapping[Convention, Search], known: Known) -> Fit:

@@ -54,7 +54,8 @@ def stairs(search: Search, convention: Convention, known: Known) -> Stairs | Non
         values["warmup"] = values.get("warmup") if top == 0 else None
     notes: tuple[str, ...] = () if all(drops.values()) else ("The rows only bracket the drops.",)
     residual = float(np.abs(fitted - rows.rates).max() / peak)
-    is_clear = bool(is_steep and (np.diff(edges, prepend=0, append=len(rows.rates)) > 1).sum() > 1)
+    are_steep = (rows.rates[edges] < rows.rates[edges - 1] - _CLEAR_DROP * rows.tolerance[edges - 1]).all()
+    is_clear = bool(is_steep and are_steep and (np.diff(edges, prepend=0, append=len(rows.rates)) > 1).sum() > 1)
     if not is_steep:
         values, extras = {key: values.get(key) for key in ("peak", "warmup")}, {}
         notes = ("The drops are too near the rounding to tell steps from a smooth decay.",)
