@@ -218,3 +218,27 @@ def test_rescale_names_the_keys(lrsched):
     assert "max_train_steps" in out
     assert "max_train_epochs" in out
     assert "lr_warmup_steps" not in out  # 10 updates on two workers are still 20 steps
+
+
+def test_a_script_that_is_at_hand_settles_the_release():
+    path = command("train_dreambooth.py", STEPS)
+    assert load_source(path).assumptions == ("train_dreambooth.py is diffusers' own, unedited",)
+    write(
+        "train_dreambooth.py",
+        "import torch\nfrom diffusers.optimization import get_scheduler\n"
+        "optimizer = torch.optim.AdamW(model.parameters(), lr=1e-3)\n"
+        "scheduler = get_scheduler('linear', optimizer, num_warmup_steps=12, num_training_steps=120)\n"
+        "for step in range(120):\n    optimizer.step()\n    scheduler.step()\n",
+    )
+    source = load_source(path)
+    assert (source.framework, source.findings) == ("diffusers", ())
+    assert not any("unedited" in each for each in source.assumptions)
+
+
+def test_kohyas_checkout_is_read_by_its_flags_where_its_code_cannot_be_followed():
+    path = command(NETWORK, STEPS)
+    write(NETWORK, "import library.train_util\nscheduler = get_scheduler_fix(args)\n")
+    with pytest.raises(LrschedError, match="may change the schedule"):
+        load(path)
+    write("library/train_util.py", "def get_scheduler_fix(args):\n    return LambdaLR(args.optimizer, args.factor)\n")
+    assert load(path).warmup == 6

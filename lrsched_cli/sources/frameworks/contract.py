@@ -54,6 +54,10 @@ class Launch(NamedTuple):
     expanded: Callable[[Sequence[str], Mapping[str, str]], list[str] | None] = lambda words, environment: None
     # Besides the one of its name, the packages that are its own code and not the project's.
     packages: tuple[str, ...] = ()
+    # A file beside a script that shows the script's folder to be the framework's own checkout.
+    checkout_file: str = ""
+    # Whether its releases differ only in the script that is started, so that following that script settles them.
+    script_settles_release: bool = False
     # The settings of a launcher that reach it, under its own keys.
     from_launcher: Callable[[Document], dict[str, Any]] = lambda launcher: {}
 

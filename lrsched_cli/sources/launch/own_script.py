@@ -12,7 +12,7 @@ from lrsched_cli.errors import LrschedError, MissingFacts
 from lrsched_cli.formats.files import project_folder
 from lrsched_cli.formats.shell.words import readable
 from lrsched_cli.sources.documents import LaunchScript
-from lrsched_cli.sources.frameworks import claimants
+from lrsched_cli.sources.frameworks import claimants, framework
 from lrsched_cli.sources.frameworks.translate import read_framework
 from lrsched_cli.sources.launch.commands import Launch, own_launcher_keys
 from lrsched_cli.sources.launch.handover import started, variants
@@ -85,6 +85,9 @@ def _read(
         # The framework's reading knows more, such as its releases and its keys for a new plan.
         by_flags = read_framework(launch.document, overrides) if owners and not overrides.values else None
         if by_flags and by_code.version in ("", by_flags.version) and _agree(by_flags, by_code):
+            if framework(owners[0]).launch.script_settles_release:
+                kept = tuple(finding for finding in by_flags.findings if finding.code != "version_dependent")
+                by_flags = replace(by_flags, findings=kept, assumptions=())
             findings = {finding.code: finding for finding in (*by_code.findings, *by_flags.findings)}
             paths = tuple(dict.fromkeys((*by_flags.paths, *by_code.paths)))
             both = replace(by_flags, findings=tuple(findings.values()), paths=paths, also_read_as=by_code.document)

@@ -41,6 +41,9 @@ def sign_of_schedule(framework: str, script: Path, survey: Survey) -> str | None
     """The place of the nearest such code. What the framework's own folder holds is not the project's."""
     names = (framework, *frameworks.framework(framework).launch.packages)
     folders = [survey.root / parent / name for parent in ("", "src") for name in names]
+    checkout_file = frameworks.framework(framework).launch.checkout_file
+    if checkout_file and survey.text(script.parent / checkout_file):
+        folders.append(script.parent)
     is_frameworks_own = any(folder.is_dir() for folder in folders)
     pattern = re.compile("|".join(_OWN_RATES if is_frameworks_own else _OWN_RATES + _OWN_SETUP), re.MULTILINE)
     for path in _reached(script, survey, widens=not is_frameworks_own):

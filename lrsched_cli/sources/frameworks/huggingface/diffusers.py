@@ -22,7 +22,7 @@ from lrsched_cli.core.schedule import Schedule
 from lrsched_cli.errors import LrschedError, Unsupported
 from lrsched_cli.formats import values
 from lrsched_cli.sources.documents import Document
-from lrsched_cli.sources.frameworks.contract import Framework, Restating
+from lrsched_cli.sources.frameworks.contract import Framework, Launch, Restating
 from lrsched_cli.sources.frameworks.huggingface import ticking
 from lrsched_cli.sources.frameworks.huggingface.diffusers_examples import EXAMPLES, UNKNOWN, Example, Rule
 from lrsched_cli.sources.frameworks.key_reader import STAND_IN, KeyReader
@@ -200,7 +200,7 @@ def _horizon_of_one_worker(reader: KeyReader, example: Example, total: int, batc
 def _report_pace(reader: KeyReader, rule: Rule, kind: str, ticks: ticking.Ticks, total: int) -> None:
     warmup, horizon = ticks.warmup / ticks.per_update, ticks.horizon / ticks.per_update
     effects = [f"the warmup lasts {warmup:,.6g} updates"] if warmup else []
-    effects += [f"the decay ends at update {horizon:,.8g} of {total:,}"] if kind in _DECAYS else []
+    effects += [f"the decay ends at update {horizon:,.8g} in a run of {total:,}"] if kind in _DECAYS else []
     multiplies = (
         "multiplies its lengths by the accumulation" if rule is Rule.ACCUMULATION else "leaves its lengths alone"
     )
@@ -255,5 +255,6 @@ FRAMEWORK = Framework(
     read=read,
     wraps=("transformers", "trl"),
     logging=lambda reader: Logging("next") if reader.document.runs(*EXAMPLES) else None,
+    launch=Launch(script_settles_release=True),
     restating=Restating(restate, batch_keys=(_SIZE, _ACCUMULATION)),
 )

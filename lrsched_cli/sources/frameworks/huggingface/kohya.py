@@ -24,7 +24,7 @@ from lrsched_cli.formats import values
 from lrsched_cli.sources.documents import Document
 from lrsched_cli.sources.frameworks.constructors.diffusers import piecewise_constant
 from lrsched_cli.sources.frameworks.constructors.library import Curve, described
-from lrsched_cli.sources.frameworks.contract import Framework, Restating
+from lrsched_cli.sources.frameworks.contract import Framework, Launch, Restating
 from lrsched_cli.sources.frameworks.huggingface import kohya_files, releases, ticking
 from lrsched_cli.sources.frameworks.huggingface.curves import TYPES
 from lrsched_cli.sources.frameworks.huggingface.kohya_files import SIZE
@@ -252,5 +252,6 @@ FRAMEWORK = Framework(
     aliases=("sd_scripts", "kohya_ss"),
     wraps=("transformers", "trl", "diffusers"),  # diffusers has a train_controlnet.py too
     logging=lambda reader: Logging("next"),
+    launch=Launch(checkout_file="library/train_util.py"),
     restating=Restating(restate, batch_keys=(SIZE, _ACCUMULATION)),
 )
