@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from lrsched_cli.analysis.fit.cycles import cycles
 from lrsched_cli.analysis.fit.epochs import in_updates, staircase
+from lrsched_cli.analysis.fit.pinning import agrees
 from lrsched_cli.analysis.fit.result import Fit, Known, digits_in
 from lrsched_cli.analysis.fit.search import Search
 from lrsched_cli.analysis.fit.skips import lags_of
@@ -37,6 +38,10 @@ def fit_curve(searches: Mapping[Convention, Search], known: Known) -> Fit:
         return ramp
     drops = [found for each, search in points.items() if (found := stairs(search, each, known))]
     stepped = _simplest((each.fit.convention, each.fit) for each in drops)
+    if stepped and (warmup := stepped.values.get("warmup")):
+        others = [each.fit.values.get("warmup", warmup) for each in drops]
+        if not all(agrees("warmup", warmup, other, 0) for other in others):  # it depends on how the steps count
+            stepped = replace(stepped, values={key: value for key, value in stepped.values.items() if key != "warmup"})
     if stepped and all(each.is_clear for each in drops):
         return stepped
     curve = smooth(searches, known)
