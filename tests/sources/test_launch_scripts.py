@@ -132,5 +132,6 @@ def test_a_flag_whose_value_names_a_program_hides_no_other_flag():
     assert load(script).lr(5) == 0.5
 
 
-def test_a_backslash_may_continue_the_last_line(lrsched):
-    assert lrsched("show --json", write("a.sh", f"{LAUNCH} --learning_rate 0.5 \\\n")).json["peak"] == 0.5
+@pytest.mark.parametrize("ending", ["", "\n", "\n\necho --learning_rate 0.25\n"])
+def test_a_backslash_before_no_more_words_ends_the_command(lrsched, ending):
+    assert lrsched("show --json", write("a.sh", f"{LAUNCH} --learning_rate 0.5 \\{ending}")).json["peak"] == 0.5
