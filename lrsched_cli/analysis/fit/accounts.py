@@ -39,7 +39,7 @@ def fit_curve(searches: Mapping[Convention, Search], known: Known) -> Fit:
     drops = [found for each, search in points.items() if (found := stairs(search, each, known))]
     stepped = _simplest((each.fit.convention, each.fit) for each in drops)
     if stepped and (warmup := stepped.values.get("warmup")):
-        others = [each.fit.values.get("warmup", warmup) for each in drops]
+        others = [each.fit.values.get("warmup") for each in drops]
         if not all(agrees("warmup", warmup, other, 0) for other in others):  # it depends on how the steps count
             stepped = replace(stepped, values={key: value for key, value in stepped.values.items() if key != "warmup"})
     if stepped and all(each.is_clear for each in drops):
