@@ -25,8 +25,8 @@ from lrsched_cli.formats.shell.words import NODE_WORK, START, Expander, Variable
 _PARSE_WORK = 1000  # charged for each text, however short, so that a loop of evals meets the limit soon
 _DEVICE_VARIABLES = ("CUDA_VISIBLE_DEVICES", "NPROC_PER_NODE", "NNODES")
 _ENVIRONMENT_SETUP = re.compile(r"activate|bashrc|profile|conda|modules?\b|set_?env", re.IGNORECASE)
-# Before an empty line or the end, bash ends the command all the same. The parser would read on, or fail.
-_IDLE_BACKSLASH = re.compile(r"(?<=[ \t])\\(?=\n[ \t]*(\n|\Z)|\Z)")
+# bash passes over a backslash that continues the last line, and the parser fails on it.
+_IDLE_BACKSLASH = re.compile(r"(?<=[ \t])\\\s*\Z")
 
 
 class Command(NamedTuple):
