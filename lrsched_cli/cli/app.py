@@ -3,9 +3,10 @@
 import sys
 from collections.abc import Sequence
 from importlib import import_module
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand, TyperGroup
 
 from lrsched_cli.errors import ErrorWithList, LrschedError
 from lrsched_cli.spelling import as_flags
@@ -15,6 +16,24 @@ COMMANDS = {
     "On a resume or a change of plan": ("check-resume", "compare", "rescale"),
     "During or after the run": ("watch", "audit", "fit"),
 }
+
+
+def _without_types(parameters: list[Any]) -> list[Any]:
+    """Help shows no type beside a switch, which takes no value."""
+    for parameter in parameters:
+        if getattr(parameter, "is_flag", False):
+            parameter.metavar = " "
+    return parameters
+
+
+class _Command(TyperCommand):
+    def get_params(self, ctx: Any) -> list[Any]:
+        return _without_types(super().get_params(ctx))
+
+
+class _Group(TyperGroup):
+    def get_params(self, ctx: Any) -> list[Any]:
+        return _without_types(super().get_params(ctx))
 
 
 def _print_version(is_asked: bool) -> None:
@@ -43,9 +62,11 @@ def build(only: str | None = None) -> typer.Typer:
     names = [(panel, name) for panel, names in COMMANDS.items() for name in names]
     chosen = [(panel, name) for panel, name in names if name == only] or names
     settings = {"help_option_names": ["--help", "-h"]}
-    app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, context_settings=settings, callback=_root)
+    app = typer.Typer(
+        cls=_Group, no_args_is_help=True, pretty_exceptions_enable=False, context_settings=settings, callback=_root
+    )
     for panel, name in chosen:
-        app.command(name, rich_help_panel=panel)(
+        app.command(name, cls=_Command, rich_help_panel=panel)(
             import_module(f"{__package__}.commands.{name.replace('-', '_')}").command
         )
     return app

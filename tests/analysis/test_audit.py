@@ -170,3 +170,13 @@ def test_a_step_that_may_count_epochs_is_asked_about(plan):
         audit(log, plan)
     assert not audit(log, plan, step_unit="updates").ok
     assert audit(log, BY_EPOCH, step_unit="epochs").ok
+
+
+@pytest.mark.parametrize("first", [0, 400, 430])
+def test_a_fresh_torch_scheduler_on_a_restored_optimizer(first):
+    def wave(t):
+        return (1 + math.cos(math.pi * t / 1000)) / 2
+
+    rows = [(t, 1e-3 * (wave(t) if t < 400 else wave(400) * wave(t - 400))) for t in range(first, 1000, 10)]
+    result = audit(table("step,lr", rows), {"peak": 1e-3, "total": 1000}, step_base=0)
+    assert (result.cause, result.facts["at_update"]) == ("restarted", 400)

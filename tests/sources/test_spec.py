@@ -102,7 +102,9 @@ def test_flags_override_the_file_and_take_the_old_decay_keys_along():
     assert schedule.lr(50) == 0.05
 
 
-@pytest.mark.parametrize("path", sorted(set(SAMPLES.iterdir()) - {SAMPLES / "train.py"}), ids=lambda path: path.name)
+@pytest.mark.parametrize(
+    "path", sorted(set(SAMPLES.iterdir()) - {SAMPLES / "train.py", SAMPLES / "tutorial"}), ids=lambda path: path.name
+)
 def test_samples_load(lrsched, path):
     codes = [finding["code"] for finding in lrsched("show --json", path).json["findings"]]
     assert codes == ["ignored_key"] * (path.name == "trainer.yaml")

@@ -39,11 +39,6 @@ def command(
         bool, typer.Option("--follow", "-f", help="Wait for new rows, until the first fault or the plan's end.")
     ] = False,
     plot: Plot = None,
-    view: View = "both",
-    units: Units = "examples",
-    title: Title = None,
-    labels: Labels = None,
-    size: Size = None,
     run: RunName = None,
     step_key: StepKey = None,
     lr_key: LrKey = None,
@@ -51,6 +46,11 @@ def command(
     step_base: StepBase = None,
     log_every: LogEvery = None,
     step_unit: StepUnit = None,
+    view: View = "both",
+    units: Units = "examples",
+    title: Title = None,
+    labels: Labels = None,
+    size: Size = None,
     explain: Explain = False,
     json: Json = False,
 ) -> None:

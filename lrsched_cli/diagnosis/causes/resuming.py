@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from lrsched_cli.core.sampling import distinct, landmarks
-from lrsched_cli.core.segments import Ints
+from lrsched_cli.core.segments import Floats, Ints
 from lrsched_cli.diagnosis.cause import Cause, Explanation
 from lrsched_cli.diagnosis.causes.skips import behind, most_skips
 from lrsched_cli.diagnosis.ranking import Rank
@@ -38,12 +39,39 @@ class Restarted(Cause):
                 yield Explanation(cause, Rank.RESTART if len(starts) == 1 else Rank.SEVERAL_RESTARTS)
             else:
                 yield Explanation(cause, Rank.RESTART_BEFORE_THE_LOG)
+        yield from RestartedFromSavedRate.explain(search)
 
     def symptom(self) -> str:
         return "The schedule started over from update 0."
 
     def fix(self) -> str:
         return "Save the scheduler's state too. To resume, build the optimizer and the scheduler first, then load both."
+
+
+@dataclass(frozen=True, kw_only=True)
+class RestartedFromSavedRate(Restarted):
+    """PyTorch derives each rate from the one before, so a fresh scheduler takes a restored rate for its peak."""
+
+    @classmethod
+    def explain(cls, search: Search) -> Iterator[Explanation]:
+        schedule, floor = search.schedule, search.schedule.floor
+        is_tested = search.may_solve(Solving.POSITION) and search.can_place_an_onset and search.size > 1
+        if not is_tested or schedule.warmup or floor >= schedule.peak or search.onset < 2:
+            return
+
+        def predict(start: Ints | int, updates: Ints) -> Floats:
+            share = (schedule.lr(start) - floor) / (schedule.peak - floor)
+            again = floor + share * (schedule.lr(np.maximum(updates - start, 0)) - floor)
+            return np.where(updates < start, schedule.lr(updates), again)
+
+        starts = candidates(1, search.onset - 1)
+        for row in (search.first_bad, search.size - 1):
+            starts = starts[search.agrees(predict(starts, search.updates[[row]]), slice(row, row + 1))]
+        for start in roundest_first(starts[::-1])[:_ROUND_STARTS_TRIED]:
+            yield from search.check(cls(at_update=start), Rank.REBUILT_ON_RESUME, partial(predict, start))
+
+    def symptom(self) -> str:
+        return "The decay started over, from the rate that the optimizer had saved."
 
 
 def _restarts(search: Search) -> list[int]:

@@ -42,7 +42,7 @@ def print_report(found: Preflight) -> None:
         page.say(f"This counts epochs. Pass {option('dataset_size')} to count updates.")
     else:
         page.facts([*rows, *_sum_rows(found)])
-    if not (source.in_epochs or source.is_code):
+    if not (source.in_epochs or source.is_code or source.framework):  # a framework builds its own
         page.line()
         page.heading("For a hand-written scheduler")
         page.table(["stepped", "warmup", "total"], _hand_written(schedule))
