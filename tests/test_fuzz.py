@@ -145,7 +145,7 @@ def test_pickles(seed):
 def test_sharded_and_megatron_files(seed):
     rng = random.Random(seed)
     for index in files("checkpoints/*/*/.metadata"):
-        folder = Path(shutil.copytree(index.parent, index.parent.name))
+        folder = Path(shutil.copytree(index.parent, Path(index.parents[1].name, index.parent.name)))
         for path in rng.choices([folder / ".metadata"] * 3 + sorted(folder.iterdir()), k=50):
             data = path.read_bytes()
             at = rng.randrange(len(data))
