@@ -242,3 +242,11 @@ def test_kohyas_checkout_is_read_by_its_flags_where_its_code_cannot_be_followed(
         load(path)
     write("library/train_util.py", "def get_scheduler_fix(args):\n    return LambdaLR(args.optimizer, args.factor)\n")
     assert load(path).warmup == 6
+
+
+@pytest.mark.parametrize("script", ["train_dreambooth.py --pretrained_model_name_or_path m", "train_network.py"])
+def test_an_accumulation_that_the_launcher_overrules(script):
+    launcher = "accelerate launch --num_processes 2 --use_deepspeed --gradient_accumulation_steps 4"
+    assert load(command(script, f"{STEPS} --gradient_accumulation_steps 4", launcher)).total == 120
+    with pytest.raises(LrschedError, match="Set both to the same number"):
+        load(command(script, STEPS, launcher))

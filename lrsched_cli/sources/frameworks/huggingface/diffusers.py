@@ -78,7 +78,7 @@ def _example(reader: KeyReader) -> Example:
 
 def _batches(reader: KeyReader, example: Example) -> Batches:
     size = reader.optional(_SIZE, values.positive_count, example.batch_size, "batch_size")
-    accumulation = reader.optional(_ACCUMULATION, values.positive_count, 1, "accumulation")
+    accumulation = ticking.accumulation(reader)
     if example.accumulates_twice and accumulation and accumulation % 2 == 0:
         raise Unsupported(reader.document.name, "found a script that halves an even accumulation", _BESIDE)
     workers = ticking.launched_workers(reader)

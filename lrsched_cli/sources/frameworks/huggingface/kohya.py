@@ -110,7 +110,7 @@ def _rate_key(document: Document) -> str:
 
 def _batches(reader: KeyReader) -> Batches:
     size, is_grouped = kohya_files.microbatch(reader)
-    accumulation = reader.optional(_ACCUMULATION, values.positive_count, 1, "accumulation")
+    accumulation = ticking.accumulation(reader)
     workers = ticking.launched_workers(reader)
     batches = reader.batches(Stage(batch_size=size, accumulation=accumulation, workers=workers))
     # Each bucket and each dataset has a last batch of its own, which may be short.
@@ -252,6 +252,6 @@ FRAMEWORK = Framework(
     aliases=("sd_scripts", "kohya_ss"),
     wraps=("transformers", "trl", "diffusers"),  # diffusers has a train_controlnet.py too
     logging=lambda reader: Logging("next"),
-    launch=Launch(checkout_file="library/train_util.py"),
+    launch=Launch(checkout_file="library/train_util.py", from_launcher=ticking.from_launcher),
     restating=Restating(restate, batch_keys=(SIZE, _ACCUMULATION)),
 )

@@ -13,14 +13,18 @@ from typing import Any, NamedTuple
 from lrsched_cli.core.batches import Batches
 from lrsched_cli.core.schedule import Schedule
 from lrsched_cli.core.segments import Segment
+from lrsched_cli.errors import LrschedError
+from lrsched_cli.formats import values
 from lrsched_cli.sources.documents import Document, LaunchCommand
 from lrsched_cli.sources.frameworks.constructors.library import Curve
 from lrsched_cli.sources.frameworks.constructors.transformers import pinned_restarts, typed_curve
 from lrsched_cli.sources.frameworks.huggingface.curves import Run
 from lrsched_cli.sources.frameworks.key_reader import KeyReader
+from lrsched_cli.sources.launchers import environment_from
 from lrsched_cli.sources.source import Origin
 
 POLYNOMIAL_END = 1e-7
+_OVERRULING = "launcher_microbatches"
 
 
 class Ticks(NamedTuple):
@@ -38,6 +42,23 @@ def launched_workers(reader: KeyReader) -> int | None:
         reader.origins["workers"] = Origin("rule", "the command has no launcher")
         return 1
     return reader.workers()
+
+
+def from_launcher(launcher: Document) -> dict[str, Any]:
+    """Under DeepSpeed, Accelerate's own accumulation overrules the script's."""
+    return {_OVERRULING: steps for steps in environment_from(launcher).values()}
+
+
+def accumulation(reader: KeyReader) -> int | None:
+    """The script's own. It works its lengths out from that, so no other may be in force."""
+    own = reader.optional("gradient_accumulation_steps", values.positive_count, 1, "accumulation")
+    overruling = reader.document.get(_OVERRULING)
+    if overruling is not None and str(overruling) != str(own):
+        raise LrschedError(
+            f"{reader.document.name}: the launcher's DeepSpeed settings accumulate {values.brief(overruling)} "
+            f"microbatches, while the script counts its lengths with {own}. Set both to the same number."
+        )
+    return own
 
 
 def ticked_curve(reader: KeyReader, kind: str, peak: float, ticks: Ticks, options: Mapping[str, Any]) -> Curve:
