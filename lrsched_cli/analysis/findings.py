@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from lrsched_cli.core.phases import last_rate
 from lrsched_cli.core.sampling import first_where, highest, landmarks
 from lrsched_cli.core.schedule import Schedule
 from lrsched_cli.core.sums import Totals, totals
@@ -55,6 +56,7 @@ def _unkept_promises(schedule: Schedule, top: int, tick: str) -> Iterator[Findin
         yield Finding("above_peak", message)
     if share < 1 - _SHORT_OF_PEAK and not _passes_peak_between_updates(schedule):
         fix = "Shorten the warmup." if warmup >= total else "Start the decay at W (in timm, set warmup_prefix)."
+        fix = "Take a phase to 100%, or lower the peak." if schedule.is_phased else fix
         message = f"The highest rate is {schedule.lr(top):.6g}, {share:.2%} of the peak, at {tick} {top:,}. {fix}"
         yield Finding("peak_not_reached", message)
     if warmup >= total:
@@ -93,6 +95,8 @@ def _passes_peak_between_updates(schedule: Schedule) -> bool:
     """A warmup that ends between two updates reaches the peak, though no update lands on it."""
     if len(schedule.segments) == 1:
         return False
+    if schedule.is_phased:  # a phase may reach the peak just as the next one jumps away, or the run ends
+        return any(schedule.peak in (each.first, last_rate(each)) for each in schedule.segments)
     index = next((index for index, each in enumerate(schedule.segments) if index and each.phase != "warmup"), 1)
     end, following = schedule.starts[index], schedule.segments[index]
     if end >= schedule.total:

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from lrsched_cli.analysis.rescale.change import Change, change_plan
-from lrsched_cli.api.counts import update_number
 from lrsched_cli.api.plans import PlanLike, load, source_of
 from lrsched_cli.api.results import Result
 from lrsched_cli.core.difference import headline
@@ -23,7 +22,7 @@ class RescaleResult(Result):
 
     def _data(self) -> dict[str, Any]:
         change = self.details
-        accumulation = change.same_batch_accumulation
+        accumulation, cooldown = change.same_batch_accumulation, change.cooldown
         return {
             "at": change.at,
             "before": headline(change.source.schedule),
@@ -33,6 +32,15 @@ class RescaleResult(Result):
             "same_batch_accumulation": int(accumulation) if accumulation and accumulation.denominator == 1 else None,
             "lr_if_total_edited": change.edited_lr,
             "framework_keys": change.keys,
+            "moved_decays": [{"phase": name, "before": old, "after": new} for name, old, new in change.moved_decays],
+            "cooldown": None
+            if cooldown is None
+            else {
+                "updates": change.after.total - change.at,
+                "shape": cooldown.shape,
+                "from": change.after.lr(change.at),
+                "to": change.after.lr(change.after.total),
+            },
         }
 
 
@@ -45,11 +53,18 @@ def rescale(
     workers: int | str | None = None,
     total: int | str | None = None,
     scale_lr: Literal["linear", "sqrt"] | None = None,
+    cooldown: int | str | None = None,
+    decay: str | None = None,
 ) -> RescaleResult:
     """Re-plan a run for another batch or total from update `at` on, keeping the rate at each example count.
+
+    With `cooldown`, a length, the run instead falls from its rate at `at` to the floor, in the plan's own shape or
+    `decay`, and ends there. `at` is a length too, such as "30B tokens".
 
     The keywords give the new values. To supply facts about the present plan, pass it through `load` first.
     """
     given = {"batch_size": batch_size, "accumulation": accumulation, "workers": workers, "total": total}
     targets: dict[str, Any] = {key: value for key, value in given.items() if value is not None}
-    return RescaleResult(change_plan(source_of(plan), targets, update_number(at, "at") or 0, scale_lr))
+    return RescaleResult(
+        change_plan(source_of(plan), targets, 0 if at is None else at, scale_lr, cooldown=cooldown, decay=decay)
+    )

@@ -1,15 +1,17 @@
 """A spec with every unit resolved, and the segments that it stands for."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from lrsched_cli.core.batches import Batches, Exact, Stage
 from lrsched_cli.core.clock import Clock, Stretch
+from lrsched_cli.core.phases import PHASED, Cooldown, Phase
 from lrsched_cli.core.schedule import Schedule
-from lrsched_cli.core.segments import Segment, Unit, drops, fall, hold, in_force, on_clock, rise
+from lrsched_cli.core.segments import Segment, Unit, drops, hold, in_force, on_clock
+from lrsched_cli.errors import LrschedError
 
 _SPAN_KEYS = ("decay_start", "decay_end", "cycles")
 # The keys that each decay uses, beyond those that all do.
@@ -28,7 +30,10 @@ WARMUP_SHAPES = ("linear", "cosine", "log")
 
 @dataclass(frozen=True)
 class Plan:
-    """The values of a spec, named as in docs/spec.md. Lengths are in updates."""
+    """The values of a spec, named as in docs/spec.md. Lengths are in updates.
+
+    The curve is `phases`. Without them, the keys of one warmup and one decay stand for the usual few.
+    """
 
     peak: float
     total: Exact
@@ -49,11 +54,13 @@ class Plan:
     total_changes: tuple[tuple[int, Exact], ...] = ()
     indexed_by: Unit = "updates"
     weight_decay: float | None = None
+    phases: tuple[Phase, ...] = ()
+    cooldowns: tuple[Cooldown, ...] = ()
 
     @property
     def totals(self) -> list[Exact]:
         """Each total that is in force at some time, in order."""
-        return [self.total, *(total for _, total in self.total_changes)]
+        return [self.total, *(total for _, total in self.total_changes), *(each.total for each in self.cooldowns)]
 
     @property
     def final_total(self) -> int:
@@ -71,6 +78,19 @@ class Plan:
         """The clock in effect. At a fixed batch, examples give the same rates as updates, which are cheaper."""
         return "updates" if self.indexed_by == "examples" and not self.batches.varies else self.indexed_by
 
+    @property
+    def curve(self) -> tuple[Phase, ...]:
+        """The phases, written or implied. A decay that has no end of its own is none, and is laid over them."""
+        if self.phases:
+            return self.phases
+        first = 0.0 if isinstance(self.update_zero, str) else self.update_zero
+        warmup = Phase(self.warmup, first, self.peak, self.warmup_shape, role="warmup")
+        begins, ends = self.decay_span
+        if "cycles" not in DECAY_KEYS[self.decay] or begins >= self.total:
+            return warmup, Phase(self.total, self.peak, self.peak)
+        decay = Phase(ends, self.peak, self.floor, self.decay, self.power, self.cycles, role="decay")
+        return warmup, Phase(begins, self.peak, self.peak), decay
+
     def with_stages(self, stages: Iterable[Stage]) -> "Plan":
         """The same plan under other batches."""
         return replace(self, batches=replace(self.batches, stages=tuple(stages)))
@@ -82,21 +102,29 @@ class Plan:
         [0.0, 0.5, 1.0, 0.5, 0.0]
         """
         stretches = tuple(Stretch(at, float(total)) for at, total in self.total_changes)
-        # A logarithm has no scale of its own, so that warmup never counts examples.
-        is_log = self.warmup_shape == "log" and self.warmup > 0
-        warmup_unit = "updates" if is_log and self.unit == "examples" else self.unit
-        plateau = replace(hold(self._position(self.warmup, self.unit), self.peak, "stable"), unit=self.unit)
-        return Schedule(
-            segments=in_force([replace(self._warmup(warmup_unit), unit=warmup_unit), plateau, *self._decay()]),
-            total=self.final_total,
+        segments = list(self._segments())
+        if self.phases:
+            # An empty phase keeps its segment, so that the two are numbered alike.
+            rest = next(index for index, segment in enumerate(segments) if segment.phase != "warmup")
+            warmup_end, decay, floor = segments[rest].start, PHASED, self.phases[-1].last
+        else:
+            warmup_end, decay = self._position(self.warmup, segments[0].unit), self.decay
+            floor = self.peak if decay == "constant" else self.floor
+            segments = list(in_force([*segments, *self._endless_decay()]))
+        schedule = Schedule(
+            segments=tuple(segments),
+            total=math.ceil(self.totals[len(stretches)]),
             peak=self.peak,
-            floor=self.peak if self.decay == "constant" else self.floor,
-            decay=self.decay,
-            warmup_end=self._position(self.warmup, warmup_unit),
+            floor=floor,
+            decay=decay,
+            warmup_end=warmup_end,
             clock=Clock(self.batches, float(self.total), stretches),
             holds_end=True,
             weight_decay=self.weight_decay,
         )
+        for cooldown in self.cooldowns:
+            schedule = _cooled(schedule, cooldown, self.unit)
+        return schedule
 
     def _position(self, updates: Exact, unit: Unit) -> float:
         return float(updates if unit == "updates" else self.batches.consumed(updates, unit))
@@ -111,24 +139,26 @@ class Plan:
             return self._tick(unit)
         return float(self.every if unit == "updates" else self.every * self.batches.consumed(1, unit))
 
-    def _warmup(self, unit: Unit) -> Segment:
-        end = self._position(self.warmup, unit)
-        if self.update_zero == "increment":
-            lead = self._tick(unit)
-            return rise(end - lead, 0.0, self.peak, self.warmup_shape, origin=-lead)
-        first = 0.0 if isinstance(self.update_zero, str) else self.update_zero
-        return rise(end, first, self.peak, self.warmup_shape)
+    def _segments(self) -> Iterator[Segment]:
+        """One for each phase, and one that holds the last rate."""
+        begins: Exact = 0
+        for phase in self.curve:
+            # A logarithm has no scale of its own, so that warmup never counts examples.
+            unit = "updates" if phase.shape == "log" and phase.until and self.unit == "examples" else self.unit
+            start, end = self._position(begins, unit) if begins else 0, self._position(phase.until, unit)
+            lead = self._tick(unit) if phase.role == "warmup" and self.update_zero == "increment" else 0
+            yield replace(phase.segment(start - lead, end - lead), start=start, unit=unit)
+            begins = phase.until
+        if self.phases or phase.kind == "decay":
+            kind = "floor" if phase.kind == "decay" else "stable"
+            yield replace(hold(self._position(begins, self.unit), phase.last, kind), unit=self.unit)
 
-    def _decay(self) -> list[Segment]:
+    def _endless_decay(self) -> list[Segment]:
         begins, ends = self.decay_span
-        if self.decay == "constant" or begins >= self.total:
+        if self.decay == "constant" or "cycles" in DECAY_KEYS[self.decay] or begins >= self.total:
             return []
         unit = self.every_unit if self.unit == "examples" and self.every else self.unit
         start, end = self._position(begins, unit), self._position(ends, unit)
-        if "cycles" in DECAY_KEYS[self.decay]:
-            cycles = self.cycles if self.cycles > 1 else None
-            span = fall(start, end, self.peak, self.floor, self.decay, parameter=self.power, cycles=cycles)
-            return on_clock([span, hold(end, self.floor)], unit)
         segments = on_clock(self._endless(start, unit), unit)
         if ends < self.total:
             last = next(segment for segment in reversed(segments) if segment.start <= end)
@@ -153,3 +183,25 @@ class Plan:
                 start, "decay", shape, first=self.peak, last=self.floor, origin=start, length=period, parameter=gamma
             )
         ]
+
+
+def _cooled(schedule: Schedule, cooldown: Cooldown, unit: Unit) -> Schedule:
+    """The segments that have begun by the cooldown's start, untouched, and then the cooldown."""
+    at = float(cooldown.at)
+    start, end = schedule.position(unit, at), schedule.position(unit, float(cooldown.total))
+    first = schedule.unscaled_rate(at)
+    if end <= start or first <= cooldown.last:
+        why = "the schedule's clock does not move during it" if end <= start else f"the rate there is {first:g}"
+        raise LrschedError(
+            f"the cooldown at update {math.ceil(at):,} cannot fall to {cooldown.last:g}: {why}. Move or lengthen it."
+        )
+    kept = [segment for segment, begins in zip(schedule.segments, schedule.starts, strict=True) if begins < at]
+    fall = Phase(cooldown.total, first, cooldown.last, cooldown.shape, cooldown.power).segment(start, end)
+    return replace(
+        schedule,
+        segments=(*kept, *on_clock([fall, hold(end, cooldown.last)], unit)),
+        total=math.ceil(cooldown.total),
+        floor=cooldown.last,
+        decay=PHASED,
+        warmup_end=min(schedule.warmup_end, schedule.position(schedule.segments[0].unit, at)),
+    )

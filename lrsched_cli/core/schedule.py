@@ -12,6 +12,7 @@ import numpy as np
 from lrsched_cli.core.batches import Batches
 from lrsched_cli.core.clock import Clock
 from lrsched_cli.core.numbers import count, rate
+from lrsched_cli.core.phases import PHASED, phase_names
 from lrsched_cli.core.segments import Floats, Ints, Segment, Unit, on_clock
 from lrsched_cli.core.shapes import SPANS
 from lrsched_cli.errors import LrschedError
@@ -61,7 +62,10 @@ class Schedule:
     def summary(self, length_unit: str = "") -> str:
         """The decay, the peak and floor, the warmup W, the total T and the batch, on one line."""
         parts = [self.decay, f"peak {rate(self.peak, 6)}"]
-        if self.decay != "constant":
+        if self.is_phased:
+            number = len(self.phases) - 1
+            parts = [f"{number} phase{'s' * (number > 1)}", parts[1], f"ends at {rate(self.floor, 6)}"]
+        elif self.decay != "constant":
             parts.append(f"floor {rate(self.floor, 6)}")
         parts += [f"W = {count(self.warmup)}{length_unit}", f"T = {count(self.total)}{length_unit}"]
         if self.batches.known:
@@ -126,6 +130,11 @@ class Schedule:
         return self.segments[-1].unit
 
     @property
+    def is_phased(self) -> bool:
+        """Whether each segment is a phase of a plan, rather than a part of one warmup and one decay."""
+        return self.decay == PHASED
+
+    @property
     def has_table(self) -> bool:
         """Whether some of its rates follow no formula."""
         return any(segment.table for segment in self.segments)
@@ -137,8 +146,9 @@ class Schedule:
 
     @cached_property
     def last_span(self) -> Segment | None:
-        """The last decay that has an end of its own."""
-        return next((s for s in reversed(self.segments) if s.shape in SPANS and s.phase == "decay"), None)
+        """The last decay that has an end of its own. Among phases, only the last slope may be it."""
+        segments = [s for s in self.segments if s.shape != "constant"][-1:] if self.is_phased else self.segments
+        return next((s for s in reversed(segments) if s.shape in SPANS and s.phase == "decay"), None)
 
     @property
     def horizon(self) -> int | None:
@@ -185,20 +195,30 @@ class Schedule:
         """What the clock reads at an update."""
         return float(self.clock.position(unit, np.array([update], dtype=np.float64))[0])
 
-    def segment_at(self, update: int) -> Segment:
+    def segment_at(self, update: float) -> Segment:
         """The segment that gives an update its rate."""
         update = min(update, self.total) if self.holds_end else update
         return self.segments[int(np.searchsorted(self.starts, update, side="right")) - 1]
+
+    def unscaled_rate(self, update: float) -> float:
+        """The curve's own rate at an update up to the total, before any `rate_scale`."""
+        segment = self.segment_at(update)
+        return float(segment.rates(np.array([self.position(segment.unit, update)]))[0])
+
+    @cached_property
+    def segment_names(self) -> list[str]:
+        """The name of each segment's phase."""
+        return list(phase_names(self.segments)) if self.is_phased else [segment.phase for segment in self.segments]
 
     @cached_property
     def phases(self) -> list[tuple[int, str]]:
         """The first update and name of each phase. The last is `end`, at the total."""
         firsts = [*(math.ceil(min(start, self.total)) for start in self.starts.tolist()), self.total]
         phases: list[tuple[int, str]] = []
-        for segment, (first, stop) in zip(self.segments, pairwise(firsts), strict=True):
-            continues_last = bool(phases) and phases[-1][1] == segment.phase
+        for name, (first, stop) in zip(self.segment_names, pairwise(firsts), strict=True):
+            continues_last = bool(phases) and phases[-1][1] == name
             if first < stop and not continues_last:
-                phases.append((first, segment.phase))
+                phases.append((first, name))
         return [*phases, (self.total, "end")]
 
     def phase_index(self, updates: Ints | int) -> Any:

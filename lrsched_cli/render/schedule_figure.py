@@ -9,6 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from lrsched_cli.core.numbers import count, rate
+from lrsched_cli.core.phases import kind_of
 from lrsched_cli.core.schedule import Schedule
 from lrsched_cli.errors import LrschedError
 from lrsched_cli.render.chart_data import Axis, Curve, curve_of, log_range, usable_axis
@@ -76,7 +77,9 @@ def _shade_phases(panel: Axes, axis: Axis, start: int, stop: int) -> None:
     for (first, phase), (end, _) in pairwise(axis.schedule.phases[:_MAX_MARKS]):
         if first < stop and end > start:
             label = None if phase in named else phase
-            panel.axvspan(*axis.at([first, end]), color=_PHASE_COLOURS[phase], linewidth=0, label=label, zorder=0)
+            panel.axvspan(
+                *axis.at([first, end]), color=_PHASE_COLOURS[kind_of(phase)], linewidth=0, label=label, zorder=0
+            )
             named.add(phase)
 
 

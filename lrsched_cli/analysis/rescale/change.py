@@ -8,17 +8,20 @@ from fractions import Fraction
 from typing import Any
 
 from lrsched_cli.analysis.compare import View, by_example
+from lrsched_cli.analysis.rescale.cooldown import branched
 from lrsched_cli.analysis.rescale.framework_keys import Edits, framework_edits, processes_per_worker, without_lag
 from lrsched_cli.analysis.rescale.plan import SCALE_RULES, Rounded, replan
 from lrsched_cli.core.batches import Batches, Exact, Stage
+from lrsched_cli.core.phases import PHASE_SHAPES, Cooldown
 from lrsched_cli.core.plan import Plan
 from lrsched_cli.core.schedule import Schedule
 from lrsched_cli.errors import LrschedError, MissingFacts
-from lrsched_cli.formats.values import BadValue, checked, count, one_of
+from lrsched_cli.formats.values import BadValue, checked, one_of
 from lrsched_cli.sources.resolve import revised
 from lrsched_cli.sources.source import Source
 from lrsched_cli.sources.spec.from_schedule import plan_of
 from lrsched_cli.sources.spec.keys import BATCH_KEYS, KEYS, known_key
+from lrsched_cli.sources.spec.lengths import Length
 from lrsched_cli.sources.spec.read import plan_from
 from lrsched_cli.sources.spec.write import spec_values
 from lrsched_cli.spelling import flag_name, option, option_name, spelled
@@ -42,6 +45,14 @@ class Change:
     rule: str | None
     processes_per_worker: int
     edits: Edits | None  # to the framework's own file; None for a spec, or if it cannot express the plan
+    cooldown: Cooldown | None = None
+
+    @property
+    def moved_decays(self) -> list[tuple[str, int, int]]:
+        """Each decay after a plateau that now starts at another update: its name, and the old and new start."""
+        old, new = (_decay_starts(schedule) for schedule in (self.source.schedule, self.after))
+        moved = [(name, start, new[name]) for name, start in old.items() if new.get(name, start) != start]
+        return [] if self.cooldown else moved
 
     @property
     def keys(self) -> Mapping[str, Any] | None:
@@ -58,14 +69,30 @@ class Change:
         return flag_name(key) if self.edits and self.edits.as_flags else key
 
 
-def change_plan(source: Source, targets: Mapping[str, Any], at: int | str = 0, rule: str | None = None) -> Change:
-    """Re-plan a source from update `at` on, for `targets`: some of the `TARGETS`, each a number or text.
+def _decay_starts(schedule: Schedule) -> dict[str, int]:
+    if schedule.is_phased:
+        starts = {name: first for first, name in schedule.phases if name.startswith("decay")}
+    else:
+        starts = {} if schedule.decay_start is None else {"decay": schedule.decay_start}
+    return {name: start for name, start in starts.items() if start != schedule.warmup}
 
-    With a `rule`, one of `SCALE_RULES`, the rate follows the change of batch.
+
+def change_plan(
+    source: Source,
+    targets: Mapping[str, Any],
+    at: int | str = 0,
+    rule: str | None = None,
+    *,
+    cooldown: int | str | None = None,
+    decay: str | None = None,
+) -> Change:
+    """Re-plan a source from the length `at` on, for `targets`: some of the `TARGETS`, each a number or text.
+
+    With a `rule`, one of `SCALE_RULES`, the rate follows the change of batch. With a `cooldown`, the run then falls
+    to its floor over that length, in the shape `decay`.
     """
-    batch = _parsed(targets)
+    batch = _parsed(targets, may_be_empty=cooldown is not None)
     length = batch.pop("total", None)
-    at = checked(count, at, option_name("at"))
     if rule is not None:
         rule = checked(one_of(SCALE_RULES), rule, option_name("scale_lr"))
     if rule and not batch:
@@ -73,6 +100,8 @@ def change_plan(source: Source, targets: Mapping[str, Any], at: int | str = 0, r
         raise LrschedError(
             f"{option_name('scale_lr')} follows a change of batch. {add} batch_size=, accumulation= or workers=."
         )
+    at = _end_of(checked(KEYS["total"], at, option_name("at")), 0, source.schedule, option_name("at"))
+    fall, shape = _cooldown(cooldown, decay, at, has_total=length is not None)
     plan = _plan(source, at, needs_batch=bool(batch))
 
     def total(rebatched: Plan) -> Exact:
@@ -82,29 +111,58 @@ def change_plan(source: Source, targets: Mapping[str, Any], at: int | str = 0, r
         return updates if length.unit == rebatched.unit == "epochs" else math.ceil(updates)
 
     new_epoch = _framework_epoch(source, batch) if plan.batches.stated_epoch else None
-    replanned = replan(plan, batch=batch, total=total if length else None, at=at, rule=rule, new_epoch=new_epoch)
-    spec = spec_values(replanned.plan)
+    replanned = replan(
+        plan, batch=batch, total=total if length else None, at=at, rule=rule, new_epoch=new_epoch, goes_on=bool(fall)
+    )
+    new, branch = replanned.plan, None
+    if fall:
+        end = _end_of(fall, at, new.schedule() if batch else source.schedule, option_name("cooldown"))
+        new, branch = branched(new, at, end, shape)
+        new = new.with_stages(stage for stage in new.batches.stages if stage.at < new.final_total)
+    spec = spec_values(new)
     # What is reported is what the written spec reads back as.
     after = plan_from("the new plan", spec).schedule()
     edited_lr = None
     if length and at and not source.is_code:  # a total only cuts a script's run short
         with suppress(LrschedError):
             edited_lr = revised(source, {"total": after.total}).schedule.lr(at)
-    keeps_curve, counts_epochs = not (length or rule), plan.unit == "epochs"
+    keeps_curve, counts_epochs = not (length or rule or fall), plan.unit == "epochs"
     return Change(
         source=source,
         at=at,
         spec=spec,
         after=after,
-        rounded=replanned.rounded,
+        rounded=() if fall else replanned.rounded,
         by_example=by_example(source.schedule, after) if keeps_curve and not counts_epochs else None,
         keeps_epochs=keeps_curve and counts_epochs,
         same_batch_accumulation=_same_batch_accumulation(plan.batches, after.batches, at),
         edited_lr=edited_lr,
         rule=rule,
         processes_per_worker=processes_per_worker(source),
-        edits=framework_edits(source, replanned.plan, after, at),
+        edits=None if new.phases or new.cooldowns else framework_edits(source, new, after, at),
+        cooldown=branch,
     )
+
+
+def _end_of(length: Length, start: int, run: Schedule, name: str) -> int:
+    """The first whole update at or past the end of a length that begins at `start`."""
+    if lacking := length.lacks(run.batches):
+        raise _missing(f"{name} counts {length.unit}", lacking)
+    return math.ceil(length.end_from(start, run.batches, run.total))
+
+
+def _cooldown(length: object, decay: str | None, at: int, *, has_total: bool) -> tuple[Length | None, str | None]:
+    name = option_name("cooldown")
+    if length is None:
+        if decay is not None:
+            raise LrschedError(f"{option_name('decay')} is the shape of a cooldown. Pass {name} too.")
+        return None, None
+    if has_total:
+        raise LrschedError(f"{name} and {_target('total')} both say where the run ends. Pass one of them.")
+    if not at:
+        raise LrschedError(f"{name} branches off a run. Pass {option('at')} with where it starts, after update 0.")
+    shape = None if decay is None else checked(one_of(PHASE_SHAPES), decay, option_name("decay"))
+    return checked(KEYS["total"], length, name), shape
 
 
 def _framework_epoch(source: Source, batch: Mapping[str, int]) -> int | None:
@@ -114,14 +172,17 @@ def _framework_epoch(source: Source, batch: Mapping[str, int]) -> int | None:
     return revised(source, batch).schedule.batches.updates_per_epoch
 
 
-def _parsed(targets: Mapping[str, Any]) -> dict[str, Any]:
+def _parsed(targets: Mapping[str, Any], *, may_be_empty: bool) -> dict[str, Any]:
     try:
         named = {known_key(key, TARGETS): value for key, value in targets.items() if value is not None}
     except BadValue as error:
         raise LrschedError(f"{spelled(command='--to', python='rescale()')}: {error}") from None
-    if not named:
+    if not (named or may_be_empty):
         pass_ = spelled(command="Pass --to with", python="Pass")
-        raise LrschedError(f"say what changes. {pass_} batch_size=, accumulation=, workers= or total=.")
+        raise LrschedError(
+            f"say what changes. {pass_} batch_size=, accumulation=, workers= or total=. "
+            f"To branch a cooldown, pass {option('cooldown')}."
+        )
     return {key: checked(TARGETS[key], value, _target(key)) for key, value in named.items()}
 
 

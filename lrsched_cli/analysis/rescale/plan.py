@@ -42,12 +42,14 @@ def replan(
     at: int,
     rule: str | None,
     new_epoch: int | None = None,
+    goes_on: bool = False,
 ) -> Replanned:
     """Change the batch, then the length, from update `at` on. Earlier updates keep their rates and examples.
 
     `new_epoch` is the updates in an epoch at the new batch, where a framework has its own rule for that.
+    With `goes_on`, the caller adds a cooldown, so `at` may be the run's end.
     """
-    if at > plan.final_total or (at == plan.final_total and total is None):
+    if at > plan.final_total or (at == plan.final_total and total is None and not goes_on):
         raise LrschedError(
             f"{option_name('at')} is {at}: the run ends at update {plan.final_total:,}. Choose an update before that."
         )
@@ -63,7 +65,7 @@ def replan(
         plan = _relengthed(plan, total(plan), at, rounder)
     # Batch changes that a shortening left beyond every end no longer happen.
     reach = max(plan.totals)
-    plan = plan.with_stages(stage for stage in plan.batches.stages if stage.at < reach)
+    plan = plan.with_stages(stage for stage in plan.batches.stages if stage.at < reach or stage.at <= at)
     return Replanned(plan, tuple(rounder.rounded.values()))
 
 
@@ -130,6 +132,7 @@ def _rebatched(plan: Plan, new: Batches, at: int, rounder: _Rounder) -> Plan:
     if plan.every and plan.unit == "examples" and plan.every_unit == "updates":
         raise LrschedError("`every` counts updates while the rest counts examples. Write it in examples first.")
     if old.varies and plan.unit == "updates":
+        _refuse_to_stretch_a_cooldown(plan)
         return _restretched(plan, new, at, rounder)
 
     def same_examples(updates: Exact) -> Exact:
@@ -151,18 +154,33 @@ def _same_epochs(plan: Plan, new: Batches, rounder: _Rounder) -> Plan:
         return new.updates_for(old.consumed(updates, "epochs"), "epochs")
 
     rounder("total", convert(plan.totals[-1]))
-    changes: dict[str, Any] = {key: convert(value) for key in _LENGTHS if (value := getattr(plan, key)) is not None}
     # A change of length takes effect from the start of its epoch, so it may be moved there.
     epochs = {math.floor(old.consumed(at, "epochs")): total for at, total in plan.total_changes}
     stretches = {math.ceil(new.updates_for(epoch, "epochs")): convert(total) for epoch, total in epochs.items()}
     return replace(
         plan,
         batches=new,
-        milestones=tuple(map(convert, plan.milestones)),
         every=plan.every and plan.every * Fraction(new.updates_per_epoch or 1, old.updates_per_epoch or 1),
         total_changes=tuple(stretches.items()),
-        **changes,
+        **_marks(plan, lambda _, updates: convert(updates)),
     )
+
+
+def _marks(plan: Plan, convert: Callable[[str, Exact], Exact]) -> dict[str, Any]:
+    """The fields of a plan that hold updates counted from 0, converted. `convert` also gets a name for each."""
+    marks: dict[str, Any] = {key: convert(key, at) for key in _LENGTHS if (at := getattr(plan, key)) is not None}
+    marks["milestones"] = tuple(convert(f"milestone {i}", at) for i, at in enumerate(plan.milestones, 1))
+    marks["phases"] = tuple(
+        replace(
+            each, until=marks["total"] if each.until == plan.total else convert(f"the end of phase {i}", each.until)
+        )
+        for i, each in enumerate(plan.phases, 1)
+    )
+    marks["cooldowns"] = tuple(
+        each._replace(at=convert(f"cooldown {i}", each.at), total=convert(f"the end of cooldown {i}", each.total))
+        for i, each in enumerate(plan.cooldowns, 1)
+    )
+    return marks
 
 
 def _converted(
@@ -173,8 +191,7 @@ def _converted(
     def length(key: str, updates: Exact) -> Exact:
         return convert(updates) if exact else rounder(key, convert(updates))
 
-    changes: dict[str, Any] = {key: length(key, value) for key in _LENGTHS if (value := getattr(plan, key)) is not None}
-    changes["milestones"] = tuple(length(f"milestone {i}", at) for i, at in enumerate(plan.milestones, 1))
+    changes = _marks(plan, length)
     stretches = {
         rounder(f"change {i}", convert(at)): length(f"total {i}", total)
         for i, (at, total) in enumerate(plan.total_changes, 1)
@@ -215,10 +232,25 @@ def _restretched(plan: Plan, new: Batches, at: int, rounder: _Rounder) -> Plan:
     return replace(base, batches=new, total_changes=tuple(changes.items()))
 
 
+def _refuse_to_stretch_a_cooldown(plan: Plan) -> None:
+    if plan.cooldowns:
+        raise LrschedError(
+            "this change stretches the curve, and `cooldowns` cannot be stretched. Rescale the plan without them, "
+            f"and branch again with {option_name('cooldown')}."
+        )
+
+
 def _scaled(plan: Plan, factor: float, at: int) -> Plan:
     if not at:
         first = plan.update_zero if isinstance(plan.update_zero, str) else plan.update_zero * factor
-        return replace(plan, peak=plan.peak * factor, floor=plan.floor * factor, update_zero=first)
+        return replace(
+            plan,
+            peak=plan.peak * factor,
+            floor=plan.floor * factor,
+            update_zero=first,
+            phases=tuple(replace(each, first=each.first * factor, last=each.last * factor) for each in plan.phases),
+            cooldowns=tuple(each._replace(last=each.last * factor) for each in plan.cooldowns),
+        )
     stages = [replace(s, rate_scale=s.rate_scale * factor) if s.at >= at else s for s in plan.batches.stages]
     return plan.with_stages(stages)
 
@@ -233,7 +265,8 @@ def _relengthed(plan: Plan, total: Exact, at: int, rounder: _Rounder) -> Plan:
     # Lengths that default to one tick have no value to convert on the epoch clock, so there the clock is stretched.
     counts_ticks = plan.unit == "epochs" and plan.decay in ("exponential", "inverse_sqrt")
     if not at and is_plain and not counts_ticks:
-        ratio = Fraction(total) / plan.total
+        ratio = Fraction(total) / plan.totals[-1]
         return _converted(plan, lambda updates: updates * ratio, ratio, rounder, exact=False)
+    _refuse_to_stretch_a_cooldown(plan)
     earlier = [(start, end) for start, end in plan.total_changes if start < at]
     return replace(plan, total_changes=(*earlier, (at, total)))

@@ -19,7 +19,13 @@ def command(
         list[str] | None,
         typer.Option(metavar="KEY=VALUE", help="A new batch_size, accumulation, workers or total. Repeatable."),
     ] = None,
-    at: Annotated[str, typer.Option(metavar="N", help="Change the plan from this update on.")] = "0",
+    at: Annotated[
+        str, typer.Option(metavar="LENGTH", help="Change the plan from here on: an update, 80%, '30B tokens'.")
+    ] = "0",
+    cooldown: Annotated[
+        str | None,
+        typer.Option(metavar="LENGTH", help="From --at, fall to the floor over this length. --decay gives the shape."),
+    ] = None,
     scale_lr: Annotated[
         Literal["linear", "sqrt"] | None,
         typer.Option(case_sensitive=False, help="Scale the rate with the batch: SGD's or Adam's rule of thumb."),
@@ -28,15 +34,19 @@ def command(
     force: Force = False,
     json: Json = False,
 ) -> None:
-    """Re-plan a run for another batch or length, keeping the schedule over examples.
+    """Re-plan a run for another batch or length, keeping the schedule over examples, or branch a cooldown.
 
     Example: lrsched rescale config.yaml --at 40000 --to workers=32 -o moved.yaml
     """
     changes = targets(to or [], TARGETS)
-    source = choose(given, config)
-    result = rescale(schedule_of(source), at=at, scale_lr=scale_lr, **changes)
+    # With a cooldown, --decay is its shape, and must not change the run that it branches off.
+    flags = dict(given.overrides.flags)
+    decay = None if cooldown is None else flags.pop("decay", None)
+    source = choose(given._replace(overrides=given.overrides._replace(flags=flags)), config)
+    result = rescale(schedule_of(source), at=at, scale_lr=scale_lr, cooldown=cooldown, decay=decay, **changes)
     if output:
-        what = ", ".join(f"{key}={value}" for key, value in changes.items())
+        parts = [f"{key}={value}" for key, value in changes.items()]
+        what = ", ".join([*parts, f"a cooldown of {cooldown}"] if cooldown else parts)
         heading = f"{source.name}, rescaled to {what}" + (f" from update {result.at}." if result.at else ".")
         write_spec(output, result.spec, heading, source.paths, force=force)
     finish(result.as_dict, lambda: print_report(result.details), source, json=json)

@@ -50,6 +50,14 @@ def _values(schedule: Schedule, at: int) -> dict[str, str]:
 def _remarks(change: Change) -> Iterator[str]:
     if change.at:
         yield f"Updates before {count(change.at)} keep their rates and example counts exactly."
+    if cooldown := change.cooldown:
+        at, after = change.at, change.after
+        yield (
+            f"The cooldown is {cooldown.shape}, from {rate(after.lr(at), 7)} to {rate(after.lr(after.total), 7)} "
+            f"over {count(after.total - at)} updates."
+        )
+    for name, old, new in change.moved_decays[:8]:
+        yield f"The start of {'the decay' if name == 'decay' else name} moves from update {count(old)} to {count(new)}."
     if (view := change.by_example) and view.largest:
         gap = abs(view.largest.first_lr - view.largest.other_lr) / change.after.peak
         reason = "rounding" if change.rounded else "counting the warmup from one update ahead"

@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 from lrsched_cli.analysis.findings import Preflight
+from lrsched_cli.analysis.phase_list import PhaseFacts, phase_list
 from lrsched_cli.core.difference import headline
 from lrsched_cli.core.numbers import count, rate
 from lrsched_cli.core.schedule import Schedule
@@ -23,6 +24,7 @@ _NEED_UPDATES = (
     "highest_update",
     "updates_per_epoch",
     "area",
+    "phases",
     "weight_retained",
 )
 
@@ -33,6 +35,12 @@ def print_report(found: Preflight) -> None:
     page.heading(found.source.title)
     page.facts([*_value_rows(found.source), *_change_rows(schedule)])
     page.line()
+    if schedule.is_phased:
+        page.heading("Phases")
+        page.table(
+            ["phase", "start", "until", "length", "from", "to", "shape"], [*map(_phase_row, phase_list(schedule))]
+        )
+        page.line()
     page.heading("Applied")
     updates = {"first rate": 0, "highest rate": found.highest_update, "last rate": schedule.total - 1}
     rows = [[name, rate(schedule.lr(update), 7), f"{source.tick} {count(update)}"] for name, update in updates.items()]
@@ -42,7 +50,8 @@ def print_report(found: Preflight) -> None:
         page.say(f"This counts epochs. Pass {option('dataset_size')} to count updates.")
     else:
         page.facts([*rows, *_sum_rows(found)])
-    if not (source.in_epochs or source.is_code or source.framework):  # a framework builds its own
+    # A framework builds its own, and phases have more lengths than these two.
+    if not (source.in_epochs or source.is_code or source.framework or schedule.is_phased):
         page.line()
         page.heading("For a hand-written scheduler")
         page.table(["stepped", "warmup", "total"], _hand_written(schedule))
@@ -56,6 +65,11 @@ def print_report(found: Preflight) -> None:
         page.say("No findings.", "green")
     for finding in found.findings:
         page.say(finding.message, "bold yellow", label=f"{finding.code}: ")
+
+
+def _phase_row(phase: PhaseFacts) -> list[str]:
+    lengths = map(count, (phase.start, phase.until, phase.until - phase.start))
+    return [f"{phase.number} {phase.name}", *lengths, rate(phase.from_lr, 7), rate(phase.to_lr, 7), phase.shape]
 
 
 def _sum_rows(found: Preflight) -> list[list[str]]:
@@ -83,6 +97,8 @@ def _values(source: Source) -> dict[str, str]:
         "total": count(schedule.total),
         "decay": schedule.decay,
     }
+    if schedule.is_phased:  # they have a table of their own
+        values = {key: values[key] for key in ("peak", "total")}
     if source.in_epochs:
         values |= _decay_lengths(source)
         return {key: f"{value} epochs" if key in _LENGTHS else value for key, value in values.items()}
@@ -97,7 +113,7 @@ def _values(source: Source) -> dict[str, str]:
     for name, key in SPEC_KEYS.items():
         if source.plan and key.is_shown_if_set and source.origins[name].kind != "default":
             values[name] = _written(getattr(source.plan, name))
-    return values | _decay_lengths(source)
+    return values if schedule.is_phased else values | _decay_lengths(source)
 
 
 def _decay_lengths(source: Source) -> dict[str, str]:
@@ -135,6 +151,8 @@ def _origin(source: Source, key: str, value: str) -> str:
         return f"{source.framework}'s loop"
     if key in ("decay_start", "decay_end") and not is_given:
         return "follows from the decay's settings"
+    if key == "total" and source.plan and source.plan.cooldowns:
+        return "the end of the cooldown"
     if _was_moved(source, key, value):
         return f"{source.origins[key]}, moved by the changes below"
     if value != "unknown":
@@ -186,6 +204,7 @@ def as_data(found: Preflight) -> dict[str, Any]:
         "total_epochs": _epochs(source, schedule.total),
         "decay_start": schedule.decay_start,
         "decay_end": schedule.decay_end,
+        "phases": [phase._asdict() for phase in phase_list(schedule)],
         "indexed_by": schedule.indexed_by,
         "updates_per_epoch": schedule.batches.updates_per_epoch,
         "first_lr": schedule.lr(0),

@@ -4,11 +4,12 @@ import math
 from collections.abc import Iterator
 from dataclasses import replace
 from fractions import Fraction
-from itertools import product
+from itertools import pairwise, product
 from typing import Any
 
 from lrsched_cli.core.batches import Exact
 from lrsched_cli.core.difference import same_rates
+from lrsched_cli.core.phases import PHASE_SHAPES, Phase, last_rate
 from lrsched_cli.core.plan import DECAY_KEYS, WARMUP_SHAPES, Plan
 from lrsched_cli.core.schedule import Schedule
 from lrsched_cli.core.segments import Segment
@@ -20,6 +21,9 @@ def plan_of(schedule: Schedule) -> Plan | None:
     """Read candidate plans off the segments, and return the first whose rates are the same."""
     if schedule.has_table or any(segment.times for segment in schedule.segments):
         return None
+    if schedule.is_phased:
+        plans = (replace(base, phases=tuple(_phases(schedule))) for base in _bases(schedule))
+        return next((plan for plan in plans if same_rates(plan.schedule(), schedule)), None)
     for base, warmup, decay in product(_bases(schedule), _warmups(schedule), _decays(schedule)):
         plan: Plan = replace(base, **warmup, **decay)
         start, end = plan.decay_span
@@ -66,6 +70,15 @@ def _updates(schedule: Schedule, segment: Segment, position: float) -> Exact:
     if segment.unit == "updates":
         return amount
     return _whole_if_possible(schedule.batches.updates_for(amount, segment.unit))
+
+
+def _phases(schedule: Schedule) -> Iterator[Phase]:
+    for segment, following in pairwise(schedule.segments):
+        shape = segment.shape if segment.shape in PHASE_SHAPES else "linear"
+        power = segment.parameter if shape == "polynomial" else 1.0
+        last = last_rate(segment)
+        shape = shape if last else shape.replace("exponential", "linear")
+        yield Phase(_updates(schedule, following, following.start), segment.first, last, shape, power)
 
 
 def _warmups(schedule: Schedule) -> Iterator[dict[str, Any]]:

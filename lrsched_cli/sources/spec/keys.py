@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from fractions import Fraction
 from typing import Any, NamedTuple
 
+from lrsched_cli.core.phases import PHASE_SHAPES
 from lrsched_cli.core.plan import DECAY_KEYS, WARMUP_SHAPES
 from lrsched_cli.formats import values
 from lrsched_cli.formats.values import BadValue, brief, key_name, nearest
@@ -12,6 +13,7 @@ from lrsched_cli.sources.spec.lengths import length
 Parser = Callable[[object], Any]
 
 MAX_CHANGES = 2_000
+MAX_PHASES = 200
 
 
 class Flag(NamedTuple):
@@ -83,21 +85,51 @@ def likely_key(name: str, parsers: Mapping[str, Parser]) -> str | None:
     return meant if meant in parsers else nearest(name, parsers)
 
 
+def _entry(entry: object, parsers: Mapping[str, Parser], example: str) -> dict[str, Any]:
+    if not isinstance(entry, dict):
+        raise BadValue(f"write a list such as [{example}]")
+    parsed: dict[str, Any] = {}
+    for key, value in entry.items():
+        name = known_key(key, parsers)
+        if name in parsed:
+            raise BadValue(f"duplicate key {name}; keep one of the two")
+        try:
+            parsed[name] = parsers[name](value)
+        except BadValue as error:
+            raise BadValue(f"{name} is {brief(value)}: {error}") from None
+    return parsed
+
+
+def _numbered(noun: str, parsers: Mapping[str, Parser], example: str) -> Parser:
+    """The parser of a list whose entries are known by their number. As a flag, the list is YAML text."""
+
+    def parse(value: object) -> list[dict[str, Any]]:
+        if isinstance(value, str):
+            value = _flow_list(value)
+        if not isinstance(value, list | tuple) or not 0 < len(value) <= MAX_PHASES:
+            raise BadValue(f"write a list of 1 to {MAX_PHASES} {noun}s, such as [{example}]")
+        entries = []
+        for number, entry in enumerate(value, 1):
+            try:
+                entries.append(_entry(entry, parsers, example))
+            except BadValue as error:
+                raise BadValue(f"{noun} {number}: {error}") from None
+        return entries
+
+    return parse
+
+
+def _flow_list(text: str) -> object:
+    from lrsched_cli.formats.mappings import parse_data
+
+    return parse_data(text, "yaml", "the list")
+
+
 def _changes(parsers: Mapping[str, Parser], example: str) -> Parser:
     """The parser of a list of changes, each with `at` and some of the other keys."""
 
     def parse_entry(entry: object) -> dict[str, Any]:
-        if not isinstance(entry, dict):
-            raise BadValue(f"write a list such as [{example}]")
-        parsed: dict[str, Any] = {}
-        for key, value in entry.items():
-            name = known_key(key, parsers)
-            if name in parsed:
-                raise BadValue(f"duplicate key {name}; keep one of the two")
-            try:
-                parsed[name] = parsers[name](value)
-            except BadValue as error:
-                raise BadValue(f"{name} is {brief(value)}: {error}") from None
+        parsed = _entry(entry, parsers, example)
         if "at" not in parsed or len(parsed) < 2:
             raise BadValue(f"each entry needs `at` and a change, such as {example}")
         return parsed
@@ -112,6 +144,8 @@ def _changes(parsers: Mapping[str, Parser], example: str) -> Parser:
 
 BATCH_KEYS: dict[str, Parser] = dict.fromkeys(("batch_size", "accumulation", "workers"), values.positive_count)
 _BATCH_CHANGE: dict[str, Parser] = {"at": length, **BATCH_KEYS, "rate_scale": values.positive}
+_FALL: dict[str, Parser] = {"to": _floor, "shape": values.one_of(PHASE_SHAPES), "power": values.positive}
+_PHASE: dict[str, Parser] = {"length": length, "until": length, "from": _floor, **_FALL}
 
 SPEC_KEYS = {
     "peak": SpecKey(
@@ -162,7 +196,9 @@ SPEC_KEYS = {
         is_shown_if_set=True,
     ),
     "warmup_shape": SpecKey(values.one_of(WARMUP_SHAPES), default="linear", is_plan_field=True, is_shown_if_set=True),
-    "decay_start": SpecKey(length, is_shown_if_set=True),
+    "decay_start": SpecKey(
+        length, flag=Flag("LENGTH", "Hold the peak until here, such as 80%, and then decay."), is_shown_if_set=True
+    ),
     "decay_end": SpecKey(length, is_shown_if_set=True),
     "cycles": SpecKey(values.positive_count, default=1, is_plan_field=True, is_shown_if_set=True),
     "power": SpecKey(values.positive, default=1, is_plan_field=True, is_shown_if_set=True),
@@ -171,6 +207,12 @@ SPEC_KEYS = {
     ),
     "every": SpecKey(length, flag=Flag("LENGTH", "The distance over which gamma applies."), is_shown_if_set=True),
     "milestones": SpecKey(values.list_of(length)),
+    "phases": SpecKey(
+        _numbered("phase", _PHASE, "{length: 100, to: 100%}, {until: 80%}, {to: 0}"),
+        flag=Flag("LIST", "In place of a warmup and a decay: '[{length: 100, to: 100%}, {until: 80%}, {to: 0}]'."),
+        lookalikes=("stages",),
+        comment="each goes on from the last; without `to`, it holds",
+    ),
     "batch_size": SpecKey(
         BATCH_KEYS["batch_size"],
         flag=Flag("N", "Examples per microbatch on one worker."),
@@ -218,6 +260,10 @@ SPEC_KEYS = {
     "total_changes": SpecKey(
         _changes({"at": length, "total": length}, "{at: 5000, total: 12000}"),
         comment="from `at` on, the rest of the curve is stretched",
+    ),
+    "cooldowns": SpecKey(
+        _numbered("cooldown", {"at": length, "total": length, **_FALL}, "{at: 5000, total: 6000, to: 0}"),
+        comment="at `at` the run leaves the curve, and ends at this total",
     ),
     "indexed_by": SpecKey(
         values.one_of(("updates", "examples", "epochs")),

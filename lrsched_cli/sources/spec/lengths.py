@@ -4,7 +4,7 @@ import re
 from fractions import Fraction
 from typing import NamedTuple
 
-from lrsched_cli.core.batches import Batches, Exact
+from lrsched_cli.core.batches import Batches, Exact, Measure
 from lrsched_cli.formats.values import BadValue, exact
 
 _UNITS = {
@@ -53,6 +53,14 @@ class Length(NamedTuple):
         if self.unit == "epochs":
             return batches.updates_for(self.amount, "epochs")
         return batches.updates_for(self.amount / ((batches.sequence_length or 1) if self.unit == "tokens" else 1))
+
+    def end_from(self, start: Exact, batches: Batches, total: Exact) -> Fraction:
+        """The update at which this length ends if it begins at `start`, at the batches in force from there."""
+        if self.unit in ("updates", "%"):
+            return start + self.updates(batches, total)
+        measure: Measure = "epochs" if self.unit == "epochs" else "examples"
+        amount = batches.consumed(self.updates(batches), measure)
+        return batches.updates_for(batches.consumed(start, measure) + amount, measure)
 
 
 ONE_EPOCH = Length(Fraction(1), "epochs")

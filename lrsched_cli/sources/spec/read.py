@@ -15,9 +15,11 @@ from lrsched_cli.sources.documents import Document, MappingDocument
 from lrsched_cli.sources.source import Finding, Origin, Overrides, Source, setting_value
 from lrsched_cli.sources.spec.keys import BATCH_KEYS, KEYS, SPEC_KEYS, floor_rate, known_key, likely_key
 from lrsched_cli.sources.spec.lengths import ONE_EPOCH, Length
+from lrsched_cli.sources.spec.phases import resolved_cooldowns, resolved_phases
 from lrsched_cli.spelling import option, option_name, spelled
 
 _SHAPE_KEYS = {key for keys in DECAY_KEYS.values() for key in keys}
+_REPLACED_BY_PHASES = {"floor", "warmup", "decay", "update_zero", "warmup_shape", *_SHAPE_KEYS}
 _REQUIRED = ("peak", "total")
 
 
@@ -38,7 +40,7 @@ def read_spec(document: Document, overrides: Overrides) -> Source:
     spec = _Spec(document, overrides)
     plan = spec.plan()
     findings: tuple[Finding, ...] = ()
-    if plan.decay == "constant" and plan.floor not in (0, plan.peak):
+    if plan.decay == "constant" and plan.floor not in (0, plan.peak) and not plan.cooldowns:
         message = "A constant rate never falls to `floor`. Remove it, or choose a decay."
         findings = (Finding("ignored_key", message),)
     origins = {key: spec.origin(key) for key in KEYS}
@@ -86,6 +88,7 @@ class _Spec:
         return {key: value for key, value in settings.items() if key not in self.flags}
 
     def plan(self) -> Plan:
+        self._check_one_form()
         self._check_complete()
         self._check_all_used()
         given = self.values
@@ -108,8 +111,24 @@ class _Spec:
             **lengths,
             **{key: value for key, value in given.items() if SPEC_KEYS[key].is_plan_field},
         )
+        plan = self._with_lists(plan)
         self._check_plan(plan)
         return plan
+
+    def _with_lists(self, plan: Plan) -> Plan:
+        """The plan with its phases and cooldowns."""
+        peak, total, batches = plan.peak, plan.total, plan.batches
+        updates = partial(self._updates, "cooldowns", batches=batches, total=math.ceil(total))
+        try:
+            phases = tuple(resolved_phases(self.values.get("phases", ()), peak, total, batches, self._rounded))
+            cooldowns = tuple(resolved_cooldowns(self.values.get("cooldowns", ()), peak, plan.totals[-1], updates))
+        except BadValue as error:
+            raise LrschedError(f"{self.name}: {error}") from None
+        for cooldown in cooldowns:
+            self._check_total("cooldowns", cooldown.total, batches)
+            if any(at >= cooldown.at for at, _ in plan.total_changes):
+                self._refuse("total_changes", "a change lies in a cooldown. Remove it, and set the cooldown's total")
+        return replace(plan, phases=phases, cooldowns=cooldowns)
 
     def _file_values(self, document: Document) -> dict[str, Any]:
         typed: dict[str, Any] = {}
@@ -122,6 +141,8 @@ class _Spec:
                 raise LrschedError(f"{self.name}: duplicate key {key}, again with {brief(value)}. Keep one of the two.")
             if value is not None:
                 typed[key] = value
+        if "phases" in self.flags:
+            typed = {key: value for key, value in typed.items() if key not in _REPLACED_BY_PHASES}
         if "decay" in self.flags:
             # A flag that replaces the file's decay takes that decay's own keys with it.
             kept = DECAY_KEYS[checked(KEYS["decay"], self.flags["decay"], option_name("decay"))]
@@ -133,6 +154,11 @@ class _Spec:
 
     def _refuse(self, key: str, reason: str) -> NoReturn:
         raise LrschedError(f"{self._where(key)} is {brief(self.typed.get(key, 'unset'))}: {reason}")
+
+    def _check_one_form(self) -> None:
+        for key in self.values if "phases" in self.values else ():
+            if key in _REPLACED_BY_PHASES:
+                self._refuse(key, "`phases` replaces it. Remove it, and state it in a phase")
 
     def _check_complete(self) -> None:
         given = self.values
@@ -184,17 +210,21 @@ class _Spec:
             updates = length.updates(batches, total)
         except BadValue as error:
             self._refuse(key, str(error))
-        # On the epoch clock, a length in epochs is the curve's own measure, and rounding would move every rate.
-        is_on_clock = length.unit == "epochs" == self.values.get("indexed_by")
-        rounds = updates.denominator == 1 or (self.values.get("round_lengths", True) and not is_on_clock)
+        rounded = self._rounded(length, updates)
         if length.unit != "updates" and length is self.values[key]:
             pace = (
                 f" at {batches.updates_per_epoch} updates each"
                 if length.unit == "epochs" and not batches.varies
                 else ""
             )
-            rounding = ", rounded up" if rounds and updates.denominator > 1 else ""
+            rounding = ", rounded up" if rounded != updates else ""
             self.derived[key] = f"{pace} = {float(updates):.12g} updates{rounding}"
+        return rounded
+
+    def _rounded(self, length: Length, updates: Exact) -> Exact:
+        # On the epoch clock, a length in epochs is the curve's own measure, and rounding would move every rate.
+        is_on_clock = length.unit == "epochs" == self.values.get("indexed_by")
+        rounds = updates.denominator == 1 or (self.values.get("round_lengths", True) and not is_on_clock)
         return math.ceil(updates) if rounds else updates
 
     def _batches(self) -> Batches:

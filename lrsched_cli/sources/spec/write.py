@@ -1,13 +1,16 @@
 """Write a plan as a spec."""
 
 import json
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from itertools import pairwise
 from typing import Any
 
 from lrsched_cli.core.batches import Batches, Exact, Stage
+from lrsched_cli.core.phases import Cooldown, Phase
 from lrsched_cli.core.plan import DECAY_KEYS, Plan
 from lrsched_cli.sources.spec.keys import BATCH_KEYS, SPEC_KEYS
+from lrsched_cli.sources.spec.phases import level_as_written
 
 
 def batch_change(old: Stage, new: Stage) -> dict[str, Any]:
@@ -44,8 +47,7 @@ def spec_values(plan: Plan) -> dict[str, Any]:
         "milestones": [written(at) for at in plan.milestones] or None,
     }
     changes = [{"at": new.at} | batch_change(old, new) for old, new in pairwise(batches.stages)]
-    values = {
-        "peak": plan.peak,
+    one_decay = {
         "floor": None if plan.decay == "constant" else plan.floor,
         "warmup": written(plan.warmup),
         "total": written(plan.total),
@@ -53,6 +55,14 @@ def spec_values(plan: Plan) -> dict[str, Any]:
         "update_zero": None if plan.update_zero == "zero" else plan.update_zero,
         "warmup_shape": None if plan.warmup_shape == "linear" else plan.warmup_shape,
         **{key: shape[key] for key in DECAY_KEYS[plan.decay]},
+    }
+    phased = {"total": written(plan.total), "phases": list(_phase_entries(plan, written))}
+    cooldowns = [
+        {"at": written(each.at), "total": written(each.total)} | _slope(each, plan.peak) for each in plan.cooldowns
+    ]
+    values = {
+        "peak": plan.peak,
+        **(phased if plan.phases else one_decay),
         **{key: getattr(first, key) for key in BATCH_KEYS if first.batch_size or getattr(first, key) != 1},
         "sequence_length": batches.sequence_length,
         "dataset_size": batches.dataset_size,
@@ -61,10 +71,28 @@ def spec_values(plan: Plan) -> dict[str, Any]:
         "indexed_by": None if plan.indexed_by == "updates" else plan.indexed_by,
         "batch_changes": [change for change in changes if len(change) > 1] or None,
         "total_changes": [{"at": at, "total": written(total)} for at, total in plan.total_changes] or None,
+        "cooldowns": cooldowns or None,
     }
     if uneven:
         values["round_lengths"] = False
     return {key: value for key, value in values.items() if value is not None}
+
+
+def _phase_entries(plan: Plan, written: Callable[[Exact], object]) -> Iterator[dict[str, Any]]:
+    level = 0.0
+    for phase in plan.phases:
+        entry: dict[str, Any] = {"until": written(phase.until)}
+        if phase.first != level:
+            entry["from"] = level_as_written(phase.first, plan.peak)
+        yield entry if phase.last == phase.first else entry | _slope(phase, plan.peak)
+        level = phase.last
+
+
+def _slope(slope: Phase | Cooldown, peak: float) -> dict[str, Any]:
+    entry: dict[str, Any] = {"to": level_as_written(slope.last, peak)}
+    if slope.shape != "linear":
+        entry["shape"] = slope.shape
+    return entry | {"power": slope.power} if slope.shape == "polynomial" else entry
 
 
 def spec_text(values: dict[str, Any], heading: str, syntax: str, *, suggest: bool = False) -> str:
@@ -73,7 +101,7 @@ def spec_text(values: dict[str, Any], heading: str, syntax: str, *, suggest: boo
         return json.dumps(values, indent=2) + "\n"
     lines = ["# " + "".join(c if c.isprintable() else "?" for c in line) for line in heading.split("\n")]
     for name, value in values.items():
-        if name.endswith("_changes") and syntax == "yaml":
+        if isinstance(value, list) and isinstance(value[0], dict) and syntax == "yaml":
             lines.append(_commented(f"{name}:", name))
             lines += [f"  - {_inline(entry, syntax)}" for entry in value]
         else:
