@@ -39,6 +39,19 @@ def random_spec(
     return spec
 
 
+def random_phases(rng):
+    phases = [{"length": rng.randint(1, 200), "from": "1%", "to": "100%"}]
+    for _ in range(rng.randint(1, 6)):
+        phase = {"length": rng.choice([0, 1, 50, 133, 300])}
+        if rng.random() < 0.2:
+            phase["from"] = f"{rng.randint(1, 100)}%"
+        if rng.random() < 0.6:
+            shape = rng.choice(["linear", "cosine", "polynomial", "one_minus_sqrt", "exponential"])
+            phase |= {"to": f"{rng.randint(1, 100)}%", "shape": shape} | ({"power": 2} if shape == "polynomial" else {})
+        phases.append(phase)
+    return {"peak": rng.choice([3e-4, 0.1]), "total": 2400, "phases": phases + [{"to": 0}] * rng.randint(0, 1)}
+
+
 def varint(number):
     return bytes([number]) if number < 128 else bytes([number & 127 | 128]) + varint(number >> 7)
 

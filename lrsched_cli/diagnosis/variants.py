@@ -3,11 +3,13 @@
 import math
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Literal
 
 from lrsched_cli.core.schedule import Schedule
 from lrsched_cli.core.segments import Segment, in_force, rise
 from lrsched_cli.core.shapes import SPANS
+from lrsched_cli.diagnosis.phase_variants import with_level
 
 Keeps = Literal["start", "length", "share"]
 
@@ -20,6 +22,8 @@ def with_peak(schedule: Schedule, peak: float) -> Schedule:
 
 
 def with_floor(schedule: Schedule, floor: float) -> Schedule:
+    if schedule.is_phased:
+        return replace(with_level(schedule, len(schedule.segments) - 2, "to", floor), floor=floor)
     return replace(_swapped(schedule, schedule.floor, floor, ("decay", "floor")), floor=floor)
 
 
@@ -28,6 +32,12 @@ def scaled(schedule: Schedule, peak: float) -> Schedule:
     factor = peak / schedule.peak
     segments = tuple(segment.scaled(factor) for segment in schedule.segments)
     return replace(schedule, segments=segments, peak=peak, floor=schedule.floor * factor)
+
+
+def _scaled_phases(schedule: Schedule, peak: float, *, keeps_start: bool, keeps_floor: bool) -> Schedule:
+    changed = scaled(schedule, peak)
+    changed = with_level(changed, 0, "from", schedule.segments[0].first) if keeps_start else changed
+    return with_floor(changed, schedule.floor) if keeps_floor else changed
 
 
 def _swapped(schedule: Schedule, old: float, new: float, phases: tuple[str, ...]) -> Schedule:
@@ -114,5 +124,9 @@ def past_the_end(schedule: Schedule) -> list[Schedule]:
 
 
 def ways_to_move_the_peak(schedule: Schedule) -> list[Callable[[Schedule, float], Schedule]]:
-    """The floor moves with it if it is a share, and stays if it is a rate."""
+    """The floor moves with it if it is a share, and stays if it is a rate. So does the rate at which phases start."""
+    if schedule.is_phased:
+        starts = (False, True) if 0 < schedule.segments[0].first < schedule.peak else (False,)
+        floors = (False, True) if 0 < schedule.floor < schedule.peak else (False,)
+        return [partial(_scaled_phases, keeps_start=start, keeps_floor=floor) for start in starts for floor in floors]
     return [scaled, with_peak] if 0 < schedule.floor < schedule.peak and not schedule.has_table else [scaled]

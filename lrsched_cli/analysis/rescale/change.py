@@ -118,7 +118,6 @@ def change_plan(
     if fall:
         end = _end_of(fall, at, new.schedule() if batch else source.schedule, option_name("cooldown"))
         new, branch = branched(new, at, end, shape)
-        new = new.with_stages(stage for stage in new.batches.stages if stage.at < new.final_total)
     spec = spec_values(new)
     # What is reported is what the written spec reads back as.
     after = plan_from("the new plan", spec).schedule()

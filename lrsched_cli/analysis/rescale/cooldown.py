@@ -7,8 +7,9 @@ from dataclasses import replace
 from lrsched_cli.core.batches import Exact
 from lrsched_cli.core.difference import same_rates
 from lrsched_cli.core.numbers import rate
-from lrsched_cli.core.phases import PHASE_SHAPES, Cooldown, Phase
+from lrsched_cli.core.phases import Cooldown, Phase
 from lrsched_cli.core.plan import Plan
+from lrsched_cli.core.sampling import landmarks
 from lrsched_cli.core.schedule import MAX_TOTAL
 from lrsched_cli.core.shapes import SPANS
 from lrsched_cli.errors import LrschedError
@@ -23,9 +24,10 @@ def branched(plan: Plan, at: int, total: Exact, shape: str | None) -> tuple[Plan
             f"and end the run within the limit of {MAX_TOTAL:,}."
         )
     first = plan.schedule().unscaled_rate(at)
-    own_shape, power = _own_shape(plan)
+    floor = _floor(plan, at, first)
+    own_shape, power = _own_shape(plan, floor)
     shape = shape or own_shape
-    cooldown = Cooldown(at, total, _floor(plan, at, first), shape, power if shape == own_shape else 1.0)
+    cooldown = Cooldown(at, total, floor, shape, power if shape == own_shape else 1.0)
     if shape == "exponential" and not cooldown.last:
         raise LrschedError(f"{option('decay', shape)} never reaches this plan's floor of 0. Choose another shape.")
     trunk = replace(
@@ -34,16 +36,29 @@ def branched(plan: Plan, at: int, total: Exact, shape: str | None) -> tuple[Plan
         cooldowns=tuple(earlier for earlier in plan.cooldowns if earlier.at < at),
     )
     general = replace(trunk, cooldowns=(*trunk.cooldowns, cooldown))
-    wanted = general.schedule()
-    plain = (each for each in _plain_forms(trunk, cooldown, first) if same_rates(each.schedule(), wanted))
-    return next(plain, general), cooldown
+    # On the other clocks, a batch change that the branch never reaches still places the curve that it leaves.
+    general = _without_batches_from(general, total if plan.unit == "updates" else max(general.totals))
+    plain = (_without_batches_from(each, total) for each in _plain_forms(trunk, cooldown, first))
+    return next((each for each in plain if _is_same_branch(each, general, at)), general), cooldown
 
 
-def _own_shape(plan: Plan) -> tuple[str, float]:
-    """That of the plan's last decay, if it has an end."""
+def _without_batches_from(plan: Plan, update: Exact) -> Plan:
+    return plan.with_stages(stage for stage in plan.batches.stages if stage.at < update)
+
+
+def _is_same_branch(plain: Plan, general: Plan, at: int) -> bool:
+    """The rates already applied must agree to the last bit."""
+    ours, theirs = plain.schedule(), general.schedule()
+    past = landmarks(theirs, 0, at - 1)
+    return same_rates(ours, theirs) and bool((ours.lr(past) == theirs.lr(past)).all())
+
+
+def _own_shape(plan: Plan, floor: float) -> tuple[str, float]:
+    """That of the plan's last decay, if it has an end. An exponential has none at 0."""
     falls: list[Phase | Cooldown] = [*(phase for phase in plan.curve if phase.kind == "decay"), *plan.cooldowns]
-    last = falls[-1] if falls else None
-    return (last.shape, last.power) if last and last.shape in PHASE_SHAPES else ("linear", 1.0)
+    if not falls or (falls[-1].shape == "exponential" and not floor):
+        return "linear", 1.0
+    return falls[-1].shape, falls[-1].power
 
 
 def _floor(plan: Plan, at: int, first: float) -> float:

@@ -2,6 +2,7 @@
 
 from lrsched_cli.diagnosis.cause import Cause, Healthy, Unexplained
 from lrsched_cli.diagnosis.causes.batch_drift import BatchDrift
+from lrsched_cli.diagnosis.causes.phases import PhaseMismatch
 from lrsched_cli.diagnosis.causes.ranks import RanksDiffer
 from lrsched_cli.diagnosis.causes.resuming import Jumped, NoSchedulerState, Restarted
 from lrsched_cli.diagnosis.causes.skips import SkippedUpdates
@@ -26,6 +27,6 @@ from lrsched_cli.diagnosis.causes.values import (
 SEARCHED: tuple[type[Cause], ...] = (
     *(OffByOne, PerMicrobatch, PerWorker, PerUpdate, PerEpoch, NeverStepped),
     *(Restarted, Jumped, SkippedUpdates),
-    *(PeakMismatch, WarmupMismatch, TotalMismatch, FloorMismatch, DecayMismatch, Stretched),
+    *(PeakMismatch, PhaseMismatch, WarmupMismatch, TotalMismatch, FloorMismatch, DecayMismatch, Stretched),
 )
 CAUSES = (Healthy, *SEARCHED, BatchDrift, NoSchedulerState, RanksDiffer, Unexplained)

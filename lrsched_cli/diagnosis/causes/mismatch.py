@@ -78,6 +78,10 @@ class Mismatch(Cause):
     """The scheduler is at the right place on a curve with another value. The facts are those of that other curve."""
 
     edit: Edit | None = None
+    # In a plan of phases: the one that differs, counted from 1, and what else would give the same rates.
+    phase: int | None = None
+    phase_name: str | None = None
+    also_fits: list[str] | None = None
 
     @classmethod
     def variants(cls, search: Search) -> Iterator[tuple["Mismatch", Rank, Schedule]]:
@@ -123,8 +127,18 @@ class Mismatch(Cause):
                 cause = replace(found.cause, at_update=at, edit=Edit(other, search.schedule, at))
                 yield Explanation(cause, found.rank.from_mid_run, found.rank)
 
+    def described(self) -> str:
+        """The symptom, with its phase."""
+        symptom = self.symptom()
+        return f"Phase {self.phase} ({self.phase_name}): {symptom[0].lower()}{symptom[1:]}" if self.phase else symptom
+
     def message(self) -> str:
-        return self.edit.message() if self.edit else super().message()
+        if not self.phase:
+            return self.edit.message() if self.edit else super().message()
+        sentences = [self.edit.message(), self.described()] if self.edit else [self.described()]
+        if self.also_fits:
+            sentences += ["These rates fit another phase or value as well.", *self.also_fits]
+        return " ".join(sentences)
 
     def fix(self) -> str:
         return self.edit.fix() if self.edit else self.remedy()

@@ -7,6 +7,7 @@ from lrsched_cli.core.difference import first_difference
 from lrsched_cli.core.schedule import Schedule
 from lrsched_cli.diagnosis.cause import Cause, Explanation
 from lrsched_cli.diagnosis.causes.mismatch import Edit, Mismatch
+from lrsched_cli.diagnosis.causes.phases import first_changed_phase
 from lrsched_cli.diagnosis.causes.values import (
     DecayMismatch,
     FloorMismatch,
@@ -47,7 +48,10 @@ def mismatch_of(stated: StatedEdit, at: int, intended: Schedule) -> Mismatch:
     old, new = stated.old, stated.new
     other = old if first_difference(new, intended) is None else new
     cause: Mismatch
-    if old.decay != new.decay:
+    is_whole_plan = old.total != new.total or old.peak != new.peak
+    if not is_whole_plan and (in_a_phase := first_changed_phase(intended, other)):
+        cause = in_a_phase
+    elif old.decay != new.decay:
         cause = DecayMismatch(decay=other.decay)
     elif old.total != new.total:
         cause = TotalMismatch(total_updates=other.total)

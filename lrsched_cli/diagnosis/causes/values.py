@@ -1,7 +1,8 @@
 """The scheduler is at the right place on a curve with another total, warmup, peak, floor or shape."""
 
+import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -14,6 +15,7 @@ from lrsched_cli.diagnosis import variants
 from lrsched_cli.diagnosis.cause import Cause, Explanation
 from lrsched_cli.diagnosis.causes.mismatch import Mismatch
 from lrsched_cli.diagnosis.causes.stepping import MAX_FACTOR, batch_factors
+from lrsched_cli.diagnosis.phase_variants import with_end
 from lrsched_cli.diagnosis.ranking import Rank
 from lrsched_cli.diagnosis.search import Search, Solving, candidates
 from lrsched_cli.diagnosis.solvers import solve_length, solve_rate
@@ -38,6 +40,15 @@ class TotalMismatch(Mismatch):
         schedule, stated = search.schedule, search.observed.total
         if schedule.last_span is None or not search.may_solve(Solving.VALUE):
             return
+        last = len(schedule.segments) - 2
+        for found, rank, other in cls._totals(search, stated):
+            if schedule.is_phased and schedule.segments[last] is schedule.last_span:
+                found = replace(found, phase=last + 1, phase_name=schedule.segment_names[last])
+            yield found, rank, other
+
+    @classmethod
+    def _totals(cls, search: Search, stated: int | None) -> Variants:
+        schedule = search.schedule
         for keeps in _ways_to_move(schedule):
             variant = partial(variants.with_total, schedule, keeps=keeps)
             if stated and stated != schedule.total:
@@ -71,6 +82,11 @@ class TotalMismatch(Mismatch):
         return "Give it the intended total, counted in updates. To change a run's length smoothly, use `rescale`."
 
 
+def _may_vary_the_keys(search: Search) -> bool:
+    """A plan of phases has no one warmup, floor or decay. `PhaseMismatch` varies each of its phases."""
+    return search.may_solve(Solving.VALUE) and not search.schedule.is_phased
+
+
 def _ways_to_move(schedule: Schedule) -> tuple[variants.Keeps, ...]:
     span = schedule.last_span
     has_plateau = span is not None and span.origin > schedule.warmup_end + 1
@@ -80,7 +96,7 @@ def _ways_to_move(schedule: Schedule) -> tuple[variants.Keeps, ...]:
 def _with_both_lengths(search: Search) -> Iterator[Schedule]:
     """A warmup given as a share moves with the total."""
     schedule = search.schedule
-    if not schedule.warmup or search.size < 3:
+    if not schedule.warmup or search.size < 3 or schedule.is_phased:
         return
 
     def variant(less: int, total: int) -> Schedule:
@@ -127,11 +143,13 @@ class WarmupMismatch(Mismatch):
     @classmethod
     def variants(cls, search: Search) -> Variants:
         variant = partial(variants.with_warmup, search.schedule)
-        for warmup in solve_length(search, variant, 0) if search.may_solve(Solving.VALUE) else ():
+        for warmup in solve_length(search, variant, 0) if _may_vary_the_keys(search) else ():
             yield cls(warmup_updates=warmup), Rank.WARMUP, variant(warmup)
 
     @classmethod
     def look_alikes(cls, schedule: Schedule, updates: Ints) -> list[Floats]:
+        if schedule.is_phased:
+            return [with_end(schedule, 0, 0, math.ceil(schedule.starts[1]) * 5 // 4 + 2).lr(updates)]
         return [variants.with_warmup(schedule, schedule.warmup * 5 // 4 + 2).lr(updates)]
 
     def symptom(self) -> str:
@@ -227,7 +245,7 @@ class FloorMismatch(Mismatch):
 
     @classmethod
     def variants(cls, search: Search) -> Variants:
-        if search.schedule.floor < search.schedule.peak and search.may_solve(Solving.VALUE):
+        if search.schedule.floor < search.schedule.peak and _may_vary_the_keys(search):
             variant = partial(variants.with_floor, search.schedule)
             for floor in solve_rate(search, variant, 1):
                 rank = Rank.ROUND_FLOOR if significant_digits(floor) <= 1 else Rank.ODD_FLOOR
@@ -242,6 +260,8 @@ class FloorMismatch(Mismatch):
         return f"The decay heads for a floor of {self.floor:.6g}."
 
     def remedy(self) -> str:
+        if self.phase:
+            return "Give that phase the intended rate."
         return "Give the scheduler the intended floor; in Trainer, that takes cosine_with_min_lr."
 
 
@@ -256,7 +276,7 @@ class DecayMismatch(Mismatch):
     def variants(cls, search: Search) -> Variants:
         schedule, rows = search.schedule, search.sample
         apart = np.abs(schedule.lr(search.updates[rows]) - search.rates[rows])
-        if not search.may_solve(Solving.VALUE) or (apart <= _CLEARLY_APART * search.tolerance[rows]).all():
+        if not _may_vary_the_keys(search) or (apart <= _CLEARLY_APART * search.tolerance[rows]).all():
             return
         for decay in _COMMON_DECAYS:
             if decay != schedule.decay:
