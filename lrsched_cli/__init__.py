@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from lrsched_cli.api.check_resume import check_resume
     from lrsched_cli.api.compare import compare
     from lrsched_cli.api.fit import fit
+    from lrsched_cli.api.forecast import forecast
     from lrsched_cli.api.guard import guard
     from lrsched_cli.api.plans import load
     from lrsched_cli.api.rescale import rescale
@@ -27,6 +28,7 @@ __all__ = [
     "check_resume",
     "compare",
     "fit",
+    "forecast",
     "guard",
     "load",
     "rescale",
@@ -35,7 +37,7 @@ __all__ = [
 
 _HOMES = {
     **dict.fromkeys(("LrschedError", "MissingFacts", "NoVerdict", "ScheduleFault"), "errors"),
-    **{name: f"api.{name}" for name in ("audit", "check_resume", "compare", "fit", "guard", "rescale")},
+    **{name: f"api.{name}" for name in ("audit", "check_resume", "compare", "fit", "forecast", "guard", "rescale")},
     "load": "api.plans",
     "Schedule": "core.schedule",
     **dict.fromkeys(("Scheduler", "attach", "trace"), "api.training"),

@@ -12,7 +12,7 @@ from lrsched_cli.errors import ErrorWithList, LrschedError
 from lrsched_cli.spelling import as_flags
 
 COMMANDS = {
-    "Before the run": ("show", "table", "export", "plot", "simulate", "init"),
+    "Before the run": ("show", "table", "export", "plot", "simulate", "forecast", "init"),
     "On a resume or a change of plan": ("check-resume", "compare", "rescale"),
     "During or after the run": ("watch", "audit", "fit"),
 }

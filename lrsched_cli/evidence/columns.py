@@ -107,8 +107,12 @@ class _Chooser:
 
     @cached_property
     def loss_column(self) -> Column | None:
-        losses = (column for column in self.own_columns.values() if names.is_loss(column.title.metric))
-        return next((column for column in losses if len(column.rows)), None)
+        wanted = (each for each in self.own_columns.values() if names.is_wanted_loss(each.title, self.options))
+        losses = [column for column in wanted if len(column.rows)]
+        if self.options.loss_key and not losses:
+            key = f"{option_name('loss_key')} is {brief(self.options.loss_key)}"
+            raise NothingYet(f"{key}: {self.name} has no such values. {self.has}.")
+        return min(losses, key=lambda column: names.loss_rank(column.title.metric) or 0, default=None)
 
     @cached_property
     def step_key(self) -> str:

@@ -11,6 +11,7 @@ from lrsched_cli.evidence.producers.trainer_console import TrainerConsole
 from lrsched_cli.evidence.tables.cells import BATCH
 from lrsched_cli.evidence.tables.console import ConsoleReader
 from lrsched_cli.evidence.tables.line_layout import Dialect
+from lrsched_cli.evidence.tables.scores import ScoreLines
 from lrsched_cli.evidence.tables.table import Table
 from lrsched_cli.spelling import option
 
@@ -22,17 +23,20 @@ class ConsoleLog:
         self._name = name
         self._producers = {each.name: each for each in (*(each for each in PRODUCERS if each.line_sign), PLAIN)}
         dialects = [Dialect(each.name, each.line_sign, each.is_rate) for each in self._producers.values()]
-        self._trainer, self._others = TrainerConsole(vocabulary), ConsoleReader(vocabulary, dialects)
+        self._scores = ScoreLines(vocabulary.options) if vocabulary.options.prefers_validation else None
+        self._trainer, self._others = TrainerConsole(vocabulary, self._scores), ConsoleReader(vocabulary, dialects)
 
     def read(self, lines: Iterable[str]) -> tuple[Table, Producer]:
         rest = iter(lines)
         while batch := list(islice(rest, BATCH)):
             if not self._trainer.read(batch):
                 self._others.read(batch)
+                if self._scores:
+                    self._scores.read(batch)
         if self._trainer.rates:
             return self._trainer.table(self._name), trainer.PRODUCER
         if found := self._others.table():
-            return found[0], self._producers[found[1]]
+            return self._scores.added_to(found[0]) if self._scores else found[0], self._producers[found[1]]
         raise NothingYet(
             f"{self._name}: found no learning rates. lrsched reads TensorBoard files, CSV or TSV with a header, JSON, "
             "JSON Lines, and console lines with a rate and a step or an epoch, such as `step 10 lr 3e-4`. "

@@ -32,6 +32,13 @@ _COUNTERS = {
     "total": r"total_steps|max_steps",
 }
 _LOSS = re.compile(r"((train|training|lm)_)*loss")
+# Names for the loss, the best measure of a model first.
+_LOSS_RANKS = (
+    r"(\w+_)?(val|valid|validation|eval|evaluation|dev)_(lm_)?loss(_epoch)?|(lm_)?loss_(val|valid|validation|eval)",
+    r"test_loss|loss_test",
+    rf"{_LOSS.pattern}(_step)?|loss_train(ing)?",
+)
+TRAINING_LOSS_RANK = len(_LOSS_RANKS) - 1
 _GROUP_NUMBER = re.compile(r"[\W_]*((param[\W_]?)?(pg|group))[\W_]*\d+|[_/.\[]?\d+\]?$")
 
 
@@ -69,6 +76,19 @@ def is_rate(name: str) -> bool:
 def is_loss(name: str) -> bool:
     """Whether it is the training loss."""
     return bool(_LOSS.fullmatch(words_of(name)))
+
+
+def loss_rank(name: str) -> int | None:
+    """How well a loss measures the model, from 0 for a validation loss. None if it is no loss."""
+    return next((rank for rank, pattern in enumerate(_LOSS_RANKS) if re.fullmatch(pattern, words_of(name))), None)
+
+
+def is_wanted_loss(title: Title, options: LogOptions) -> bool:
+    if not options.with_loss:
+        return False
+    if options.loss_key:
+        return any(words_of(name) == words_of(options.loss_key) for name in (title.text, title.metric))
+    return loss_rank(title.metric) is not None if options.prefers_validation else is_loss(title.metric)
 
 
 def step_rank(name: str) -> int | None:
@@ -130,7 +150,7 @@ class Vocabulary:
         return self.is_step(title) or counter_kind(title.metric) is not None
 
     def wants(self, title: Title) -> bool:
-        if self.options.with_loss and is_loss(title.metric):
+        if is_wanted_loss(title, self.options):
             return True
         return self.is_step(title) or self.is_rate(title) or counter_kind(title.metric) is not None
 

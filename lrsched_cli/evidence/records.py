@@ -23,6 +23,8 @@ class LogOptions(NamedTuple):
     with_loss: bool = False  # off unless needed, since it is one more column to convert
     run: str | None = None  # which of a tracker's runs
     step_unit: StepUnit | None = None  # what the step counts, if the user says so
+    prefers_validation: bool = False  # with `with_loss`: a validation loss, if there is one
+    loss_key: str | None = None  # with `with_loss`
 
 
 class Convention(NamedTuple):

@@ -13,6 +13,7 @@ from lrsched_cli.evidence.names import Vocabulary, plain_titles
 from lrsched_cli.evidence.records import Array
 from lrsched_cli.evidence.tables.cells import Columns
 from lrsched_cli.evidence.tables.precision import digits_of, half_step
+from lrsched_cli.evidence.tables.scores import ScoreLines
 from lrsched_cli.evidence.tables.table import Table
 from lrsched_cli.spelling import option
 
@@ -32,7 +33,9 @@ _BETTER_LOG = "use the run's trainer_state.json"
 class TrainerConsole:
     """Feed it lines, split at carriage returns too."""
 
-    def __init__(self, vocabulary: Vocabulary) -> None:
+    def __init__(self, vocabulary: Vocabulary, scores: ScoreLines | None = None) -> None:
+        self.scores = scores
+        self.scored: dict[int, str] = {}  # by the line of metrics above: an evaluation's loss
         self.options = vocabulary.options
         self.rates: list[str] = []
         self.epochs: list[str | None] = []
@@ -65,6 +68,8 @@ class TrainerConsole:
                 self.losses.append(_value(_LOSS, line) if self.options.with_loss else None)
             elif "'train_runtime'" in line:
                 self.last_epoch = _value(_EPOCH, line)
+            elif self.scores and "'eval_" in line and (score := self.scores.value(line)):
+                self.scored[len(self.rates) - 1] = score
         if not self.rates:  # another program's bars
             for steps in self.redrawn.values():
                 del steps[:-_MOST_UNPLACED]
@@ -86,6 +91,8 @@ class TrainerConsole:
             )
         cells: dict[str, list[Any]] = {"step": steps, "learning_rate": self.rates, "epoch": self.epochs}
         cells |= {"loss": self.losses, "total_steps": [total]}
+        if self.scores and self.scored:
+            cells.setdefault(self.scores.title.text, [self.scored.get(row) for row in range(len(steps))])
         titles, columns, first = plain_titles(list(cells)), Columns(), self.forgotten
         for title in titles:
             own = cells[title.text][: len(steps)]

@@ -215,8 +215,8 @@ class _Line:
         """The loss, and running counts. A loop's own `tokens` may be one batch's, so only a known program's count."""
         found: dict[str, int] = {}
         for place, key in enumerate(self.keys[:-1]):
-            if self.vocabulary.options.with_loss and names.is_loss(key):
-                found.setdefault("loss", place)
+            if names.is_wanted_loss(Title(key, key), self.vocabulary.options):
+                found.setdefault(key if self.vocabulary.options.prefers_validation else "loss", place)
             elif self.dialect.sign and names.counter_kind(key) in ("examples", "skipped") and self._is_whole(place):
                 found.setdefault(key, place)
         return found

@@ -1,0 +1,1 @@
+"""Fit a loss law to finished runs, and predict the loss under other schedules."""

@@ -1,0 +1,5 @@
+peak: 3e-3
+warmup: 200
+total: 6000
+decay: cosine
+floor: 10%

@@ -1,0 +1,4 @@
+peak: 3e-3
+warmup: 200
+total: 12000
+decay: constant
