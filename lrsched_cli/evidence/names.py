@@ -36,7 +36,7 @@ _LOSS = re.compile(r"((train|training|lm)_)*loss")
 _LOSS_RANKS = (
     r"(\w+_)?(val|valid|validation|eval|evaluation|dev)_(lm_)?loss(_epoch)?|(lm_)?loss_(val|valid|validation|eval)",
     r"test_loss|loss_test",
-    rf"{_LOSS.pattern}(_step)?|loss_train(ing)?",
+    rf"{_LOSS.pattern}(_step)?|loss_train(ing)?|step_loss",
 )
 TRAINING_LOSS_RANK = len(_LOSS_RANKS) - 1
 _GROUP_NUMBER = re.compile(r"[\W_]*((param[\W_]?)?(pg|group))[\W_]*\d+|[_/.\[]?\d+\]?$")

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from helpers import CASES, scalar_event, write
+from tracker_stores import Database
 
 import lrsched_cli
 from lrsched_cli import LrschedError, forecast, load
@@ -230,6 +231,24 @@ def _events(rows):
 def test_every_kind_of_log_gives_the_same_forecast(name, text, options):
     log = write(name, text(list(zip(*(column.tolist() for column in generated(COSINE)), strict=True))))
     assert final(COOLDOWN, runs=[log], **options) == pytest.approx(final(COOLDOWN, runs=[logged(COSINE)]), rel=1e-4)
+
+
+def test_a_trackers_runs_are_picked_by_name(lrsched, runs):
+    store = Database()
+    for letter, name, spec in (("a", "long", COSINE), ("b", "short", COOLDOWN)):
+        store.start(letter, name)
+        rows = zip(*(column.tolist() for column in generated(spec)), strict=True)
+        store.log(letter, [point for s, r, x in rows for point in (("lr", r, s), ("loss", 9, s), ("val_loss", x, s))])
+    write("step.json", json.dumps(STEP))
+    found = lrsched("forecast step.json --run mlflow.db@long --run mlflow.db@short --json").json
+    assert found["schedules"][0]["final_loss"] == pytest.approx(final(STEP, runs=runs))
+
+
+def test_a_carried_plan_gives_the_rates():
+    case = CASES / "logs" / "wandb_run_hf_ok"
+    run = forecast(case / "config.yaml", runs=[next(case.glob("offline-run-*"))]).details.runs[0]
+    assert run.loss_key == "eval/loss"
+    assert run.rates_from != "the log"
 
 
 def test_what_is_missing_is_named(lrsched, tiny):
