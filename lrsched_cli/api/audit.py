@@ -12,12 +12,13 @@ from lrsched_cli.analysis.audit.result import Audit
 from lrsched_cli.analysis.findings import preflight
 from lrsched_cli.analysis.running.follow import Follower
 from lrsched_cli.analysis.running.patience import only_skips
-from lrsched_cli.analysis.step_conventions import LoopHabits, as_logged_by
+from lrsched_cli.analysis.step_conventions import LoopHabits, as_logged_by, conventions, rows_of
 from lrsched_cli.analysis.step_conventions import step_base as base_of
 from lrsched_cli.api.carried import edit_between, intended_plan, readable_plan
 from lrsched_cli.api.epoch_plans import EpochPlan, at_epoch_ends, epoch_plan, other_releases
 from lrsched_cli.api.log_reading import log_options, loop_habits
 from lrsched_cli.api.plans import PathLike, PlanLike, is_named
+from lrsched_cli.api.releases import as_releases
 from lrsched_cli.api.results import Result
 from lrsched_cli.api.verdicts import attempts_data, verdict_data
 from lrsched_cli.core.difference import first_difference
@@ -99,7 +100,7 @@ def audit(
         loop_habits(logged, step_base),
     )
     if follow:
-        return _followed(FollowedLog(path, options), _Plans(plan, keys, fallback), habits, remark)
+        return _followed(FollowedLog(path, options), _Plans(plan, keys, fallback, habits), habits, remark)
     # Only the loss tells a new run from a restart. A file is read again for it, and a pipe cannot be.
     is_pipe = path == STANDARD_INPUT or not (path.is_file() or path.is_dir())
     read = read_log(path, options._replace(with_loss=is_pipe), progress)
@@ -108,10 +109,22 @@ def audit(
     if read.unit == "epochs":
         found = epoch_plan(lambda more: intended_plan(plan, {**keys, **more}, read.plan, fallback, read.name))
         return _by_epoch(found, read, habits)
-    source = intended_plan(plan, keys, read.plan, fallback, read.name)
+    source = _as_it_started(intended_plan(plan, keys, read.plan, fallback, read.name), read, habits)
     return AuditResult(
         source, audit_log(source.schedule, as_logged_by(source, read), habits, lambda: _stated_edits(read))
     )
+
+
+def _as_it_started(source: Source, log: Log, habits: LoopHabits) -> Source:
+    """Of the releases that may have run, the one nearest to the log's rate for update 0."""
+    if not source.open_releases:
+        return source
+    log = as_logged_by(source, log)
+    rows = rows_of(log.groups[0], conventions(log, habits)[0])
+    if rows.steps[:1].tolist() != [0]:
+        return source
+    releases = [source, *as_releases(source, source.open_releases)]
+    return min(releases, key=lambda each: abs(each.schedule.lr(0) - rows.rates[0]))
 
 
 def _by_epoch(plan: EpochPlan, log: Log, habits: LoopHabits) -> AuditResult:
@@ -130,8 +143,8 @@ def _by_epoch(plan: EpochPlan, log: Log, habits: LoopHabits) -> AuditResult:
 class _Plans:
     """The intended plan of a log that grows. It is read again only when the one that the log carries changes."""
 
-    def __init__(self, plan: PlanLike, keys: dict[str, Any], fallback: PlanLike) -> None:
-        self._plan, self._keys, self._fallback = plan, keys, fallback
+    def __init__(self, plan: PlanLike, keys: dict[str, Any], fallback: PlanLike, habits: LoopHabits) -> None:
+        self._plan, self._keys, self._fallback, self._habits = plan, keys, fallback, habits
         self._is_named = is_named(plan, {key: value for key, value in keys.items() if value is not None})
         self._carried: CarriedPlan | None = None
         # A mistake in a named plan should show now, not when the first row comes.
@@ -141,7 +154,10 @@ class _Plans:
         if self._source is None or (not self._is_named and log.plan != self._carried):
             self._source = intended_plan(self._plan, self._keys, log.plan, self._fallback, log.name)
             self._carried = log.plan
-        return at_epoch_ends(self._source) if log.unit == "epochs" else self._source
+        if log.unit == "epochs":
+            return at_epoch_ends(self._source)
+        self._source = _as_it_started(self._source, log, self._habits)
+        return self._source
 
 
 def _followed(log: FollowedLog, plans: _Plans, habits: LoopHabits, remark: Callable[[str], None]) -> AuditResult:

@@ -1,5 +1,6 @@
 """`lrsched_cli.check_resume`."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 from lrsched_cli.analysis.resume.result import Resume
 from lrsched_cli.api.counts import update_number
 from lrsched_cli.api.plans import PathLike, PlanLike, is_named, source_of
+from lrsched_cli.api.releases import as_releases
 from lrsched_cli.api.results import Result
 from lrsched_cli.api.verdicts import attempts_data, verdict_data
 from lrsched_cli.core.batches import Batches
@@ -88,7 +90,18 @@ def check_resume(
         return ResumeResult(source, Resume(done, source.schedule.lr(done)), source.schedule.batches)
     from lrsched_cli.analysis.resume.typed_rate import check_rate
 
-    return ResumeResult(source, check_rate(source.schedule, done, lr), source.schedule.batches)
+    source, resume = _under_any_release(source, lambda each: check_rate(each.schedule, done, lr))
+    return ResumeResult(source, resume, source.schedule.batches)
+
+
+def _under_any_release(source: Source, check: Callable[[Source], Resume]) -> tuple[Source, Resume]:
+    """A fault stands only if no other release that may have run would clear it."""
+    resume = check(source)
+    if resume.verdict and not resume.verdict.ok:
+        for other in as_releases(source, source.open_releases):
+            if (theirs := check(other)).verdict and theirs.verdict.ok:
+                return other, replace(theirs, notes=(*theirs.notes, f"That is the rate of {other.title}."))
+    return source, resume
 
 
 def _of_checkpoint(
@@ -118,6 +131,8 @@ def _of_checkpoint(
     old = readable_plan(saved.plan) if saved.plan and not is_own else None
     edit = edit_between(old, source, None) if old else None
     is_stateless = rate_from_step or source.needs_no_scheduler_state
-    resume = check_checkpoint(source.schedule, saved, done, rate_from_step=is_stateless, edit=edit)
+    source, resume = _under_any_release(
+        source, lambda each: check_checkpoint(each.schedule, saved, done, rate_from_step=is_stateless, edit=edit)
+    )
     batches = old.schedule.batches if old and old.schedule.batches.first.global_batch else source.schedule.batches
     return ResumeResult(source, replace(resume, notes=(*resume.notes, _OWN_CONFIG)) if is_own else resume, batches)

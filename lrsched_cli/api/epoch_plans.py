@@ -7,10 +7,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from lrsched_cli.api.releases import as_releases
 from lrsched_cli.core.schedule import one_update_an_epoch
 from lrsched_cli.diagnosis.observations import slack
 from lrsched_cli.errors import LrschedError, MissingFacts
-from lrsched_cli.sources.resolve import OnlyInEpochs, resolve
+from lrsched_cli.sources.resolve import OnlyInEpochs
 from lrsched_cli.sources.source import Source
 
 _LONG_RUN = 1_000_000  # updates, so that a length that counts them shows
@@ -42,10 +43,7 @@ def other_releases(source: Source) -> Iterator[Source]:
     from lrsched_cli.sources.frameworks import framework
 
     if source.framework and any(finding.code == "version_dependent" for finding in source.findings):
-        for version in framework(source.framework).versions:
-            with suppress(LrschedError):
-                overrides = source.overrides._replace(framework=f"{source.framework}@{version}")
-                yield at_epoch_ends(resolve(source.document, overrides))
+        yield from map(at_epoch_ends, as_releases(source, framework(source.framework).versions))
 
 
 def at_epoch_ends(source: Source) -> Source:

@@ -1,7 +1,7 @@
 """Settings that a framework puts together: several files, `key=value` overrides on top, and `${...}` last."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple, TypeVar
 
@@ -14,11 +14,22 @@ from lrsched_cli.sources.documents import Document, normalised
 D = TypeVar("D", bound=Document)
 
 
+class Hydra(NamedTuple):
+    """What a framework adds to the configs that Hydra finds in the project."""
+
+    name: str = ""  # of the primary config, without its suffix
+    groups: tuple[str, ...] = ()  # those that come with the framework
+    # One of its own configs, by its path: as much as bears on the rates, from the top level. None if that is unknown.
+    bundled: Callable[[str], dict[str, Any] | None] = lambda path: None
+    is_before_1_1: bool = False  # Hydra then put a file without a header at the top level
+
+
 class Composition(NamedTuple):
     """What a command makes its settings of."""
 
     files: Sequence[str] = ()  # no two may have the same top-level key
     overrides: Sequence[str] = ()  # words of the command, of which those like key=value count
+    hydra: Hydra | None = None  # set if those may choose from config groups
 
 
 def after(words: Sequence[str], *programs: str) -> list[str] | None:
@@ -33,11 +44,11 @@ def flag_value(words: Sequence[str], *flags: str) -> str | None:
     return next((split[index + 1] for index in reversed(range(len(split) - 1)) if split[index] in flags), None)
 
 
-def by_hydra(words: Sequence[str]) -> Composition:
-    """The config and the overrides on a Hydra program's command line."""
-    name = flag_value(words, "--config-name", "-cn")
+def by_hydra(words: Sequence[str], hydra: Hydra) -> Composition:
+    """The config and the overrides on a Hydra program's command line. If that names none, `hydra` does."""
+    name = (flag_value(words, "--config-name", "-cn") or "").removesuffix(".yaml")
     folder = flag_value(words, "--config-dir", "-cd", "--config-path", "-cp") or "."
-    return Composition([f"{folder}/{name.removesuffix('.yaml')}.yaml"] if name else [], words)
+    return Composition([f"{folder}/{name}.yaml"] if name else [], words, hydra._replace(name=name or hydra.name))
 
 
 def joined(configs: Sequence[Document]) -> Document:

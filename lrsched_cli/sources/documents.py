@@ -107,6 +107,7 @@ class LaunchCommand(Document):
     loose: tuple[str, ...] = ()  # words that could not be resolved, and stand where a flag could
     exported: Mapping[str, str] = field(default_factory=dict)  # what the script puts in its environment
     is_direct: bool = False  # no launcher starts it, so it is one process unless it starts more itself
+    before_config: frozenset[str] = frozenset()  # the flags that come before the named config
 
     @property
     def config(self) -> Document:

@@ -42,12 +42,6 @@ _CONTENTS = {
     "python": r"^\w+ *= ",
 }
 _SCHEDULE_FUNCTION = re.compile(r"^(?!.*[Ww]eight).*(LR|[Ss]chedul|[Dd]ecay|Restarts)")  # weight decay is no schedule
-# A config that may inherit, and keeps its settings in nested dicts. With a runner, it is a script.
-_INHERITING = re.compile(
-    r"^(_base_ *=|with read_base\(|(optim_wrapper|param_scheduler) *= *(dict\(|[\[{])|lr_config *= *dict\(\s*policy)",
-    re.M,
-)
-_STARTS_RUN = re.compile(r"\.(train|fit|step|backward)\(|Runner[(.]")
 _MAX_LISTED = 6
 _SCHEDULE_NAME = re.compile(r"(?<![a-z])lr|learning|warm|sched|steps|iters|epochs", re.IGNORECASE)
 # Objects may refer to each other without end. These are far above what a run's arguments need.
@@ -76,10 +70,11 @@ def from_text(text: str, path: Path) -> Document:
     )
     if syntax == "shell":
         return LaunchScript(name, paths=paths, text=text)
-    if syntax == "python" and _INHERITING.search(text) and not _STARTS_RUN.search(text):
-        from lrsched_cli.sources.inheritance import read_inheriting
+    if syntax == "python":
+        from lrsched_cli.sources.frameworks import all_frameworks  # which import this module
 
-        return read_inheriting(text, path)
+        if config := next(filter(None, (each.python_config(text, path) for each in all_frameworks())), None):
+            return config
     if syntax == "notebook" or (syntax == "python" and _is_script(text, name)):
         return Script(name, paths=paths, text=text, is_notebook=syntax == "notebook")
     if syntax == "python":

@@ -116,6 +116,8 @@ class Source:
     logging: Logging | None = None  # None if only the log can tell
     in_epochs: bool = False  # the dataset's size is unknown, so each "update" of the schedule is a whole epoch
     at_epoch_ends: Schedule | None = None  # one rate an epoch, where no update has the rate that ends it
+    # Other releases that may have run, and that differ too little for a finding. Evidence of any of them is healthy.
+    open_releases: tuple[str, ...] = ()
     assumptions: tuple[str, ...] = ()  # what the reading took for granted, in words
     also_read_as: Document | None = None  # the script, where its rates and those of its command's flags agree
     project: Path | None = None  # the folder that it was found in, if the user named no file

@@ -137,3 +137,30 @@ def test_rescale_names_the_keys(lrsched):
     report = lrsched("rescale --workers=1 --to batch_size=4", path).out
     for edit in ("max_iters to 100", "0.end to 11", "1.begin to 10", "1.end to 101"):
         assert edit in report
+
+
+CONSTANT, DECAY = "type='ConstantLR', factor=0.1", "type='ExponentialLR', gamma=0.99"
+
+
+@pytest.mark.parametrize(
+    ("texts", "said"),
+    [
+        ([f"{CONSTANT}, end=5", f"{DECAY}, begin=5"], "at epoch 4, one before"),
+        ([f"{CONSTANT}, end=6", f"{DECAY}, begin=5"], None),
+        ([f"{CONSTANT}, begin=90, end=100"], "at epoch 99, one before"),
+        ([f"{CONSTANT}, begin=90, end=101"], None),
+        ([f"{CONSTANT}, end=1"], "never undoes"),
+        (["type='ConstantLR', factor=1, begin=90, end=100"], None),
+        ([f"{CONSTANT}, by_epoch=False, end=500", f"{DECAY}, begin=5"], None),
+        (
+            ["type='MultiStepLR', begin=5, milestones=[30, 60]"],
+            "35, 65. For drops at the numbers written, set milestones=[25, 55]",
+        ),
+        (["type='MultiStepLR', begin=5, milestones=[25, 55]"], None),
+        (["type='MultiStepLR', by_epoch=False, begin=125, milestones=[7500, 9000]"], None),
+    ],
+)
+def test_boundaries_that_are_not_where_they_seem(texts, said):
+    path = config(EPOCHS.replace("=3", "=100") + entries(*texts))
+    findings = load(path, dataset_size=200, workers=1).source.findings
+    assert [said in each.message for each in findings if each.code == "shifted_boundary"] == [True] * bool(said)

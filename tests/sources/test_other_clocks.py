@@ -174,3 +174,31 @@ def test_lightning_leaves_a_cli_of_the_projects_own_to_its_script(lrsched):
 )
 def test_rescale_names_the_keys(lrsched, name, text, change, edit):
     assert edit in lrsched("rescale --dataset-size=16 --to", change, write(name, text)).out
+
+
+LITGPT = """
+checkpoint_dir: phi-2
+devices: 2
+train: {global_batch_size: 4, epochs: 2, lr_warmup_steps: 1, max_steps: null}
+optimizer: {class_path: torch.optim.AdamW, init_args: {lr: 0.5}}
+"""
+
+
+# As jsonargparse orders them.
+@pytest.mark.parametrize(
+    ("words", "expected"),
+    [
+        ("--devices 4 --config c.yaml", (2, 8, 0.5)),
+        ("--config c.yaml --devices 4", (4, 8, 0.5)),
+        ("--num_nodes 2 --config=c.yaml", (4, 8, 0.5)),
+        ("--train.epochs 5 --config c.yaml --train.epochs 3", (2, 12, 0.5)),
+        ("--train.max_steps 3 --config c.yaml", (2, 8, 0.5)),
+        ("--optimizer SGD --optimizer.lr 3 --config c.yaml", (2, 8, 0.5)),
+        ("--config c.yaml --optimizer.init_args.lr 3", (2, 8, 3)),
+        ("--config c.yaml --optimizer AdamW", (2, 8, 1e-3)),
+    ],
+)
+def test_litgpt_applies_flags_and_config_in_turn(words, expected):
+    write("c.yaml", LITGPT)
+    schedule = load(write("run.sh", f"litgpt finetune {words}"), dataset_size=16)
+    assert (schedule.batches.first.workers, schedule.total, schedule.peak) == expected

@@ -132,7 +132,7 @@ def test_rates(name, changes, total, rates):
 
 
 def test_neox_used_to_start_at_zero():
-    assert load(config("neox"), framework="neox@2.0").lr([0, 1]).tolist() == [0, 0.05]
+    assert load(config("neox"), framework="neox@2025.1").lr([0, 1]).tolist() == [0, 0.05]
 
 
 @pytest.mark.parametrize(

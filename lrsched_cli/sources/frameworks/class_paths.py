@@ -3,11 +3,11 @@
 import re
 from collections.abc import Mapping
 from dataclasses import replace
-from itertools import takewhile
 from typing import Any
 
 from lrsched_cli.errors import LrschedError
 from lrsched_cli.formats import values
+from lrsched_cli.formats.overrides import has_key
 from lrsched_cli.formats.values import key_name
 from lrsched_cli.sources.documents import Document, LaunchCommand
 from lrsched_cli.sources.frameworks.key_reader import KeyReader
@@ -23,20 +23,28 @@ _TORCH_RATES = {
 _SETS_OWN_RATE = re.compile(r"schedule_?free|prodigy|dadapt|adafactor", re.IGNORECASE)
 
 
-def spelled_out(document: Document, *classes: str) -> Document:
-    """The document with each of these keys in its long form. A flag may leave out `init_args`, or name only a class."""
+def spelled_out(document: Document, *classes: str, is_dict: bool = False) -> Document:
+    """The document with each of these keys in its long form. A flag may leave out `init_args`, or name only a class.
+
+    Flags and the config apply in turn. Where the program takes a class as a plain dict, a later one replaces it whole.
+    """
     settings = {key: None if value == "null" else value for key, value in document.values.items()}
     _refuse_further_files(document)
-    # Flags apply in turn, so a config wins over those before it.
-    for key in takewhile(lambda key: key != "config", list(settings) if "config" in settings else ()):
-        if "." in key and document.config is not document and document.config.has(key):
+    config = dict(document.config.values)
+    early = document.before_config if isinstance(document, LaunchCommand) and document.named_config else frozenset()
+    for key in early:
+        top = key.partition(".")[0]
+        if key in config and (is_dict or key not in classes):
+            settings[key] = config[key]
+        elif key not in classes and (has_key(config, key) or (is_dict and top in classes and top in config)):
             del settings[key]
     for key in classes:
         section: dict[str, Any] = {"init_args": {}}
-        parts = [(name, value) for name, value in settings.items() if name.partition(".")[0] == key]
-        for name, value in [(key, document.config.values.get(key)), *parts]:
+        parts = {name: settings.pop(name) for name in list(settings) if name.partition(".")[0] == key}
+        own = None if is_dict and key in parts else config.get(key)
+        before = [(name, value) for name, value in parts.items() if name in early]
+        for name, value in [*before, (key, own), *(part for part in parts.items() if part[0] not in early)]:
             _enter(section, name, value)
-            settings.pop(name, None)
         if document.values.get(key) != "null" and section != {"init_args": {}}:
             settings[key] = section
     return replace(document, values=settings)

@@ -1,11 +1,12 @@
 """What a framework's module provides. Nothing else in the package knows one framework from another."""
 
 from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from lrsched_cli.core.plan import Plan
 from lrsched_cli.core.schedule import Schedule
-from lrsched_cli.sources.composing import Composition
+from lrsched_cli.sources.composing import Composition, Hydra
 from lrsched_cli.sources.documents import Document
 from lrsched_cli.sources.frameworks.key_reader import KeyReader
 from lrsched_cli.sources.source import Logging
@@ -114,6 +115,10 @@ class Framework(NamedTuple):
     own_findings: tuple[str, ...] = ()
     # How its loop logs the rate, for a log that does not show which program wrote it. Called after `read`.
     logging: Callable[[KeyReader], Logging | None] = lambda reader: None
+    # The document of a Python file, if that is a config which only the framework's own rules can read.
+    python_config: Callable[[str, Path], Document | None] = lambda text, path: None
+    # Set if Hydra composes its files, which may then have a defaults list.
+    hydra: Hydra | None = None
     launch: Launch = Launch()
     restating: Restating | None = None
     saving: Saving | None = None

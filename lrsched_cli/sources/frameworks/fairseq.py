@@ -23,13 +23,14 @@ from lrsched_cli.core.plan import Plan
 from lrsched_cli.core.schedule import Schedule
 from lrsched_cli.core.segments import Segment, fall, hold, rise
 from lrsched_cli.formats import values
-from lrsched_cli.sources.composing import Composition, after, by_hydra
+from lrsched_cli.sources.composing import Composition, Hydra, after, by_hydra
 from lrsched_cli.sources.documents import Document, LaunchCommand
 from lrsched_cli.sources.frameworks.contract import Framework, Launch, Restating
 from lrsched_cli.sources.frameworks.key_reader import KeyReader
 from lrsched_cli.sources.source import Logging
 
 _MAX_CYCLES = 10_000
+_OTHER_GROUPS = ("task", "model", "criterion", "bpe", "tokenizer", "scoring")  # of Hydra, which set no rate
 
 
 class _Run(NamedTuple):
@@ -73,7 +74,27 @@ def recognises(document: Document) -> bool:
 def composition(words: Sequence[str]) -> Composition | None:
     """The config and the overrides of its Hydra command."""
     arguments = after(words, "fairseq-hydra-train", "hydra_train.py")
-    return None if arguments is None else by_hydra(arguments)
+    if arguments is None:
+        return None
+    made = by_hydra(arguments, _HYDRA)
+    return made if made.files else made._replace(hydra=_HYDRA._replace(name="config", bundled=_bundled_alone))
+
+
+def _bundled(path: str) -> dict[str, Any] | None:
+    """A stored optimizer or scheduler is left out: it would lay all its defaults over the project's file."""
+    group, _, choice = path.partition("/")
+    return {group: {"_name": choice}} if group in _OTHER_GROUPS else None
+
+
+def _bundled_alone(path: str) -> dict[str, Any] | None:
+    """For a command that names no config, and so starts from fairseq's own."""
+    if path == "config":
+        return {"defaults": ["_self_", *({group: None} for group in _HYDRA.groups)]}
+    group, _, choice = path.partition("/")
+    return {group: {"_name": choice}} if group in _HYDRA.groups else None
+
+
+_HYDRA = Hydra(groups=(*_OTHER_GROUPS, "optimizer", "lr_scheduler"), bundled=_bundled, is_before_1_1=True)
 
 
 def _has_sections(document: Document) -> bool:
@@ -128,8 +149,8 @@ def read(reader: KeyReader) -> Schedule:
 
 def _check_keys(reader: KeyReader, name: str, own: Sequence[str]) -> None:
     document = reader.document
-    # Config groups may bring in any key, and beside the old max_lr, lr is the floor.
-    for key in ("defaults", "max_lr", _key(document, "lr_scheduler", "force_anneal"), "relative_step"):
+    # Beside the old max_lr, lr is the floor.
+    for key in ("max_lr", _key(document, "lr_scheduler", "force_anneal"), "relative_step"):
         if document.get(key):
             reader.unsupported(key)
     for key in ("optimizer", "optimizer._name"):
@@ -297,6 +318,7 @@ FRAMEWORK = Framework(
     read=read,
     logging=lambda reader: Logging("next"),
     wraps=("transformers", "megatron", "timm"),
+    hydra=_HYDRA,
     launch=Launch(programs=("fairseq-train", "fairseq-hydra-train"), composition=composition),
     restating=Restating(restate, ("batch_size", "update_freq", "dataset.batch_size", "optimization.update_freq")),
 )

@@ -55,6 +55,7 @@ class Notes:
     settings: dict[str, Any] = field(default_factory=dict)
     unwritten: set[str] = field(default_factory=set)
     at_epoch_ends: Schedule | None = None  # see `Source`
+    open_releases: tuple[str, ...] = ()  # see `Source`
     calls: list[str] = field(default_factory=list)  # the constructors met, the outermost first
     consulted: set[str] = field(default_factory=set)  # the keys and sections that the framework has, set or not
     stated: dict[str, str] = field(default_factory=dict)  # those that the user set, each with its role

@@ -60,7 +60,7 @@ def _pretrains(document: Document) -> bool:
 
 def read(reader: KeyReader) -> Schedule:
     """The schedule of either command."""
-    reader = reader.within(spelled_out(reader.document, "optimizer"))
+    reader = reader.within(spelled_out(reader.document, "optimizer", is_dict=True))
     return _pretraining(reader) if _pretrains(reader.document) else _finetuning(reader)
 
 

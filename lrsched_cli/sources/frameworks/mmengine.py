@@ -26,6 +26,7 @@ from lrsched_cli.sources.frameworks.clocks import MAX_TICKS
 from lrsched_cli.sources.frameworks.contract import Framework, Launch, Restating
 from lrsched_cli.sources.frameworks.key_reader import STAND_IN, KeyReader
 from lrsched_cli.sources.frameworks.mmengine_entries import TYPES, Edits, Span, rates_at
+from lrsched_cli.sources.frameworks.mmengine_offsets import report_early_end, report_milestones
 from lrsched_cli.sources.source import Logging, Origin
 
 _ENTRIES, _RATE, _SIZE = "param_scheduler", "optim_wrapper.optimizer.lr", "train_dataloader.batch_size"
@@ -176,6 +177,7 @@ def _entries(reader: KeyReader, run: _Run, peak: float) -> list[tuple[Span, Edit
     if len(listed) > _MAX_ENTRIES or not all(isinstance(each, dict) for each in listed):
         reader.refuse(_ENTRIES, f"write it out as a list of up to {_MAX_ENTRIES} dicts")
     entries: list[tuple[Span, Edits]] = []
+    titles = []
     for index, settings in enumerate(listed):
         section = f"{_ENTRIES}.{index}"
         document = Document(f"{reader.document.name}: {section}", settings)
@@ -192,7 +194,13 @@ def _entries(reader: KeyReader, run: _Run, peak: float) -> list[tuple[Span, Edit
         if edits.floor == peak:
             found = f"{section} decays to {peak:g}, which is the optimizer's own rate."
             entry.report("decay_unfinished", f"{found} Lower eta_min: an inherited one does not follow a new lr.")
-        _report_entry(entry, f"{section} ({kind[0]})", span, edits, run)
+        titles.append(f"{section} ({kind[0]})")
+        _report_entry(entry, titles[-1], span, edits, run)
+        report_milestones(entry, titles[-1], span, edits, run.microbatches)
+    for title, (span, edits) in zip(titles, entries, strict=True):
+        report_early_end(
+            reader, title, span, edits, [run.microbatches, *(each.begin * each.period for each, _ in entries)]
+        )
     return entries
 
 
@@ -260,6 +268,7 @@ FRAMEWORK = Framework(
     aliases=_PACKAGES,
     own_findings=("peak_not_reached", "decay_unfinished"),
     logging=logging,
+    python_config=commands.python_config,
     launch=Launch(expanded=commands.expanded, packages=_PACKAGES),
     restating=Restating(commands.restate, batch_keys=(_SIZE, _ACCUMULATION)),
 )

@@ -7,6 +7,7 @@ import math
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from lrsched_cli.core.plan import Plan
@@ -16,6 +17,11 @@ from lrsched_cli.sources.composing import after
 from lrsched_cli.sources.documents import Document, LaunchCommand
 
 _ASSIGNMENT = re.compile(r"(\w+(?:\.\w+){0,20})=(.*)", re.DOTALL)
+_CONFIG_LINE = re.compile(
+    r"^(_base_ *=|with read_base\(|(optim_wrapper|param_scheduler) *= *(dict\(|[\[{])|lr_config *= *dict\(\s*policy)",
+    re.M,
+)
+_STARTS_RUN = re.compile(r"\.(train|fit|step|backward)\(|Runner[(.]")
 
 
 def expanded(words: Sequence[str], environment: Mapping[str, str]) -> list[str] | None:
@@ -34,6 +40,15 @@ def expanded(words: Sequence[str], environment: Mapping[str, str]) -> list[str] 
     return [*launcher, f"{program}/train.py", config, "--launcher", "pytorch", *rest]
 
 
+def python_config(text: str, path: Path) -> Document | None:
+    """A config that may inherit, and keeps its settings in nested dicts. With a runner, it is a script."""
+    if not _CONFIG_LINE.search(text) or _STARTS_RUN.search(text):
+        return None
+    from lrsched_cli.sources.frameworks.mmengine_bases import read_inheriting
+
+    return read_inheriting(text, path)
+
+
 def only_tests(document: Document) -> bool:
     """Whether a command hands the config to a tool that does not train."""
     programs = document.program if isinstance(document, LaunchCommand) else ("train",)
@@ -47,7 +62,7 @@ def is_distributed(document: Document) -> bool:
 
 def with_options(document: Document) -> Document:
     """The config after `--cfg-options` and `--auto-scale-lr`. The dotted keys of a new plan come last."""
-    from lrsched_cli.sources.inheritance import laid_over
+    from lrsched_cli.sources.frameworks.mmengine_bases import laid_over
 
     options: dict[str, Any] = {}
     if isinstance(document, LaunchCommand):

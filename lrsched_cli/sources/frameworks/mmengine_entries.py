@@ -48,6 +48,8 @@ class Edits(NamedTuple):
     floor: float = 0.0
     addends: Floats | None = None
     length: float = 0  # the ticks that it needs to finish, or to make its last drop
+    milestones: tuple[float, ...] = ()  # in ticks from its begin
+    held: float = 1.0  # the factor that it undoes at its last tick
 
 
 def _ratios(weights: Floats) -> Floats:
@@ -70,7 +72,7 @@ def _constant(entry: KeyReader, span: Span, _: float) -> Edits:
     factor, length = entry.read("factor", values.share, 1 / 3), span.end - span.begin - 1
     if not factor and span.ticks > length > 0:
         entry.refuse("factor", "mmengine divides by zero at its end. Write a small factor, such as 1e-6")
-    return Edits(_ratios(np.where(np.arange(span.ticks) < (length or 1), factor, 1.0)))
+    return Edits(_ratios(np.where(np.arange(span.ticks) < (length or 1), factor, 1.0)), held=factor)
 
 
 def _multi_step(entry: KeyReader, span: Span, _: float) -> Edits:
@@ -81,7 +83,7 @@ def _multi_step(entry: KeyReader, span: Span, _: float) -> Edits:
             entry.report("ignored_key", f"MultiStepLR never meets a milestone of {milestone:g} ticks. Round it.")
         elif milestone < span.ticks:
             factors[int(milestone)] *= gamma
-    return Edits(factors, length=max(milestones, default=0))
+    return Edits(factors, length=max(milestones, default=0), milestones=tuple(milestones))
 
 
 def _step(entry: KeyReader, span: Span, _: float) -> Edits:

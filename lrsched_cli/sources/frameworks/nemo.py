@@ -27,7 +27,7 @@ from lrsched_cli.core.plan import Plan
 from lrsched_cli.core.schedule import Schedule
 from lrsched_cli.core.segments import Segment, fall, hold, rise
 from lrsched_cli.formats import values
-from lrsched_cli.sources.composing import Composition, by_hydra, flag_value, interpolating
+from lrsched_cli.sources.composing import Composition, Hydra, by_hydra, flag_value, interpolating
 from lrsched_cli.sources.documents import Document
 from lrsched_cli.sources.frameworks.contract import Framework, Lag, Launch, Restating
 from lrsched_cli.sources.frameworks.key_reader import KeyReader
@@ -55,10 +55,10 @@ def recognises(document: Document) -> bool:
 
 def composition(words: Sequence[str]) -> Composition | None:
     """A Hydra command that overrides NeMo's sections. Hydra looks for the config's folder from the script's."""
-    found = by_hydra(words)
+    script = next((word for word in words if word.endswith(".py")), "")
+    found = by_hydra(words[words.index(script) :] if script else words, Hydra())
     if not (found.files and any(map(_OWN_OVERRIDE.match, words))):
         return None
-    script = next((word for word in words if word.endswith(".py")), "")
     folder = posixpath.dirname(script) if flag_value(words, "--config-path", "-cp") else ""
     return found._replace(files=[posixpath.normpath(posixpath.join(folder, name)) for name in found.files])
 
@@ -96,8 +96,8 @@ def read(reader: KeyReader) -> Schedule:
 
 def _refuse_other_loops(reader: KeyReader, own: Sequence[str]) -> None:
     reader.expect_in(_SCHED, [f"{_SCHED}.{key}" for key in (*_COMMON, *own)])
-    # Adversarial models build their own schedulers, and config groups may bring in any key.
-    usual: dict[str, Any] = {"model.generator": None, "model.max_steps": None, "defaults": ["_self_"]}
+    # Adversarial models build their own schedulers.
+    usual: dict[str, Any] = {"model.generator": None, "model.max_steps": None}
     usual |= {f"{_SCHED}.last_epoch": -1, f"{_SCHED}.cycle": False, "model.reset_lr": False}
     for key, value in usual.items():
         if reader.document.get(key) not in (None, value):
@@ -260,6 +260,7 @@ FRAMEWORK = Framework(
     recognises=recognises,
     read=read,
     logging=lambda reader: None if _is_megatron(reader.document) else Logging("applied", step_base=0),
+    hydra=Hydra(),
     launch=Launch(composition=composition),
     restating=Restating(
         restate, (_ACCUMULATION, *(f"model.{key}" for key in _BATCH_KEYS)), warmup_caveat=_CAVEAT, lag=_LAG

@@ -8,6 +8,9 @@ lr_decay_fraction), or T), W = warmup x E, not rounded, and p = (t - W) / (E - W
     cosine        F + (P - F) (1 + cos(pi p)) / 2, which climbs again past E
     exponential   max(F, P exp(-0.693 p))
 
+The project's own `megatron/learning_rates.py` tells which warmup it has, and must give these rates. Before August 2023,
+the decays had other formulas, which are not modelled.
+
 Source: GPT-NeoX at commit ea7aefd8, `megatron/learning_rates.py` and `training.py`.
 """
 
@@ -15,21 +18,28 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import pairwise
+from pathlib import Path
 from typing import Any
 
 from lrsched_cli.core.batches import Batches, Stage
 from lrsched_cli.core.plan import Plan
 from lrsched_cli.core.schedule import Schedule
 from lrsched_cli.core.segments import Segment, fall, hold, rise
+from lrsched_cli.errors import Unsupported
 from lrsched_cli.formats import values
+from lrsched_cli.formats.files import is_file_in, project_folder, real
 from lrsched_cli.sources.composing import Composition, after, flag_value
 from lrsched_cli.sources.documents import Document
 from lrsched_cli.sources.frameworks.contract import Framework, Lag, Launch, Restating
 from lrsched_cli.sources.frameworks.key_reader import KeyReader
 from lrsched_cli.sources.source import Logging
+from lrsched_cli.spelling import option
 
 _SIZE, _ACCUMULATION, _BATCH = "train_micro_batch_size_per_gpu", "gradient_accumulation_steps", "train_batch_size"
 _STYLES = ("linear", "cosine", "exponential", "constant")
+_EARLIER, _LATEST = "2023.8", "2026.5.19"  # its users run its main branch, so its versions are dates
+_SCRIPT = "megatron/learning_rates.py"
+_PROBES = 40  # updates, spread over the run, at which the script is compared
 
 
 def recognises(document: Document) -> bool:
@@ -49,6 +59,25 @@ def composition(words: Sequence[str]) -> Composition | None:
         if not (word.startswith("-") or (before.startswith("-") and "=" not in before))
     ]
     return Composition([f"{folder}/{name}{'' if name.endswith(('.yml', '.json')) else '.yml'}" for name in names])
+
+
+def _script(document: Document) -> Path | None:
+    """The scheduler of the checkout that the config is in."""
+    if not document.config.paths:
+        return None
+    config = real(document.config.paths[0])
+    project = project_folder(config.parent)
+    return next((each / _SCRIPT for each in config.parents if is_file_in(each / _SCRIPT, project)), None)
+
+
+def dated(document: Document) -> str | None:
+    """By whether the project's own scheduler starts at 0."""
+    if not (script := _script(document)):
+        return None
+    from lrsched_cli.sources.frameworks.neox_script import rates_in
+
+    first = rates_in(script, [0], start_lr=1.0, warmup_iter=2, total_iters=10, decay_style="cosine")
+    return _EARLIER if first == [0] else None
 
 
 def read(reader: KeyReader) -> Schedule:
@@ -81,7 +110,36 @@ def read(reader: KeyReader) -> Schedule:
     segments = [*_warmup(reader, warmup, peak), *_decay(reader, style, warmup, end, peak, floor)]
     weight_decay = reader.optional("weight_decay", values.non_negative, 0.1, "weight_decay")
     facts = {"peak": peak, "decay": style, "warmup_end": warmup, "weight_decay": weight_decay}
-    return reader.schedule(segments, total, batches, floor=peak if style == "constant" else floor, **facts)
+    schedule = reader.schedule(segments, total, batches, floor=peak if style == "constant" else floor, **facts)
+    if "@" in (reader.overrides.framework or "") or reader.notes.missing:
+        return schedule
+    if script := _script(document):
+        arguments = {"start_lr": peak, "min_lr": floor, "warmup_iter": warmup, "total_iters": end, "decay_style": style}
+        _check_script(reader, script, schedule, arguments)
+    else:
+        reader.notes.open_releases = (_EARLIER,) if warmup else ()
+        earlier = f" Before it, update 0 has a rate of 0: pass {option('framework', f'neox@{_EARLIER}')}" * bool(warmup)
+        reader.assume(f"GPT-NeoX of 2026-05-19 or later, since no {_SCRIPT} is at hand.{earlier}".rstrip("."))
+    return schedule
+
+
+def _check_script(reader: KeyReader, script: Path, schedule: Schedule, arguments: dict[str, Any]) -> None:
+    from lrsched_cli.sources.frameworks.neox_script import rates_in
+
+    last = schedule.total - 1
+    corners = (math.floor(segment.start) + step for segment in schedule.segments for step in (-1, 0, 1))
+    updates = sorted(
+        {*(last * each // _PROBES for each in range(_PROBES + 1)), *(t for t in corners if 0 <= t <= last)}
+    )
+    rates = rates_in(script, updates, **arguments)
+    otherwise = f"To take the stock scheduler instead, pass {option('framework', f'neox@{_LATEST}')}."
+    if rates is None:
+        raise Unsupported(reader.document.name, f"found a {_SCRIPT} whose rates cannot be worked out", otherwise)
+    for update, rate in zip(updates, rates, strict=True):
+        if not math.isclose(rate, stock := schedule.lr(update), rel_tol=1e-9, abs_tol=1e-12 * schedule.peak):
+            found = f"found an old or edited {_SCRIPT}, which gives lr({update}) = {rate:.7g} and not {stock:.7g}"
+            raise Unsupported(reader.document.name, found, otherwise)
+    reader.notes.paths.append(script)
 
 
 def _batches(reader: KeyReader) -> Batches:
@@ -107,6 +165,8 @@ def _warmup(reader: KeyReader, warmup: float, peak: float) -> list[Segment]:
 def _decay(reader: KeyReader, style: str, warmup: float, end: int, peak: float, floor: float) -> list[Segment]:
     if style == "constant":
         return [hold(warmup, peak, "stable")]
+    if reader.version < (2023, 8):
+        reader.refuse("lr_decay_style", f"older releases have other formulas. Name neox@{_EARLIER} or a later date")
     if warmup >= end:
         reader.refuse("warmup", "it leaves no update for the decay, and GPT-NeoX divides by zero. Shorten it")
     if style == "cosine":
@@ -142,9 +202,10 @@ def restate(document: Document, plan: Plan) -> dict[str, Any]:
 _LAG = Lag(0, "GPT-NeoX gives update 0 the rate of update 1. The spec starts at 0.")
 
 FRAMEWORK = Framework(
-    versions=("2026.5.19",),  # its users run its main branch, so its versions are dates
+    versions=(_LATEST,),
     recognises=recognises,
     read=read,
+    dated=dated,
     logging=lambda reader: Logging("next"),
     aliases=("gpt_neox",),
     wraps=("deepspeed", "megatron", "nanogpt"),

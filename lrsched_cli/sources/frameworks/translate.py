@@ -28,6 +28,10 @@ def read_framework(document: Document, overrides: Overrides) -> Source | None:
     if overrides.framework:
         name = frameworks.answering_to(name, document)
     framework = frameworks.framework(name)
+    if framework.hydra and document.has("defaults"):
+        from lrsched_cli.sources.hydra_files import with_defaults
+
+        document = with_defaults(document, framework.hydra)
     version = pinned or framework.dated(document) or framework.versions[-1]
     reader = KeyReader.start(document, overrides, name, version)
     schedule = _read(name, reader)
@@ -51,6 +55,7 @@ def read_framework(document: Document, overrides: Overrides) -> Source | None:
         own_findings=framework.own_findings,
         logging=framework.logging(reader),
         at_epoch_ends=notes.at_epoch_ends,
+        open_releases=notes.open_releases,
     )
     unused = {key: value for key, value in overrides.flags.items() if key not in notes.used_flags}
     return with_spec_flags(source, unused) if unused else source

@@ -21,7 +21,7 @@ from lrsched_cli.core.plan import Plan
 from lrsched_cli.core.schedule import Schedule
 from lrsched_cli.core.segments import Segment, fall, hold, rise
 from lrsched_cli.formats import values
-from lrsched_cli.sources.composing import Composition, after, by_hydra
+from lrsched_cli.sources.composing import Composition, Hydra, after, by_hydra, flag_value
 from lrsched_cli.sources.documents import Document, LaunchCommand
 from lrsched_cli.sources.frameworks.clocks import MAX_TICKS, from_ticks
 from lrsched_cli.sources.frameworks.contract import Framework, Launch, Restating
@@ -33,8 +33,20 @@ _ACTOR = "actor_rollout_ref.actor."
 _OPTIM = f"{_ACTOR}optim."
 _BATCH, _MINI_BATCH, _STEPS = "data.train_batch_size", f"{_ACTOR}ppo_mini_batch_size", "trainer.total_training_steps"
 _OTHER_MODELS = ("critic", "reward_model")  # with optimizers of their own
-# The configs that come with it, and the engine of each.
-_BUNDLED = {"ppo_trainer": "dp", "ppo_megatron_trainer": "megatron"}
+# Its config groups that leave the actor's optimizer alone, each with where it goes.
+_OTHER_GROUPS = {
+    "rollout": "actor_rollout_ref.rollout",
+    "ref": "actor_rollout_ref.ref",
+    "critic": "critic",
+    "reward": "reward",
+}
+# The configs that come with it. Their values are the defaults in this module.
+_BUNDLED: dict[str, dict[str, Any]] = {
+    "ppo_trainer": {
+        "defaults": [{"model_engine": "dp"}, *({f"{group}@{to}": None} for group, to in _OTHER_GROUPS.items())]
+    },
+    "ppo_megatron_trainer": {"defaults": ["ppo_trainer", {"override model_engine": "megatron"}]},
+}
 
 
 class _Curve(NamedTuple):
@@ -47,13 +59,24 @@ class _Curve(NamedTuple):
     end: float = 0  # of the decay
 
 
+def _bundled(path: str) -> dict[str, Any] | None:
+    group, _, choice = path.partition("/")
+    if group == "model_engine":
+        return {group: choice}
+    return {} if group in _OTHER_GROUPS else _BUNDLED.get(path)
+
+
+_HYDRA = Hydra("ppo_trainer", ("model_engine", *_OTHER_GROUPS), _bundled)
+
+
 def composition(words: Sequence[str]) -> Composition | None:
-    """A config that comes with verl is no file of the project's: it only chooses the engine."""
+    """A config that comes with verl is no file of the project's. A relative folder is one of verl's own."""
     if (arguments := after(words, *_PROGRAMS)) is None:
         return None
-    made = by_hydra(arguments)
-    engine = _BUNDLED.get(made.files[0].rpartition("/")[2].removesuffix(".yaml")) if made.files else "dp"
-    return Composition((), [f"model_engine={engine}", *arguments]) if engine else made
+    made = by_hydra(arguments, _HYDRA)
+    folder = (flag_value(arguments, "--config-path", "-cp") or ".").rstrip("/")
+    is_own = folder in (".", "config", "./config") or folder.endswith("trainer/config")
+    return made._replace(files=()) if is_own and made.hydra and made.hydra.name in _BUNDLED else made
 
 
 def recognises(document: Document) -> bool:
@@ -144,11 +167,7 @@ def _rollouts(reader: KeyReader, batch: int) -> tuple[int, int, int | None]:
 
 
 def _is_megatron(reader: KeyReader) -> bool:
-    listed = reader.document.get("defaults")
-    bases = [base for base in listed if base != "_self_"] if isinstance(listed, list) else []
-    if not all(isinstance(base, str) and base in _BUNDLED for base in bases):
-        reader.refuse("defaults", "pass the whole config, as `--cfg job` prints it")
-    engine = reader.choice("model_engine", ("dp", "megatron"), _BUNDLED[bases[-1]] if bases else "dp")
+    engine = reader.choice("model_engine", ("dp", "megatron"), "dp")
     usual = "megatron" if engine == "megatron" else "fsdp"
     return reader.choice(f"{_ACTOR}strategy", ("fsdp", "fsdp2", "megatron"), usual) == "megatron"
 
@@ -234,6 +253,7 @@ FRAMEWORK = Framework(
     read=read,
     own_findings=("decay_unfinished",),
     logging=logging,
+    hydra=_HYDRA,
     launch=Launch(programs=_PROGRAMS, composition=composition),
     restating=Restating(restate, batch_keys=(_MINI_BATCH,)),
 )

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -176,6 +177,7 @@ def _launch(script: LaunchScript, command: Command, *, is_one_of_many: bool) -> 
         loose=tuple(parts.loose),
         exported=command.exported,
         is_direct=_is_direct(command),
+        before_config=_flags_before(named, after),
     )
     return Launch(command, place, document, launcher)
 
@@ -188,7 +190,20 @@ def _composed(composition: Composition, script: LaunchScript) -> tuple[Document 
             raise LrschedError(f"the command reads its settings from {name}, which was not found")
         configs.append(config)
     base = joined(configs) if configs else None
-    return base, with_overrides(script.name, base.values if base else {}, composition.overrides)
+    if composition.hydra is None:
+        return base, with_overrides(script.name, base.values if base else {}, composition.overrides)
+    from lrsched_cli.sources.hydra_files import settings
+
+    values, paths = settings(script.name, composition.hydra, base, composition.overrides)
+    return replace(base, paths=paths) if base else None, values
+
+
+def _flags_before(config: Any, words: list[str]) -> frozenset[str]:
+    """The flags that are given before the config is named, and not again after it."""
+    place = next(
+        (at for at, word in enumerate(words) if config in (readable(word), readable(word).partition("=")[2])), 0
+    )
+    return frozenset(_split(words[:place]).flags.keys() - _split(words[place:]).flags.keys() - {"config"})
 
 
 def _is_direct(command: Command) -> bool:

@@ -1,4 +1,4 @@
-"""Python configs that inherit from others by `_base_`, as mmengine's do. They are read as data, never run.
+"""mmengine's Python configs, which inherit from others by `_base_`. They are read as data, never run.
 
 Dicts merge key by key, lists are replaced whole, and `_delete_=True` discards the inherited dict. A file may read and
 change what it inherits, as `_base_.NAME` or `{{_base_.NAME}}`.
