@@ -68,7 +68,8 @@ def registered_name(typed: str) -> str:
 def claimants(document: Document) -> list[str]:
     """The frameworks that recognise a document, less any that another of them wraps."""
     names = _outermost_claimants(document)
-    not_modelled.refuse_if_recognised(document, names)
+    if not any(framework(name).signs for name in names):
+        not_modelled.refuse_if_recognised(document, [each.signs for each in all_frameworks() if each.signs])
     return names
 
 

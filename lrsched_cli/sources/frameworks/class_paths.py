@@ -81,19 +81,23 @@ def optimizer_rate(reader: KeyReader) -> float:
     return reader.read(RATE, values.positive, _TORCH_RATES.get(name), "peak")
 
 
+def device_count(value: object) -> int:
+    """Lightning's `devices`, as a number or a list. 0 if it does not say how many."""
+    text = re.sub(r"\s", "", str(value))
+    if re.fullmatch(r"[1-9]\d{0,5}", text):
+        return int(text)
+    return len(re.findall(r"\d+", text)) if re.fullmatch(r"\[\d+(,\d+)*\]|\d+(,\d+)*,\d*", text) else 0
+
+
 def fabric_workers(reader: KeyReader, section: str, default: int | None) -> int | None:
     """`devices` on each of `num_nodes`. Where that means all devices, only a launch script or a flag can tell."""
     if workers := reader.flag("workers"):
         return int(workers)
     key, document = f"{section}devices", reader.document
     nodes = reader.read(f"{section}num_nodes", values.positive_count, 1)
-    text = re.sub(r"\s", "", str(document.get(key) if document.has(key) else default))
-    if re.fullmatch(r"[1-9]\d{0,5}", text):
-        devices = int(text)
-    elif re.fullmatch(r"\[\d+(,\d+)*\]|\d+(,\d+)*,\d*", text):
-        devices = len(re.findall(r"\d+", text))
-    else:
-        is_all = text in ("auto", "-1", "None") and isinstance(document, LaunchCommand)
+    written = document.get(key) if document.has(key) else default
+    if not (devices := device_count(written)):
+        is_all = str(written) in ("auto", "-1", "None") and isinstance(document, LaunchCommand)
         return reader.workers() if is_all and nodes == 1 else None
     origin = Origin("key" if document.has(key) else "default", key)
     reader.origins["workers"] = origin.explained(f"{devices} on each of {nodes} nodes") if nodes > 1 else origin

@@ -91,6 +91,14 @@ class Saving(NamedTuple):
     class_name: str  # of the live object, or of one of its bases
 
 
+class Signs(NamedTuple):
+    """The keys and programs that give a framework away, in a file that is not one of its usual ones too."""
+
+    title: str
+    keys: tuple[str, ...]
+    programs: tuple[str, ...] = ()
+
+
 class Framework(NamedTuple):
     """A framework, as a translation of its keys into segments. Only the first three fields are required."""
 
@@ -119,6 +127,8 @@ class Framework(NamedTuple):
     python_config: Callable[[str, Path], Document | None] = lambda text, path: None
     # Set if Hydra composes its files, which may then have a defaults list.
     hydra: Hydra | None = None
+    # Set if another framework could take a file of this one's that `recognises` passes over. That is then refused.
+    signs: Signs | None = None
     launch: Launch = Launch()
     restating: Restating | None = None
     saving: Saving | None = None

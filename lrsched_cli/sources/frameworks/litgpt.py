@@ -31,7 +31,7 @@ from lrsched_cli.formats import values
 from lrsched_cli.sources.documents import Document
 from lrsched_cli.sources.frameworks.class_paths import RATE, fabric_workers, optimizer_rate, spelled_out
 from lrsched_cli.sources.frameworks.clocks import from_microbatches
-from lrsched_cli.sources.frameworks.contract import Framework, Launch, Restating
+from lrsched_cli.sources.frameworks.contract import Framework, Launch, Restating, Signs
 from lrsched_cli.sources.frameworks.key_reader import STAND_IN, KeyReader
 from lrsched_cli.sources.source import Logging, Origin
 
@@ -187,6 +187,7 @@ FRAMEWORK = Framework(
     versions=("0.5.13",),
     recognises=recognises,
     read=read,
+    signs=Signs("litgpt", (_WARMUP, _FRACTION)),
     logging=logging,
     launch=Launch(programs=("litgpt",), is_other_job=is_other_job),
     restating=Restating(restate, batch_keys=(_SIZE, _BATCH)),

@@ -28,7 +28,7 @@ from lrsched_cli.formats import values
 from lrsched_cli.sources.composing import Composition, after
 from lrsched_cli.sources.documents import Document
 from lrsched_cli.sources.frameworks.combined import combined_decay
-from lrsched_cli.sources.frameworks.contract import Framework, Lag, Launch, Restating
+from lrsched_cli.sources.frameworks.contract import Framework, Lag, Launch, Restating, Signs
 from lrsched_cli.sources.frameworks.key_reader import KeyReader
 from lrsched_cli.sources.source import Logging
 
@@ -211,6 +211,7 @@ FRAMEWORK = Framework(
     versions=("0.22",),
     recognises=recognises,
     read=read,
+    signs=Signs("llm-foundry", ("train_loader", "algorithms"), ("composer",)),
     logging=lambda reader: Logging("next"),
     aliases=("llm_foundry", "composer"),
     launch=Launch(programs=("composer", "llmfoundry"), composition=composition),

@@ -21,7 +21,7 @@ _CONFIG_LINE = re.compile(
     r"^(_base_ *=|with read_base\(|(optim_wrapper|param_scheduler) *= *(dict\(|[\[{])|lr_config *= *dict\(\s*policy)",
     re.M,
 )
-_STARTS_RUN = re.compile(r"\.(train|fit|step|backward)\(|Runner[(.]")
+_RUNNER = re.compile(r"Runner[(.]")
 
 
 def expanded(words: Sequence[str], environment: Mapping[str, str]) -> list[str] | None:
@@ -42,7 +42,7 @@ def expanded(words: Sequence[str], environment: Mapping[str, str]) -> list[str] 
 
 def python_config(text: str, path: Path) -> Document | None:
     """A config that may inherit, and keeps its settings in nested dicts. With a runner, it is a script."""
-    if not _CONFIG_LINE.search(text) or _STARTS_RUN.search(text):
+    if not _CONFIG_LINE.search(text) or _RUNNER.search(text):
         return None
     from lrsched_cli.sources.frameworks.mmengine_bases import read_inheriting
 

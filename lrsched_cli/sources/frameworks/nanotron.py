@@ -20,7 +20,7 @@ from lrsched_cli.core.schedule import Schedule
 from lrsched_cli.core.segments import fall, hold, rise
 from lrsched_cli.formats import values
 from lrsched_cli.sources.documents import Document
-from lrsched_cli.sources.frameworks.contract import Framework, Restating
+from lrsched_cli.sources.frameworks.contract import Framework, Restating, Signs
 from lrsched_cli.sources.frameworks.key_reader import KeyReader
 from lrsched_cli.sources.source import Logging
 
@@ -116,6 +116,7 @@ FRAMEWORK = Framework(
     versions=("2026.4.7",),  # its users run its main branch, so its versions are dates
     recognises=recognises,
     read=read,
+    signs=Signs("nanotron", ("optimizer.learning_rate_scheduler", "data_stages")),
     own_findings=("peak_not_reached",),  # only a first update at 0 takes the place of the peak
     logging=lambda reader: Logging("next"),
     restating=Restating(restate, batch_keys=(_SIZE, _ACCUMULATION, _WORKERS)),

@@ -29,7 +29,8 @@ from lrsched_cli.core.segments import Segment, fall, hold, rise
 from lrsched_cli.formats import values
 from lrsched_cli.sources.composing import Composition, Hydra, by_hydra, flag_value, interpolating
 from lrsched_cli.sources.documents import Document
-from lrsched_cli.sources.frameworks.contract import Framework, Lag, Launch, Restating
+from lrsched_cli.sources.frameworks.class_paths import device_count
+from lrsched_cli.sources.frameworks.contract import Framework, Lag, Launch, Restating, Signs
 from lrsched_cli.sources.frameworks.key_reader import KeyReader
 from lrsched_cli.sources.source import Logging
 
@@ -113,13 +114,6 @@ def _is_megatron(document: Document) -> bool:
     return document.has("model.global_batch_size", "model.tensor_model_parallel_size")
 
 
-def _devices(value: object) -> int:
-    """0 stands for all that there are."""
-    if isinstance(value, list):
-        return len(value)
-    return len(str(value).strip(",").split(",")) if "," in str(value) else max(0, values.integer(value))
-
-
 def _batches(reader: KeyReader) -> Batches:
     document = reader.document
     if _is_megatron(document):
@@ -129,7 +123,7 @@ def _batches(reader: KeyReader) -> Batches:
         stage = reader.stage(reader.optional(key, values.positive_count), key, size, workers)
         return reader.batches(stage, sequence_key="model.encoder_seq_length")
     workers = reader.flag("workers")
-    if workers is None and (devices := reader.optional("trainer.devices", _devices)):
+    if workers is None and (devices := reader.optional("trainer.devices", device_count)):
         workers = devices * (reader.optional("trainer.num_nodes", values.positive_count, 1) or 0) or None
         reader.derive("workers", "trainer.devices", f"{devices} on each node")
     size = reader.optional(f"{_loader(document)}.batch_size", values.positive_count, None, "batch_size")
@@ -259,6 +253,7 @@ FRAMEWORK = Framework(
     versions=("3.0",),
     recognises=recognises,
     read=read,
+    signs=Signs("NeMo", ("exp_manager", "model.optim.sched")),
     logging=lambda reader: None if _is_megatron(reader.document) else Logging("applied", step_base=0),
     hydra=Hydra(),
     launch=Launch(composition=composition),

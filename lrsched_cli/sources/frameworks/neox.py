@@ -30,7 +30,7 @@ from lrsched_cli.formats import values
 from lrsched_cli.formats.files import is_file_in, project_folder, real
 from lrsched_cli.sources.composing import Composition, after, flag_value
 from lrsched_cli.sources.documents import Document
-from lrsched_cli.sources.frameworks.contract import Framework, Lag, Launch, Restating
+from lrsched_cli.sources.frameworks.contract import Framework, Lag, Launch, Restating, Signs
 from lrsched_cli.sources.frameworks.key_reader import KeyReader
 from lrsched_cli.sources.source import Logging
 from lrsched_cli.spelling import option
@@ -205,6 +205,7 @@ FRAMEWORK = Framework(
     versions=(_LATEST,),
     recognises=recognises,
     read=read,
+    signs=Signs("GPT-NeoX", ("pipe_parallel_size", "attention_config", "pos_emb", "checkpoint_factor"), ("deepy.py",)),
     dated=dated,
     logging=lambda reader: Logging("next"),
     aliases=("gpt_neox",),

@@ -31,7 +31,7 @@ from lrsched_cli.formats import values
 from lrsched_cli.sources.composing import Composition, after
 from lrsched_cli.sources.documents import Document
 from lrsched_cli.sources.frameworks.combined import combined_decay
-from lrsched_cli.sources.frameworks.contract import Framework, Launch, Restating
+from lrsched_cli.sources.frameworks.contract import Framework, Launch, Restating, Signs
 from lrsched_cli.sources.frameworks.key_reader import KeyReader
 from lrsched_cli.sources.source import Logging
 
@@ -201,6 +201,7 @@ FRAMEWORK = Framework(
     versions=("0.6",),
     recognises=recognises,
     read=read,
+    signs=Signs("OLMo", ("device_train_microbatch_size", "scheduler.t_warmup")),
     logging=lambda reader: Logging("applied"),
     needs_no_scheduler_state=True,
     own_findings=("peak_not_reached",),  # without a warmup, the first update is already one step into the decay

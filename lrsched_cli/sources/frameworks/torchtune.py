@@ -22,7 +22,7 @@ from lrsched_cli.errors import Unsupported
 from lrsched_cli.formats import values
 from lrsched_cli.sources.composing import Composition, after, flag_value
 from lrsched_cli.sources.documents import Document, LaunchCommand
-from lrsched_cli.sources.frameworks.contract import Framework, Launch, OwnLauncher, Restating
+from lrsched_cli.sources.frameworks.contract import Framework, Launch, OwnLauncher, Restating, Signs
 from lrsched_cli.sources.frameworks.key_reader import KeyReader
 from lrsched_cli.sources.source import Logging, Origin
 
@@ -113,6 +113,7 @@ FRAMEWORK = Framework(
     versions=("0.6",),
     recognises=recognises,
     read=read,
+    signs=Signs("torchtune", ("model._component_", "optimizer._component_", "lr_scheduler._component_"), ("tune",)),
     logging=lambda reader: Logging("next"),
     wraps=("transformers",),
     launch=Launch(

@@ -23,7 +23,11 @@ from lrsched_cli.sources.opening import from_text, read_file
 
 _MAX_COMMANDS = 1000
 _LAUNCHES = [framework.launch for framework in all_frameworks()]
-_PROGRAMS = {*not_modelled.PROGRAMS, *(program for launch in _LAUNCHES for program in launch.programs)}
+_SIGNS = [*not_modelled.SIGNS, *(framework.signs for framework in all_frameworks() if framework.signs)]
+_PROGRAMS = {
+    *(program for launch in _LAUNCHES for program in launch.programs),
+    *(program for signs in _SIGNS for program in signs.programs),
+}
 _ASSIGNING = {program for launch in _LAUNCHES if launch.takes_assignments for program in launch.programs}
 _SHORT_FLAGS = {flag: key for launch in _LAUNCHES for flag, key in launch.short_flags.items()}
 _STARTERS = tuple(starter for launch in _LAUNCHES for starter in launch.starters)
