@@ -32,7 +32,7 @@ def phase_list(schedule: Schedule) -> list[PhaseFacts]:
             end = schedule.position(segment.unit, until - 1)
         elif segment.shape in SPANS:  # its end may lie between two updates
             end = min(end, segment.end)
-        to_lr = float(segment.rates(np.array([end]))[0]) * schedule.batches.stage_at(until - 1).rate_scale
+        to_lr = float(segment.rates(np.array([float(end)]))[0]) * schedule.batches.stage_at(until - 1).rate_scale
         place = schedule.segment_names.index(name) + 1 if schedule.is_phased else number
         listed.append(PhaseFacts(place, name, start, until, schedule.lr(start), to_lr, segment.shape))
     return listed
