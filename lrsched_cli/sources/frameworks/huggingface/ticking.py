@@ -46,7 +46,8 @@ def launched_workers(reader: KeyReader) -> int | None:
 
 def from_launcher(launcher: Document) -> dict[str, Any]:
     """Under DeepSpeed, Accelerate's own accumulation overrules the script's."""
-    return {_OVERRULING: steps for steps in environment_from(launcher).values()}
+    steps = next(iter(environment_from(launcher).values()), None)
+    return {} if steps is None else {_OVERRULING: steps}
 
 
 def accumulation(reader: KeyReader) -> int | None:
