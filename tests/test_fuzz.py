@@ -74,7 +74,7 @@ def files(*patterns):
 def test_configs_scripts_and_calls(seed):
     rng = random.Random(seed)
     originals = files("frameworks/*/*.sh", "frameworks/*/*.py", "frameworks/*/*.t*", "frameworks/*/*.y*ml")
-    originals += files("frameworks/*/ds_config.json", "frameworks/*/args.json") + sorted(SAMPLES.iterdir())
+    originals += files("frameworks/*/ds_config.json", "frameworks/*/args.json") + sorted(SAMPLES.glob("*.*"))
     for path in rng.choices(originals, k=80):
         data, flags = mutated(rng, path.read_bytes()), {"dataset_size": 1000, "workers": 2}
         with answers_or_refuses():

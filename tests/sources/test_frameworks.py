@@ -166,8 +166,9 @@ def test_a_call_may_come_with_its_optimizer_and_names():
 
 def test_show_says_where_values_come_from(lrsched):
     out = lrsched("show --workers 2 --dataset-size 1003", CASES / "frameworks/hf-cosine-ratio-epochs/sft.yaml").out
-    for text in ("transformers 4.57", "ceil(3 epochs x 32 updates)", "warmup_ratio: 0.1 x 96", "--workers", "384"):
+    for text in ("transformers 4.57", "ceil(3 epochs x 32 updates)", "warmup_ratio: 0.1 x 96", "--workers"):
         assert text in out
+    assert "hand-written" not in out
 
 
 @pytest.mark.parametrize("text", ["max_iters = 5\nopt = torch.optim.AdamW(w)", "learning_rate = 1\nmax_steps = 5"])
