@@ -23,6 +23,7 @@ _BACKING = {"facecolor": "white", "alpha": 0.75, "linewidth": 0, "pad": 1}
 _UNITS = ("updates", "examples", "tokens", "epochs")
 _MAX_MARKS = 40  # more lines or bands than this would hide the curve
 _CHANGE_DASHES = DASHES[1:]  # changes are named one by one only while each can have its own
+_NAMED_BAND = 0.018  # of the panel's width, for each letter of a name written in its band
 _CROWDED = 0.6  # past this share of the panel's width, W's label would run into T's
 
 
@@ -81,6 +82,12 @@ def _shade_phases(panel: Axes, axis: Axis, start: int, stop: int) -> None:
                 *axis.at([first, end]), color=_PHASE_COLOURS[kind_of(phase)], linewidth=0, label=label, zorder=0
             )
             named.add(phase)
+            is_wide = min(end, stop) - max(first, start) > _NAMED_BAND * len(phase) * (stop - start)
+            if axis.schedule.is_phased and is_wide:  # bands of one kind share a colour
+                middle = (max(first, start) + min(end, stop)) // 2
+                height = 0.12 if axis.schedule.lr(middle) > axis.schedule.peak / 2 else 0.7  # clear of the curve
+                x, place = float(axis.at([middle])[0]), panel.get_xaxis_transform()
+                panel.text(x, height, phase, ha="center", fontsize=9, color=GREY, transform=place)
 
 
 def _mark_ends(panel: Axes, axis: Axis, start: int, stop: int) -> None:
