@@ -8,6 +8,7 @@ import math
 from bisect import bisect_left
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
@@ -16,7 +17,7 @@ from lrsched_cli.core.rounding import roundest, significant_digits
 from lrsched_cli.core.sampling import distinct, grid
 from lrsched_cli.core.schedule import MAX_TOTAL, Schedule
 from lrsched_cli.core.segments import Ints
-from lrsched_cli.diagnosis.phase_variants import with_end
+from lrsched_cli.diagnosis.phase_variants import planned_start, planned_update, with_end
 from lrsched_cli.diagnosis.search import Search
 
 _MOST_NARROWINGS = 40
@@ -38,7 +39,7 @@ class MovedEnd:
         """The roundest end of each range that fits the rates from the first bad one on, and if it can, all."""
         search = self.search
         earlier = grid(0, search.first_bad - 1, _EARLIER_ROWS)
-        start = math.ceil(search.schedule.starts[self.index])
+        start = math.ceil(planned_start(search.schedule, self.index))
         for later in self._fitting(self._possible(), search.sample):
             for ends in list(self._fitting(later, distinct(np.concatenate([earlier, search.sample])))) or [later]:
                 until = int(roundest(ends[0], ends[-1], whole=True))
@@ -47,9 +48,10 @@ class MovedEnd:
 
     def _possible(self) -> range:
         """From the phase's start, for as long as the first end that stays is not passed."""
-        starts, fixed = self.search.schedule.starts, self.index + self.followers + 2
-        latest = starts[self.index + 1] + starts[fixed] - starts[fixed - 1] if fixed < len(starts) else MAX_TOTAL
-        return range(math.ceil(starts[self.index]), math.ceil(latest) + 1)
+        start, fixed = partial(planned_start, self.search.schedule), self.index + self.followers + 2
+        has_fixed = fixed < len(self.search.schedule.segments)
+        latest = start(self.index + 1) + start(fixed) - start(fixed - 1) if has_fixed else MAX_TOTAL
+        return range(math.ceil(start(self.index)), math.ceil(latest) + 1)
 
     def _fitting(self, ends: range, rows: Ints) -> Iterator[range]:
         search, pending = self.search, [ends]
@@ -69,12 +71,11 @@ class MovedEnd:
     def _pieces(self, ends: range, row: int) -> list[range]:
         """Cut wherever a boundary that moves passes the row."""
         schedule, update = self.search.schedule, int(self.search.updates[row])
-        moving = schedule.segments[self.index + 1 : self.index + self.followers + 2]
-        unit, cuts = moving[0].unit, {ends.start, ends.stop}
-        for segment in moving:
-            position = moving[0].start + schedule.position(unit, min(update, schedule.total)) - segment.start
-            cut = schedule.first_update(unit, max(position, 0))
-            cuts |= {each for each in (cut, cut + 1, schedule.first_update(unit, max(position, 0) + 1)) if each in ends}
+        unit, cuts = schedule.segments[self.index + 1].unit, {ends.start, ends.stop}
+        reached = planned_update(schedule, unit, schedule.position(unit, min(update, schedule.total)))
+        for place in range(self.index + 1, self.index + self.followers + 2):
+            cut = math.floor(planned_start(schedule, self.index + 1) + reached - planned_start(schedule, place))
+            cuts |= {each for each in (cut, cut + 1) if each in ends}
         return [range(low, high) for low, high in pairwise(sorted(cuts))]
 
     def _narrowed(self, ends: range, row: int) -> range:

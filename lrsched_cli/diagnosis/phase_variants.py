@@ -2,15 +2,17 @@
 
 import math
 from dataclasses import replace
+from fractions import Fraction
 from typing import Literal
 
 from lrsched_cli.core.phases import Phase, last_rate
 from lrsched_cli.core.schedule import Schedule
-from lrsched_cli.core.segments import Segment
+from lrsched_cli.core.segments import Segment, Unit
 
 End = Literal["from", "to"]
 
 _SHORTEST = 1e-9  # a length of 0 would divide by zero
+_UPDATE_DECIMALS = 6  # further ones are the noise of a conversion
 _LOWEST = 1e-30  # an exponential has no end at 0
 
 
@@ -18,14 +20,29 @@ def is_whole(schedule: Schedule, index: int) -> bool:
     """Whether a phase has just its two rates and a shape, unlike a curve that a cooldown cut short."""
     segment, following = schedule.segments[index : index + 2]
     is_plain = segment.unit == following.unit and not (segment.period or segment.table or segment.times)
-    return is_plain and (segment.shape == "constant" or math.isclose(segment.end, following.start))
+    is_empty = segment.start == following.start
+    return is_plain and (segment.shape == "constant" or is_empty or math.isclose(segment.end, following.start))
+
+
+def planned_update(schedule: Schedule, unit: Unit, position: float) -> float:
+    """A position on the clock as a spec counts it: in updates, before any stretch."""
+    if unit == "updates":
+        return position
+    return round(float(schedule.batches.updates_for(Fraction(position), unit)), _UPDATE_DECIMALS)
+
+
+def planned_start(schedule: Schedule, index: int) -> float:
+    segment = schedule.segments[index]
+    return planned_update(schedule, segment.unit, segment.start)
 
 
 def with_end(schedule: Schedule, index: int, followers: int, until: int) -> Schedule:
     """A phase ends at another update. So many of the next keep their lengths, and the one after them its end."""
     old = schedule.segments
-    delay = schedule.position(old[index + 1].unit, until) - old[index + 1].start
-    starts = [each.start + delay * (index < place <= index + 1 + followers) for place, each in enumerate(old)]
+    delay, starts = until - planned_start(schedule, index + 1), [each.start for each in old]
+    for place in range(index + 1, index + followers + 2):
+        unit, update = old[place].unit, planned_start(schedule, place) + delay
+        starts[place] = update if unit == "updates" else float(schedule.batches.consumed(Fraction(update), unit))
     segments = list(old)
     for place in range(index, min(index + followers + 2, len(old))):
         segment = old[place].delayed(starts[place] - old[place].start)

@@ -104,8 +104,11 @@ def test_any_length_or_level(seed):
             shape = rng.choice(["linear", "cosine", "one_minus_sqrt", "exponential"][: 4 if index else 2])
             phases[-1] |= {"to": f"{level}%", "shape": shape}
     plan = {"peak": 3e-4, "total": 10_000, "phases": [*phases, {"to": 0, "shape": "cosine"}]}
-    if seed % 3 == 0:
-        plan |= {"batch_size": 8, "indexed_by": "examples", "batch_changes": [{"at": 450, "workers": 2}]}
+    plan |= [
+        {},
+        {"batch_size": 8, "indexed_by": "examples", "batch_changes": [{"at": 450, "workers": 2}]},
+        {"total_changes": [{"at": 450, "total": 15_000}]},
+    ][seed % 3]
     number = rng.randint(1, len(phases))
     phase = phases[number - 1]
     if "to" in phase and rng.random() < 0.5:

@@ -20,7 +20,7 @@ from lrsched_cli.diagnosis.cause import Explanation
 from lrsched_cli.diagnosis.causes.mismatch import Mismatch
 from lrsched_cli.diagnosis.causes.values import FloorMismatch, TotalMismatch, Variants, WarmupMismatch
 from lrsched_cli.diagnosis.phase_ends import MovedEnd
-from lrsched_cli.diagnosis.phase_variants import End, is_whole, with_end, with_level, with_shape
+from lrsched_cli.diagnosis.phase_variants import End, is_whole, planned_start, with_end, with_level, with_shape
 from lrsched_cli.diagnosis.ranking import Rank
 from lrsched_cli.diagnosis.search import Search, Solving
 from lrsched_cli.diagnosis.solvers import solve_rate
@@ -63,8 +63,9 @@ class PhaseMismatch(Mismatch):
         """A last phase that starts a quarter of its length late."""
         if not schedule.is_phased or len(schedule.segments) < 3:
             return []
-        until = math.ceil((3 * schedule.starts[-2] + schedule.starts[-1]) / 4)
-        return [with_end(schedule, len(schedule.segments) - 3, 0, until).lr(updates)]
+        last = len(schedule.segments) - 2
+        until = (3 * _start(schedule, last) + _start(schedule, last + 1) + 3) // 4
+        return [with_end(schedule, last - 1, 0, until).lr(updates)]
 
     def symptom(self) -> str:
         if self.key == "length":
@@ -102,7 +103,7 @@ def _subject(cause: Mismatch) -> tuple[int | None, str]:
 
 
 def _start(schedule: Schedule, index: int) -> int:
-    return math.ceil(float(schedule.starts[index]))
+    return math.ceil(planned_start(schedule, index))
 
 
 def _facts(schedule: Schedule, index: int) -> dict[str, float | str]:
@@ -118,7 +119,7 @@ def _is_last(schedule: Schedule, index: int) -> bool:
 
 
 def _length_cause(schedule: Schedule, index: int, until: int) -> Mismatch:
-    if index == 0 and _start(schedule, 1) == schedule.warmup > 0:
+    if index == 0 and schedule.segments[1].start == schedule.warmup_end > 0:
         return WarmupMismatch(warmup_updates=until)
     if _is_last(schedule, index) and _start(schedule, index + 1) == schedule.total:
         return TotalMismatch(total_updates=until)
@@ -137,6 +138,8 @@ def _suspects(search: Search) -> range:
     last_good = int(search.updates[search.first_bad - 1]) if search.first_bad else 0
     first, last = (int(np.searchsorted(starts, update, side="right")) - 1 for update in (last_good, search.onset))
     last = min(last, len(starts) - 2)
+    while first > 1 and search.schedule.segments[first - 1].shape == "constant":
+        first -= 1
     return range(last, max(first - 2, last - _MOST_SUSPECTS, -1), -1)
 
 

@@ -15,7 +15,7 @@ from lrsched_cli.diagnosis import variants
 from lrsched_cli.diagnosis.cause import Cause, Explanation
 from lrsched_cli.diagnosis.causes.mismatch import Mismatch
 from lrsched_cli.diagnosis.causes.stepping import MAX_FACTOR, batch_factors
-from lrsched_cli.diagnosis.phase_variants import with_end
+from lrsched_cli.diagnosis.phase_variants import planned_start, with_end
 from lrsched_cli.diagnosis.ranking import Rank
 from lrsched_cli.diagnosis.search import Search, Solving, candidates
 from lrsched_cli.diagnosis.solvers import solve_length, solve_rate
@@ -40,11 +40,12 @@ class TotalMismatch(Mismatch):
         schedule, stated = search.schedule, search.observed.total
         if schedule.last_span is None or not search.may_solve(Solving.VALUE):
             return
-        last = len(schedule.segments) - 2
-        for found, rank, other in cls._totals(search, stated):
-            if schedule.is_phased and schedule.segments[last] is schedule.last_span:
-                found = replace(found, phase=last + 1, phase_name=schedule.segment_names[last])
-            yield found, rank, other
+        if not schedule.is_phased:
+            yield from cls._totals(search, stated)
+        elif schedule.horizon == schedule.total:  # phases that end sooner do not follow the total
+            last = schedule.segments.index(schedule.last_span)
+            for found, rank, other in cls._totals(search, stated):
+                yield replace(found, phase=last + 1, phase_name=schedule.segment_names[last]), rank, other
 
     @classmethod
     def _totals(cls, search: Search, stated: int | None) -> Variants:
@@ -90,6 +91,8 @@ def _may_vary_the_keys(search: Search) -> bool:
 def _ways_to_move(schedule: Schedule) -> tuple[variants.Keeps, ...]:
     span = schedule.last_span
     has_plateau = span is not None and span.origin > schedule.warmup_end + 1
+    if has_plateau and schedule.is_phased:  # a last phase that only starts elsewhere is the fault of the one before
+        return "start", "share"
     return ("start", "length", "share") if has_plateau else ("start",)
 
 
@@ -149,7 +152,7 @@ class WarmupMismatch(Mismatch):
     @classmethod
     def look_alikes(cls, schedule: Schedule, updates: Ints) -> list[Floats]:
         if schedule.is_phased:
-            return [with_end(schedule, 0, 0, math.ceil(schedule.starts[1]) * 5 // 4 + 2).lr(updates)]
+            return [with_end(schedule, 0, 0, math.ceil(planned_start(schedule, 1)) * 5 // 4 + 2).lr(updates)]
         return [variants.with_warmup(schedule, schedule.warmup * 5 // 4 + 2).lr(updates)]
 
     def symptom(self) -> str:

@@ -24,7 +24,9 @@ def print_report(change: Change) -> None:
         page.say(sentence)
     if source.framework and change.keys is None:
         how = _TO_CONTINUE if change.at else "lrsched_cli.Scheduler(optimizer, spec)"
-        page.say(f"{source.framework} cannot express this plan. Train with the spec and {how}.")
+        # A cooldown may need another of the framework's schedulers, and only the present one's keys are tried.
+        who = f"The keys of {source.name}'s scheduler" if change.cooldown else source.framework
+        page.say(f"{who} cannot express this plan. Train with the spec and {how}.")
     elif source.framework:
         page.line()
         page.heading(f"In {source.name}" + ("" if change.keys else ", no key changes"))

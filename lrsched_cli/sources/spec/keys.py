@@ -105,7 +105,7 @@ def _numbered(noun: str, parsers: Mapping[str, Parser], example: str) -> Parser:
 
     def parse(value: object) -> list[dict[str, Any]]:
         if isinstance(value, str):
-            value = _flow_list(value)
+            value = _flow_list(value, f"the list of {noun}s")
         if not isinstance(value, list | tuple) or not 0 < len(value) <= MAX_PHASES:
             raise BadValue(f"write a list of 1 to {MAX_PHASES} {noun}s, such as [{example}]")
         entries = []
@@ -119,10 +119,10 @@ def _numbered(noun: str, parsers: Mapping[str, Parser], example: str) -> Parser:
     return parse
 
 
-def _flow_list(text: str) -> object:
+def _flow_list(text: str, name: str) -> object:
     from lrsched_cli.formats.mappings import parse_data
 
-    return parse_data(text, "yaml", "the list")
+    return parse_data(text, "yaml", name)
 
 
 def _changes(parsers: Mapping[str, Parser], example: str) -> Parser:
