@@ -7,13 +7,15 @@ import sys
 import tempfile
 from pathlib import Path
 
-HERE = Path(__file__).parent
+HERE = Path(__file__).resolve().parent
 PLAN = "--peak 1e-3 --warmup 100 --total 1000 --batch-size 10 --accumulation 4 --workers 2 --dataset-size 8000"
 BY_EPOCH = f"{PLAN} --indexed-by epochs"
+IN_PHASES = "--config phases.yaml"
 HEAD = """# Gallery of faults
 
 Each picture is `lrsched audit --plot` on a made-up log with one fault. The plan warms up for 100 updates and then decays
-by a cosine, over 10 epochs of 100 updates, with an accumulation of 4 on 2 workers. [Diagnoses](diagnoses.md) has each
+by a cosine, over 10 epochs of 100 updates, with an accumulation of 4 on 2 workers. Two causes need
+another plan: `per_update` one by epochs, and `phase_mismatch` [one in phases](gallery/phases.yaml). [Diagnoses](diagnoses.md) has each
 cause's formula and facts. `python docs/gallery/draw.py` writes this page.
 """
 TAIL = """
@@ -48,6 +50,7 @@ FAULTS = {
     "peak_mismatch": lambda t: cosine(t, peak=2e-3),
     "floor_mismatch": lambda t: cosine(t, floor=2e-4),
     "decay_mismatch": lambda t: min(cosine(min(t, 100)), 1e-3 * (1000 - t) / 900),
+    "phase_mismatch": lambda t: 1e-5 * min(t, 100) if t < 400 else 3e-4 * min(1, (1000 - t) / 200),
     "batch_drift": cosine,
     "unexplained": lambda t: cosine(t) * (1 + math.sin(t / 40) / 4),
 }
@@ -60,9 +63,9 @@ def section(cause: str, folder: Path) -> str:
     (folder / "log.csv").write_text("step,lr,samples\n" + "".join(rows))
     view = "examples" if cause == "batch_drift" else "updates"
     figure = ["--plot", HERE / f"{cause}.png", "--view", view, "--size", "4.4x2.4", "--title", ""]
-    plan = (BY_EPOCH if cause == "per_update" else PLAN).split()
+    plan = {"per_update": BY_EPOCH, "phase_mismatch": IN_PHASES}.get(cause, PLAN).split()
     command = [sys.executable, "-m", "lrsched_cli", "audit", folder / "log.csv", *plan, *figure, "--json"]
-    found = json.loads(subprocess.run(command, capture_output=True, check=False).stdout)
+    found = json.loads(subprocess.run(command, capture_output=True, check=False, cwd=HERE).stdout)
     assert found["cause"] == cause, found
     return f"\n## {cause}\n\n![{cause}](gallery/{cause}.png)\n\n{found['message']}\n\n**Fix:** {found['fix']}\n"
 
