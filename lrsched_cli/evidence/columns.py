@@ -14,7 +14,7 @@ from lrsched_cli.evidence.ordering import MAX_STEP, first_copies, positions, set
 from lrsched_cli.evidence.placing import placed
 from lrsched_cli.evidence.producers.contract import Producer
 from lrsched_cli.evidence.records import MAX_GROUPS, Array, Log, LogOptions, Series, StartOver, Track
-from lrsched_cli.evidence.tables.precision import precision_of, short_roundings
+from lrsched_cli.evidence.tables.precision import is_one_setting, precision_of, short_roundings
 from lrsched_cli.evidence.tables.table import Column, Table
 from lrsched_cli.formats.values import brief
 from lrsched_cli.spelling import option, option_name
@@ -36,6 +36,11 @@ def to_log(table: Table, producer: Producer, name: str, options: LogOptions, pat
 
 def listed(candidates: Sequence[str]) -> str:
     return ", ".join(map(brief, candidates[:_LISTED])) + (", ..." if len(candidates) > _LISTED else "")
+
+
+def _last_start_over(steps: Array) -> int | None:
+    """The last row at which the step goes back to its first value."""
+    return next((setback.row for setback in setbacks(steps)[::-1] if setback.to_step <= steps[0]), None)
 
 
 class _Chooser:
@@ -196,7 +201,7 @@ class _Chooser:
             self._note_setbacks(steps[self.turn])
             order = standing_rows(steps[self.turn])
             own = kept[self.turn][order]
-            yield Series(
+            series = Series(
                 name=column.title.text + suffix,
                 optimizer=self.producer.optimizer_of(column.title.metric) + suffix,
                 steps=steps[self.turn][order],
@@ -205,7 +210,16 @@ class _Chooser:
                 float32=is_float32,
                 shares_steps=int(np.count_nonzero(np.diff(steps) == 0)) > len(order) // 2,
                 short_roundings=short_roundings(column.forms) if may_fix_decimals else (),
+                is_one_setting=self.table.is_console and is_one_setting(column.forms),
             )
+            if restart := _last_start_over(steps[self.turn]):
+                order = standing_rows(steps[self.turn][:restart])
+                own = kept[self.turn][order]
+                earlier = series._replace(
+                    steps=steps[self.turn][order], rates=column.values[own], precision=precision[own]
+                )
+                series = series._replace(before_start_over=earlier)
+            yield series
 
     def _check_gaps(self, column: Column, steps: Array) -> None:
         key = column.title.text
@@ -241,7 +255,7 @@ class _Chooser:
         if self.loss_column is None:
             return None
         kept, steps = self._stepped(self.loss_column.rows)
-        row = next((setback.row for setback in setbacks(steps)[::-1] if setback.to_step <= steps[0]), None)
+        row = _last_start_over(steps)
         if row is None:
             return None
         first, before, after = self.loss_column.values[kept[[0, row - 1, row]]].tolist()

@@ -1,5 +1,6 @@
 """Read a log: find its files, tell its container by the content, and then the program that wrote it."""
 
+import json
 import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -36,6 +37,7 @@ BLOCK_BYTES = 1 << 20
 _JSON_START = re.compile(r'\{\s*["}]|\[\s*[{\[\]]')
 _NUMERIC_CELL = re.compile(r"""[\s"'\[]*-?[\d.][\d.,eE+-]*[\s"\]]*""")
 _FEW_LINES = 3
+_LONGEST_SETTINGS = 200_000  # characters
 _JSON_RECORD = re.compile(r'\{\s*".*\}')
 
 
@@ -152,7 +154,10 @@ def _read_stream(blocks: Iterator[bytes], name: str, vocabulary: Vocabulary) -> 
     lines = chain.from_iterable(LineCutter().batches(blocks))
     top = list(islice(lines, HEADER_LINES))
     if is_document(top):
-        return read_document("".join(chain(top, lines)), name, vocabulary)
+        text = "".join(chain(top, lines))
+        if not _goes_on_after_json(text):
+            return read_document(text, name, vocabulary)
+        return ConsoleLog(name, vocabulary).read(text.splitlines(keepends=True))
     return text_reader(top, name, vocabulary)(chain(top, lines))
 
 
@@ -160,7 +165,20 @@ def is_document(top: Sequence[str]) -> bool:
     """Whether text that starts with these lines is one JSON value, which can only be read whole."""
     filled = [line.strip() for line in top if not line.isspace()]
     starts_with_records = len(filled) > 1 and _JSON_RECORD.fullmatch(filled[0])
-    return bool(_JSON_START.match("".join(filled[:2])) and not starts_with_records)
+    return bool(_JSON_START.match("".join(filled[:2])) and not starts_with_records) and not _goes_on_after_json(
+        "".join(top)
+    )
+
+
+def _goes_on_after_json(text: str) -> bool:
+    """Whether plain text follows the first value, as when a job starts by printing its settings."""
+    start = text[:_LONGEST_SETTINGS].lstrip()
+    try:
+        _, end = json.JSONDecoder().raw_decode(start)
+    except (ValueError, RecursionError):
+        return False
+    rest = start[end:].strip()
+    return "\n" in rest and not _JSON_START.match(rest)
 
 
 def read_document(text: str, name: str, vocabulary: Vocabulary) -> tuple[Table, Producer]:

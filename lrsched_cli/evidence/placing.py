@@ -122,11 +122,12 @@ class _Placer:
 
     def _sort_out_console(self) -> None:
         """Any number in brackets came as a counter: a rank, a score, or an epoch without its name."""
-        if self.epoch is None:
-            for first, second in zip(self.counters, self.counters[1:], strict=False):
-                if names.is_unnamed(first) and self._is_epoch_of(first, second):
-                    self._name_epoch(first)
-                    break
+        for first, second in zip(self.counters, self.counters[1:], strict=False):
+            # A row's own epoch outranks one from an earlier line, which may sum up the epoch before.
+            may_replace = self.epoch is None or (np.ptp(self._values(first)) and not self._is_within_epoch(first))
+            if names.is_unnamed(first) and may_replace and self._is_epoch_of(first, second):
+                self._name_epoch(first)
+                break
         moving = [key for key in [*self.counters, self.epoch] if key and np.ptp(self._values(key))]
         self._drop([key for key in self.counters if moving and key not in moving])
         self._drop([key for key in self.counters if names.is_unnamed(key) and self._is_erratic(key)])

@@ -61,6 +61,8 @@ class Series(NamedTuple):
     float32: bool = False
     short_roundings: tuple[Rounding, ...] = ()  # coarser than `precision`: unusual, and yet they would print these
     shares_steps: bool = False  # most of its steps are on several rows
+    is_one_setting: bool = False  # one rate throughout, in a form that no usual rounding prints
+    before_start_over: "Series | None" = None  # the rows that a last start from the first step superseded
 
     def part(self, rows: slice) -> "Series":
         return self._replace(steps=self.steps[rows], rates=self.rates[rows], precision=self.precision[rows])

@@ -108,3 +108,74 @@ def test_drops_between_sparse_rows_are_only_bracketed(lrsched):
     assert stated(lrsched("fit --json", log).json, decay="step", gamma=0.5, milestones=None)
     assert lrsched("fit --json", log).json["drop_ranges"] == [[301, 350], [401, 450]]
     assert lrsched("fit -T 1000 -o a.yaml", log).refused("milestones")
+
+
+def fitted(lrsched, key, rows, printer=repr):
+    return lrsched("fit --json", table(key, rows, printer)).json
+
+
+@pytest.mark.parametrize(("text", "peak"), [("0.001", 1e-3), ("2e-6", 2e-6), ("7e-06", None), ("0.0010", None)])
+def test_a_constant_rate_printed_short(lrsched, text, peak):
+    log = write("log.txt", "".join(f"step {s} lr {text}\n" for s in range(100)))
+    assert stated(lrsched("fit --json", log).json, peak=peak)
+
+
+@pytest.mark.parametrize("lengths", [(16, 32), (10, 20, 40), (8, 24)])
+def test_cycles_that_grow(lrsched, lengths):
+    rates = [rate(t, floor=1e-5, total=length) for length in lengths for t in range(length)][:-5]
+    found = fitted(lrsched, "step", enumerate(rates))
+    assert stated(found, decay="cosine", peak=1e-3, floor=1e-5, total_updates=None), found
+    assert found["cycle_growth"] == lengths[1] // lengths[0]
+    assert "no spec can state" in lrsched("fit log.csv --total 70 -o a.yaml").err
+
+
+@pytest.mark.parametrize("printer", [repr, "{:.6f}".format])
+@pytest.mark.parametrize(("warmup", "last"), [(0, 45), (0, 150), (5, 50)])
+def test_a_cosine_that_climbs_past_its_end(lrsched, printer, warmup, last):
+    found = fitted(lrsched, "epoch", [(t, rate(t, warmup=warmup, total=30)) for t in range(last)], printer)
+    assert stated(found, decay="cosine", peak=1e-3, floor=0, warmup_epochs=warmup, total_epochs=None), found
+    assert any("ends at 30" in note for note in found["notes"])
+
+
+@pytest.mark.parametrize("every", [1, 10])
+def test_a_warmup_by_update_before_a_decay_by_epoch(lrsched, every):
+    rows = [(t, rate(t / 47 if t < 94 else t // 47, warmup=2, total=20)) for t in range(0, 940, every)]
+    found = fitted(lrsched, "step", rows)
+    assert stated(found, decay="cosine", peak=1e-3, warmup_updates=94, total_updates=940), found
+    assert "no spec can state" in lrsched("fit log.csv -o a.yaml").err
+
+
+@pytest.mark.parametrize("warmup", [0, 3])
+def test_drops_after_a_short_first_level(lrsched, warmup):
+    rates = [0.05 * (t + 1) / warmup if t < warmup else 0.05 * 0.9 ** ((t - warmup + 1) // 2) for t in range(30)]
+    found = fitted(lrsched, "epoch", enumerate(rates, 1), "{:.4f}".format)
+    assert stated(found, decay="step", peak=0.05), found
+
+
+def test_a_false_start_at_the_end(lrsched):
+    found = fitted(lrsched, "step", [(t, rate(t, warmup=10)) for t in (*range(100), 0, 1)])
+    assert stated(found, decay="cosine", warmup_updates=10, total_updates=100)
+    assert any("the run before" in note for note in found["notes"])
+
+
+def test_a_bar_may_not_count_updates(lrsched):
+    lines = (f" 10%|#  | {t + 1}/100 [00:01<00:02, 8.0it/s, lr={rate(t)!r}]\n" for t in range(100))
+    found = lrsched("fit --json", write("log.txt", "".join(lines))).json
+    assert found["decay"] == "cosine"
+    assert any("may count microbatches or epochs" in note for note in found["notes"])
+
+
+def test_restarts_logged_after_the_scheduler_stepped(lrsched):
+    found = fitted(lrsched, "step", [(s, rate(s % 16, total=16)) for s in range(1, 44)])
+    assert stated(found, decay="cosine", peak=1e-3, floor=0, cycle_updates=16), found
+
+
+def test_rows_count_batches_and_the_rate_moves_at_each_update(lrsched):
+    def line(epoch, batch):
+        stepped = 1819 * epoch + batch // 16 * 16
+        return f"[{epoch}/30][{batch}/1819] lr {rate(stepped, warmup=9095, total=54570):.9f}\n"
+
+    log = write("log.txt", "".join(line(epoch, batch) for epoch in range(30) for batch in range(0, 1819, 50)))
+    found = lrsched("fit --json", log).json
+    assert stated(found, decay="cosine", peak=1e-3), found
+    assert [found["warmup_updates"], found["total_updates"]] == pytest.approx([9095, 54570], rel=0.005)

@@ -23,6 +23,9 @@ max_lr 0.5, min lr 0.01, warmup steps 20
 """
 # s counts updates from 1; e and i are the epoch and the update within it, from 1.
 LAYOUTS = [
+    "step{s} loss2.5 lr{lr:.4e}",
+    "{s} steps, 2.5 loss, {lr:.4e} lr",
+    "{s}it [00:01, 8.0it/s, loss={noise}.{s}, lr={lr:.4e}]\r",
     "lr {lr:.4e} | step {s} | 12 ms/step",
     "\x1b[31mstep: {s} \x1b[33mcurrent_lr: {lr:.4e}\x1b[39m",
     "[{e}/4][{i}/50]\tLoss 0.3 (0.4)\tLR {lr:.4e} (9.0e-01)",
@@ -62,6 +65,22 @@ def assert_rows(log, steps=STEPS):
 def audit(lrsched):
     write("config.yaml", SPEC)
     return lambda content, *flags: lrsched("audit --json", write("log.txt", content), *flags)
+
+
+@pytest.mark.parametrize("count", [1, 500])
+def test_settings_printed_as_json_come_first(count):
+    settings = json.dumps({f"key{n}": n for n in range(count)}, indent=2)
+    assert_rows(read(f"\n{settings}\n" + printed("step {s} lr {lr:.4e}")))
+
+
+def test_a_rows_own_epoch_outranks_the_summary_before_it():
+    rows = printed("Train: [{e}/4][{i}/50] lr {lr:.4e}").splitlines(keepends=True)
+    assert_rows(read("".join("".join(rows[10 * e : 10 * e + 10]) + f"EPOCH {e + 1} took long\n" for e in range(4))))
+
+
+def test_a_bar_without_a_total_in_each_epoch():
+    steps = list(range(1, 201))
+    assert_rows(read(printed("Epoch {e}: {i}it [00:01, 8.0it/s, loss=1.{s}, lr={lr:.4e}]", steps)), steps)
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)

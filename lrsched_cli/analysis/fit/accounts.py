@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
-from lrsched_cli.analysis.fit.cycles import cycles
+from lrsched_cli.analysis.fit.cycles import climbing, cycles
 from lrsched_cli.analysis.fit.epochs import in_updates, staircase
 from lrsched_cli.analysis.fit.pinning import agrees
 from lrsched_cli.analysis.fit.result import Fit, Known, digits_in
@@ -48,6 +48,7 @@ def fit_curve(searches: Mapping[Convention, Search], known: Known) -> Fit:
     if curve.fits:
         return shared(curve, stepped) if stepped else curve
     repeating = stepped or _simplest((each, cycles(search.rows, known)) for each, search in points.items())
+    repeating = repeating or _simplest((each, climbing(search.rows)) for each, search in points.items())
     return repeating or replace(curve, notes=(_NOTHING_FITS,))
 
 
@@ -70,7 +71,7 @@ def _by_epoch(searches: Mapping[Convention, Search], known: Known) -> Fit | None
             length = steps.lengths[0]
             in_epochs = Known(*(None if each is None or each % length else each // length for each in known))
             curve = fit_curve({convention: Search(steps.by_epoch)}, in_epochs)
-            found.append((convention, in_updates(curve, steps.lengths) if curve.fits else None))
+            found.append((convention, in_updates(curve, steps) if curve.fits else None))
     return _simplest(found)
 
 

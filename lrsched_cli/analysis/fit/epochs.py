@@ -14,6 +14,7 @@ from lrsched_cli.evidence.records import Convention, Logged
 
 _FEWEST_EPOCHS = 4
 _FEWEST_ROWS = 1.5  # in an epoch, on average
+_FEWEST_RISING = 3  # rows, to show a warmup's line
 _MOST_EDGES = 300  # that each length of an epoch is tried on
 _MOST_LENGTHS = 20_000
 _LENGTH_KEYS = ("warmup", "total", "decay_start", "decay_end", "every", "cycle_updates", "warmup_delay")
@@ -53,10 +54,23 @@ class Staircase(NamedTuple):
 
     by_epoch: Rows
     lengths: tuple[int, int]  # the fewest and most updates that an epoch may have
+    warms_by_update: bool = False  # the warmup's rows lie between whole epochs
 
 
 def staircase(rows: Rows, total: int | None) -> Staircase | None:
-    """One row for each epoch, if the rate moves only at the multiples of some length."""
+    """One row for each epoch, if the rate moves only at the multiples of some length, at least after its warmup."""
+    top = int(rows.rates.argmax())
+    if (found := _levels(rows, total)) or top < _FEWEST_RISING:
+        return found
+    later = _levels(rows.take(slice(top + 1, None)), total)
+    if later is None or later.lengths[0] < later.lengths[1]:
+        return None
+    rising = rows._replace(updates=rows.updates / later.lengths[0]).take(slice(top))
+    falling = later.by_epoch.take(np.flatnonzero(later.by_epoch.updates > rising.updates[-1]))
+    return Staircase(Rows(*map(np.concatenate, zip(rising, falling, strict=True))), later.lengths, warms_by_update=True)
+
+
+def _levels(rows: Rows, total: int | None) -> Staircase | None:
     moves = np.abs(np.diff(rows.rates)) > rows.tolerance[1:] / 2
     if not _FEWEST_EPOCHS - 1 <= np.count_nonzero(moves) < len(rows.rates) / _FEWEST_ROWS:
         return None
@@ -77,13 +91,17 @@ def staircase(rows: Rows, total: int | None) -> Staircase | None:
     return Staircase(rows._replace(updates=epochs).take(firsts), (int(lengths[0]), int(lengths[-1])))
 
 
-def in_updates(found: Fit, lengths: tuple[int, int]) -> Fit:
+def in_updates(found: Fit, steps: Staircase) -> Fit:
     """A fit in epochs as one in updates, where the rows pin an epoch's length."""
+    lengths = steps.lengths
+    if steps.warms_by_update:
+        habit = "the warmup moves at each update and the decay once an epoch"
+        found = replace(found, notes=(*found.notes, f"{habit.capitalize()}."), beyond_spec=habit)
     length = within("every", roundest(*lengths, whole=True), *lengths)
     values: dict[str, Any] = {key: value for key, value in found.values.items() if key not in _LENGTH_KEYS}
     extras = {f"{key}_epochs": found.values[key] for key in ("warmup", "total") if key in found.values}
     if length:
-        values |= {key: value * length for key, value in found.values.items() if key in _LENGTH_KEYS}
+        values |= {key: round(value * length, 6) for key, value in found.values.items() if key in _LENGTH_KEYS}
         values["updates_per_epoch"] = length
     if lengths[0] < lengths[1]:
         extras["updates_per_epoch_range"] = list(lengths)

@@ -18,13 +18,17 @@ from lrsched_cli.core.shapes import SPANS
 from lrsched_cli.diagnosis.observations import slack
 from lrsched_cli.errors import LrschedError, NoVerdict
 from lrsched_cli.evidence.columns import listed
-from lrsched_cli.evidence.ordering import positions
+from lrsched_cli.evidence.ordering import positions, usual_gap
 from lrsched_cli.evidence.records import Array, Log, Series
+from lrsched_cli.evidence.tables.precision import FEWEST_DIGITS, half_step
+from lrsched_cli.formats.values import brief
 from lrsched_cli.sources.spec.read import plan_from
 from lrsched_cli.sources.spec.write import spec_values
 from lrsched_cli.spelling import option, spelled
 
 _MIN_ROWS = 4
+_LAG_SHARE = 1e-3  # of the log: a rate that is no older than this moves no stated length
+_LEAST_LAG = 2
 
 
 def fit_log(log: Log, habits: LoopHabits, total: int | None = None, warmup: int | None = None) -> Fit:
@@ -33,14 +37,35 @@ def fit_log(log: Log, habits: LoopHabits, total: int | None = None, warmup: int 
         raise LrschedError(f"{log.name}: its rates are indexed by samples, not updates. Use audit, with the batch.")
     if doubt := log.unplaced or log.one_row_an_update:
         raise NoVerdict(f"{log.name}: {doubt}.")
-    if (count := len(_leading_group(log).steps)) < _MIN_ROWS:
+    lead = _leading_group(log)
+    if len(lead.steps) < _MIN_ROWS and lead.before_start_over:
+        earlier = tuple(series.before_start_over or series for series in log.groups)
+        found = fit_log(replace(log, groups=earlier), habits, total, warmup)
+        return replace(found, notes=("The later rows are too few, so this is the run before them.", *found.notes))
+    if (count := len(lead.steps)) < _MIN_ROWS:
         raise LrschedError(f"{log.name}: has only {count} rates, and a fit needs {_MIN_ROWS}.")
     known = Known(total or (log.total if log.unit == "updates" else None), warmup)
-    best = _fit_series(log, _leading_group(log), habits, known)
+    best = _fit_series(log, lead, habits, known)
     for other, series in () if best.fits else _second_choices(log):
         if len(series.steps) >= _MIN_ROWS and (found := _fit_series(other, series, habits, known)).fits:
             return found
-    return best
+    return best if best.fits or log.unit != "updates" else _other_habit(log, lead, habits, known) or best
+
+
+def _other_habit(log: Log, series: Series, habits: LoopHabits, known: Known) -> Fit | None:
+    """The loop may log after its scheduler has stepped, or step it only once in several batches."""
+    if habits.logged is None and not log.conventions:
+        found = _fit_series(log, series, habits._replace(logged="next"), known)
+        if found.fits:
+            return found
+    lag = min(usual_gap(series.steps), int(_LAG_SHARE * np.ptp(series.steps)))
+    if log.loop_length is None or lag < _LEAST_LAG:
+        return None
+    slopes = np.pad(np.abs(np.diff(series.rates) / np.diff(series.steps)), 1, mode="edge")
+    blurred = series._replace(precision=series.precision + lag * np.maximum(slopes[:-1], slopes[1:]))
+    found = _fit_series(log, blurred, habits, known)
+    note = f"The rates fit only if they may be up to {lag:,} batches old, as under gradient accumulation."
+    return replace(found, notes=(*found.notes, note), beyond_spec="its rows count batches") if found.fits else None
 
 
 def _second_choices(log: Log) -> Iterator[tuple[Log, Series]]:
@@ -84,11 +109,17 @@ def _fit_series(log: Log, series: Series, habits: LoopHabits, known: Known) -> F
             found = replace(found, extras=found.extras | {"skipped": int(skipped[-1]) + found.extras.get("skipped", 0)})
     convention = found.convention or next(iter(searches))
     values = {"total": known.total} | found.values if known.total else found.values
-    return replace(found, values=values, convention=convention, rows=len(searches[convention].rows.rates))
+    notes = found.notes
+    if found.fits and log.loop_length is not None and not found.in_epochs and not log.is_unit_stated:
+        notes += (f"Lengths are in the unit of {brief(log.step_key)}, which may count microbatches or epochs.",)
+    return replace(found, values=values, notes=notes, convention=convention, rows=len(searches[convention].rows.rates))
 
 
 def _rows(series: Series, positions: Array) -> Rows:
-    tolerance = series.precision + slack(float(np.abs(series.rates).max()) or 1, float32=series.float32)
+    precision = series.precision
+    if series.is_one_setting:
+        precision = np.minimum(precision, half_step(series.rates, FEWEST_DIGITS))
+    tolerance = precision + slack(float(np.abs(series.rates).max()) or 1, float32=series.float32)
     return Rows(np.maximum.accumulate(np.maximum(positions, 0)).astype(np.float64), series.rates, tolerance)
 
 
@@ -96,6 +127,8 @@ def spec_of(found: Fit, name: str) -> dict[str, Any]:
     """The fit as the keys of a spec, which needs the whole curve to be determined."""
     if not found.fits:
         raise LrschedError(f"{name}: no schedule fits its rates, so there is no spec to write.")
+    if found.beyond_spec:
+        raise LrschedError(f"{name}: {found.beyond_spec}, which no spec can state{_or_no_file(', so')}.")
     needed = ["decay", "peak", "warmup", "total", *(["floor"] if found.values.get("decay") in SPANS else [])]
     if found.in_epochs:
         raise LrschedError(f"{name}: its rows count epochs, and a spec counts updates{_or_no_file(', so')}.")

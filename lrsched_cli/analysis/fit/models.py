@@ -74,6 +74,8 @@ class Model:
     repeats: bool = False  # the decay restarts at its end, for ever
     overlap: Overlap | None = None
     within: Within = "point"
+    growth: int = 1  # each restart's cycle is this many times as long as the one before
+    climbs: bool = False  # past its end, the decay runs backwards, and so on for ever
 
     def with_values(self, values: Mapping[str, float], *, fixed: bool = False) -> "Model":
         """The model with some values changed. If `fixed`, the solver may no longer move them."""
@@ -145,8 +147,9 @@ class Model:
             end = max(self.values["end"], start + _SHORTEST)
             power = max(self.values.get("power", 1.0), _LEAST_POWER)
             if self.repeats:
-                finished_cycles = np.floor((updates - start + RESTART_MARGIN) / (end - start))
-                updates = updates - finished_cycles * (end - start)
+                updates = start + _within_cycle(updates - start, end - start, self.growth)
+            elif self.climbs:
+                updates = end - np.abs((updates - start) % (2 * (end - start)) - (end - start))
             return fall(start, end, peak, floor, self.decay, parameter=power).rates(np.minimum(updates, end))
         origin = start if self.decay == "exponential" else max(start, 1.0)
         length = max(self.values.get("half_life", origin), _SHORTEST)
@@ -182,6 +185,16 @@ class Model:
         return _problem(self, rows).information(self.values)
 
 
+def _within_cycle(elapsed: Floats, first: float, growth: int) -> Floats:
+    """The place in the first cycle that has the same rate."""
+    cycles = (elapsed + RESTART_MARGIN) / first
+    if growth == 1:
+        return elapsed - np.floor(cycles) * first
+    stretch = growth ** np.floor(np.log1p(cycles * (growth - 1)) / math.log(growth))
+    places: Floats = (elapsed - first * (stretch - 1) / (growth - 1)) / stretch
+    return places
+
+
 def solved(model: Model, rows: Rows) -> Model:
     """The model at its best values, of which none is below 0 that cannot be."""
     best = replace(model, values=_problem(model, rows).solve(model.values))
@@ -203,8 +216,9 @@ def _problem(model: Model, rows: Rows) -> Problem:
         """Rates are measured against the peak. Other values are measured against themselves, but may be 0."""
         return abs(values["peak"]) if name in RATES else abs(values[name]) + (shortest if name in LENGTHS else 1)
 
+    kind = (model.repeats, model.overlap, model.within, model.growth, model.climbs)
+
     def misses(values: Mapping[str, float]) -> Floats:
-        trial = Model(model.warmup_shape, model.decay, values, (), model.repeats, model.overlap, model.within)
-        return trial.misses(rows)
+        return Model(model.warmup_shape, model.decay, values, (), *kind).misses(rows)
 
     return Problem(misses, model.free, scale)

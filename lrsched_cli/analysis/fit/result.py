@@ -28,6 +28,7 @@ class Fit:
     rows: int = 0
     is_plain: bool = True  # nothing in it suggests that skipped updates have bent the curve
     in_epochs: bool = False  # the lengths count epochs
+    beyond_spec: str | None = None  # what the curve does that no spec can state
 
 
 def digits_in(values: Iterable[Any]) -> int:

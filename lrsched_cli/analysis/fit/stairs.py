@@ -48,8 +48,10 @@ def stairs(search: Search, convention: Convention, known: Known) -> Stairs | Non
     drops, extras = _drops(rows, edges, ramp.values.get("warmup", 0), gamma, floor)
     fitted = np.maximum(peak * gamma ** edges.searchsorted(np.arange(len(rows.rates)), side="right"), floor or 0)
     values = ramp.values | drops | {"decay": "step", "floor": floor, "gamma": within("gamma", gamma, low, high)}
-    # A single row at the top may be part of the warmup.
-    values["peak"] = within("peak", peak, *peaks) if top < last_top or rows.updates[0] == 0 else None
+    # A single row at the top may be part of the warmup, unless the drops' spacing shows it to be the first level.
+    opens_stairs = top == 0 and len(edges) > _FEW_DROPS and rows.updates[0] < np.diff(rows.updates[edges]).min()
+    is_level = top < last_top or rows.updates[0] == 0 or opens_stairs
+    values["peak"] = within("peak", peak, *peaks) if is_level else None
     if "peak" not in determined(values):
         values["warmup"] = values.get("warmup") if top == 0 else None
     notes: tuple[str, ...] = () if all(drops.values()) else ("The rows only bracket the drops.",)

@@ -21,10 +21,14 @@ class Bar(Generic[Row]):
         self._waiting: Row | None = None
 
     def move(self, count: int, total: int) -> Sequence[tuple[Row, bool]]:
-        """Take a draw's count. This settles the row of the count before, and whether that count was current."""
+        """Take a draw's count. This settles the row of the count before, and whether that count was current.
+
+        A bar without a total has 0 for it, and ends where its count goes back.
+        """
         self._has_moved = count != self._count
         if not self._has_moved:
             return ()
+        total = total or (self._count + 1 if count < self._count else count + 1)
         gone = (total if count < self._count else count) - self._count
         settled = () if self._waiting is None else ((self._waiting, gone <= self._news),)
         # A bar that is wiped when done may never be drawn full.

@@ -75,6 +75,7 @@ class _Reading:
         self.step = layout.index(next(named, ""))
         rate = layout.index(layout.rates[0]) if layout.rates else None
         self.is_rate_first = rate is not None and layout.places[rate] < layout.places[layout.bar or 0]
+        self.bar_total = None if layout.bar is None else layout.index(names.total_of(layout.titles[layout.bar].text))
         self.forms: dict[tuple[tuple[Title, ...], bool], _Form] = {}
         self.own_form: _Form | None = None  # if its lines need nothing from others
 
@@ -200,7 +201,8 @@ class ConsoleReader:
             self._add(reading, number, (*cells, step, self._epoch), (title, _EPOCH))
 
     def _draw(self, reading: _Reading, at: int, number: int, cells: Cells, line: str) -> None:
-        layout, (count, total) = reading.layout, cells[at : at + 2]
+        layout = reading.layout
+        count, total = cells[at], "0" if reading.bar_total is None else cells[reading.bar_total]
         if layout.is_validation or not (count + total).isdigit():
             return
         # If no epoch is announced before the first bar, those that come later are the summaries of finished ones.
@@ -209,8 +211,9 @@ class ConsoleReader:
         if layout.rates:
             added: tuple[Title, ...] = () if reading.epoch is not None else (_EPOCH,)
             own = (*cells, (bar.is_announced and self._epoch) or str(bar.laps)) if added else cells
-            description, _, rest = line.partition("%|")
-            shown = description[:-3] if reading.is_rate_first else rest.split(",", 2)[-1].rstrip()
+            description, _, rest = line.partition(" [" if reading.bar_total is None else "%|")
+            description = description.rpartition(" ")[0] if reading.bar_total is None else description[:-3]
+            shown = description if reading.is_rate_first else rest.split(",", 2)[-1].rstrip()
             settled += bar.show(shown, (reading, number, own, added))
         for (drawn, row, own, added), is_sure in settled:
             # A step that the loop prints is as new as the rate beside it.

@@ -11,7 +11,8 @@ from lrsched_cli.evidence.names import Title, Vocabulary
 
 # Digits that end a word, as in top5 or lr_0, belong to it.
 _NUMBER = re.compile(
-    r"(?=[-.0-9])(?:(?<![\w.])|(?<=poch)|(?<=[Ss]tep)|(?<=[Ii]ter)|(?<=\b[Ee]p)|(?<=\b[Ee]))"
+    r"(?=[-.0-9])(?:(?<![\w.])|(?<=poch)|(?<=[Ss]tep)|(?<=[Ii]ter)|(?<=\b[Ee]p)|(?<=\b[Ee])"
+    r"|(?<=[Ll][Rr])(?<![^\s,|(\[]..)(?=[0-9](?:\.[0-9]|e-)))"
     r"([1-9][0-9]{0,2}(?:,[0-9]{3})+(?![\w.])|-?(?:[0-9]+(?:\.[0-9]+)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?)"
 )
 _WHOLE = re.compile(r"[0-9,]{1,19}|[1-9](\.[0-9]+)?e\+[0-9]+")
@@ -33,6 +34,8 @@ _SCORE = re.compile(r"(?<![a-z])(val|valid|validation|test|eval)[\s_/:=]", re.IG
 _NOT_A_ROW = re.compile(r"Namespace\(|\b(reducing|[Rr]educed?) (learning|lr)")
 _LOOKS_BACK = re.compile(r"best|resum|load|sav|since|improve", re.IGNORECASE)
 _BAR = re.compile(r"%\|[^|]*\|\s*$")
+_OPEN_ENDED_BAR = re.compile(r"(it|batch|steps?) \[$")  # after the count of a bar that has no total
+_KEY_AFTER = re.compile(r" ([A-Za-z_]+|learning rate)\s*(?:$|[,;|])")
 _CLOSED_BAR = re.compile(r".*%\|[^|]*\|[\d/ ]+\[[^\[\]]*\](?=\s*[\w\[])")
 _LONGEST_LINE = 20_000
 
@@ -57,7 +60,7 @@ class Layout:
     dialect: str
     is_validation: bool
     has_score: bool  # a validation's result
-    bar: int | None  # the title that is a progress bar's count; its total is the next
+    bar: int | None  # the title that is a progress bar's count; its total, if any, is the next
 
     def index(self, text: str) -> int | None:
         return next((at for at, title in enumerate(self.titles) if title.text == text), None)
@@ -97,6 +100,9 @@ class _Line:
 
     def layout(self) -> Layout | None:
         rates = self._rates()
+        if not rates and any(map(self.dialect.is_rate, after := self._keys_after())):
+            self.keys = [later or key for later, key in zip(after, self.keys, strict=True)]
+            rates = self._rates()
         counters = list(self._counters(set(rates.values())))
         steps = tuple(title.text for title, _ in counters if title.text != names.EPOCH)
         if len(set(steps)) < len(steps):  # a torn line with another after it, or a whole history
@@ -109,7 +115,7 @@ class _Line:
         for title, place in counters:
             if fields.setdefault(title, place) == place and self._is_fraction(place):
                 fields[Title(names.total_of(title.text), "")] = place + 1
-        bar = next((at for at, place in enumerate(fields.values()) if _BAR.search(self.gaps[place])), None)
+        bar = next((at for at, place in enumerate(fields.values()) if self._is_bar_count(place)), None)
         fields |= {Title(name, name): place for name, place in (rates | self._others()).items()}
         first_rate = min(rates.values(), default=0)
         opening = " ".join(self.gaps[: max((place for _, place in counters), default=first_rate) + 1])
@@ -122,8 +128,18 @@ class _Line:
             dialect=self.dialect.name,
             is_validation=bool(_VALIDATION.search(opening)),
             has_score=any(_SCORE.search(gap) for gap in self.gaps),
-            bar=bar if bar is not None and self._is_fraction(list(fields.values())[bar]) else None,
+            bar=bar,
         )
+
+    def _keys_after(self) -> list[str]:
+        """As in `200 steps, 1e-4 lr`."""
+        return [found[1] if (found := _KEY_AFTER.match(gap)) else "" for gap in (*self.gaps[1:], "")]
+
+    def _is_bar_count(self, place: int) -> bool:
+        return self._is_open_ended(place) or bool(_BAR.search(self.gaps[place]) and self._is_fraction(place))
+
+    def _is_open_ended(self, place: int) -> bool:
+        return bool(_OPEN_ENDED_BAR.match(self.gaps[place + 1]))
 
     def _is_present(self, place: int) -> bool:
         """Whether a counter says where the run is, unlike `best epoch 3` or `epochs: 100`."""
@@ -185,7 +201,10 @@ class _Line:
             key = self._counter_key(place)
             rank = names.step_rank(key) if _OWN_PREFIX.fullmatch(key.replace(" ", "_")) and key != "t" else None
             is_count = self._is_whole(place) and not re.match(r"%|[A-Za-z_]|\.\w", self.gaps[place + 1])
-            if rank == names.EPOCH_RANK and (is_count or self._ends_cleanly(place)):
+            if self._is_whole(place) and self._is_open_ended(place):
+                unnamed += 1
+                yield names.unnamed_counter(unnamed), place
+            elif rank == names.EPOCH_RANK and (is_count or self._ends_cleanly(place)):
                 yield Title(names.EPOCH, names.EPOCH), place
             elif is_count and (rank is not None or self.vocabulary.is_chosen_step(key)):
                 yield Title(key, key), place
