@@ -13,6 +13,8 @@ _MODULES = ("torch.distributed.run", "torch.distributed.launch")
 COMMAND_PATTERN = "|".join(_COMMANDS)
 # A pattern for the names of flags and variables that may give a launcher's engine a scheduler of its own.
 ENGINE_PATTERN = "deepspeed|ds_"
+# The key under which a command notes the accumulation that `environment_from` hands on.
+HANDED_ACCUMULATION = "launcher_microbatches"
 _WORD = re.compile(rf"(.*/)?({'|'.join(map(re.escape, _COMMANDS + _MODULES))})")
 
 

@@ -18,7 +18,7 @@ from lrsched_cli.sources.launch.commands import Launch, own_launcher_keys
 from lrsched_cli.sources.launch.handover import started, variants
 from lrsched_cli.sources.launch.programs import Found, Program
 from lrsched_cli.sources.launch.schedule_signs import sign_of_schedule
-from lrsched_cli.sources.launchers import ENGINE_PATTERN
+from lrsched_cli.sources.launchers import ENGINE_PATTERN, HANDED_ACCUMULATION
 from lrsched_cli.sources.picking import Entry, SeveralSchedules
 from lrsched_cli.sources.projects.survey import Survey
 from lrsched_cli.sources.source import Overrides, Source
@@ -102,7 +102,7 @@ def _by_code(found: Found, program: Program, launch: Launch, script: LaunchScrip
     unread = launch.launcher.hidden
     if unread and not re.search(f"{ENGINE_PATTERN}|zero", unread):
         assumptions.append(f"the launcher's {unread}, which was not found, sets no schedule")
-    elif own_launcher_keys(launch.launcher) and overrides.deepspeed != "none":
+    elif own_launcher_keys(launch.launcher).keys() - {HANDED_ACCUMULATION} and overrides.deepspeed != "none":
         raise LrschedError(
             f"{launch.place}: the launcher's config may give the run another schedule or batch than its code does. "
             f"If it does not, pass {option('deepspeed', 'none')}."

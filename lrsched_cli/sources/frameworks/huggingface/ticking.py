@@ -20,11 +20,10 @@ from lrsched_cli.sources.frameworks.constructors.library import Curve
 from lrsched_cli.sources.frameworks.constructors.transformers import pinned_restarts, typed_curve
 from lrsched_cli.sources.frameworks.huggingface.curves import Run
 from lrsched_cli.sources.frameworks.key_reader import KeyReader
-from lrsched_cli.sources.launchers import environment_from
+from lrsched_cli.sources.launchers import HANDED_ACCUMULATION, environment_from
 from lrsched_cli.sources.source import Origin
 
 POLYNOMIAL_END = 1e-7
-_OVERRULING = "launcher_microbatches"
 
 
 class Ticks(NamedTuple):
@@ -47,13 +46,13 @@ def launched_workers(reader: KeyReader) -> int | None:
 def from_launcher(launcher: Document) -> dict[str, Any]:
     """Under DeepSpeed, Accelerate's own accumulation overrules the script's."""
     steps = next(iter(environment_from(launcher).values()), None)
-    return {} if steps is None else {_OVERRULING: steps}
+    return {} if steps is None else {HANDED_ACCUMULATION: steps}
 
 
 def accumulation(reader: KeyReader) -> int | None:
     """The script's own. It works its lengths out from that, so no other may be in force."""
     own = reader.optional("gradient_accumulation_steps", values.positive_count, 1, "accumulation")
-    overruling = reader.document.get(_OVERRULING)
+    overruling = reader.document.get(HANDED_ACCUMULATION)
     if overruling is not None and str(overruling) != str(own):
         raise LrschedError(
             f"{reader.document.name}: the launcher's DeepSpeed settings accumulate {values.brief(overruling)} "
