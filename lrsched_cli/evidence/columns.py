@@ -210,6 +210,7 @@ class _Chooser:
                 float32=is_float32,
                 shares_steps=int(np.count_nonzero(np.diff(steps) == 0)) > len(order) // 2,
                 short_roundings=short_roundings(column.forms) if may_fix_decimals else (),
+                resumed_at=next((setback.to_step for setback in setbacks(steps[self.turn])[::-1]), None),
                 is_one_setting=self.table.is_console and is_one_setting(column.forms),
             )
             if restart := _last_start_over(steps[self.turn]):

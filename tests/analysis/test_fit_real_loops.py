@@ -179,3 +179,10 @@ def test_rows_count_batches_and_the_rate_moves_at_each_update(lrsched):
     found = lrsched("fit --json", log).json
     assert stated(found, decay="cosine", peak=1e-3), found
     assert [found["warmup_updates"], found["total_updates"]] == pytest.approx([9095, 54570], rel=0.005)
+
+
+def test_a_later_launch_with_another_schedule(lrsched):
+    first = [(t, 5e-3) for t in range(60)]
+    found = fitted(lrsched, "step", first + [(t, rate(t, warmup=20, total=200)) for t in range(10, 200)])
+    assert stated(found, decay="cosine", peak=1e-3, warmup_updates=20, total_updates=200), found
+    assert any("last launch, from 10" in note for note in found["notes"])

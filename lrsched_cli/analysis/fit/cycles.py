@@ -15,6 +15,7 @@ from lrsched_cli.core.segments import Ints
 _LEAP = 0.2  # a restart rises by more than this share of the rates' range, from one row to the next
 _FEWEST_ROWS = 3  # before each restart, to show a decay
 _RESTART_TRIES = 5
+_LONG_CYCLE = 10_000  # in updates; the fraction of a longer one is the solver's noise
 _GROWTHS = (2, 3, 4)  # CosineAnnealingWarmRestarts' T_mult
 _BARELY_BEGUN = 0.01  # a log that goes no further than this share into a cycle ended with the one before
 
@@ -99,4 +100,8 @@ def _counted(model: Model, rows: Rows, all_rows: Rows, known: Known) -> Fit:
     values = {key: value for key, value in found.values.items() if key not in ("total", "decay_end")}
     if whole and (known.total or total <= last + NEXT_ROW * rows.interval):
         values |= {"total": total, "cycles": count}
-    return replace(found, values=values, extras=found.extras | {"cycle_updates": round(period, 3)})
+    return replace(
+        found,
+        values=values,
+        extras=found.extras | {"cycle_updates": round(period, 3 if period < _LONG_CYCLE else None)},
+    )

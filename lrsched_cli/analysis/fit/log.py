@@ -29,6 +29,7 @@ from lrsched_cli.spelling import option, spelled
 _MIN_ROWS = 4
 _LAG_SHARE = 1e-3  # of the log: a rate that is no older than this moves no stated length
 _LEAST_LAG = 2
+_LAUNCH_ROWS = 20  # some curve passes through any few rows
 
 
 def fit_log(log: Log, habits: LoopHabits, total: int | None = None, warmup: int | None = None) -> Fit:
@@ -49,11 +50,25 @@ def fit_log(log: Log, habits: LoopHabits, total: int | None = None, warmup: int 
     for other, series in () if best.fits else _second_choices(log):
         if len(series.steps) >= _MIN_ROWS and (found := _fit_series(other, series, habits, known)).fits:
             return found
-    return best if best.fits or log.unit != "updates" else _other_habit(log, lead, habits, known) or best
+    if best.fits:
+        return best
+    return _other_habit(log, lead, habits, known) or _last_launch(log, lead, habits, known) or best
+
+
+def _last_launch(log: Log, series: Series, habits: LoopHabits, known: Known) -> Fit | None:
+    """A launch that writes over another's steps may have another schedule."""
+    first = int(series.steps.searchsorted(series.resumed_at or 0))
+    if not first or len(series.steps) - first < _LAUNCH_ROWS:
+        return None
+    found = _fit_series(log, series.part(slice(first, None)), habits, known)
+    note = f"No one schedule fits all the rows. This is that of the last launch, from {series.resumed_at:,} on."
+    return replace(found, notes=(note, *found.notes)) if found.fits else None
 
 
 def _other_habit(log: Log, series: Series, habits: LoopHabits, known: Known) -> Fit | None:
     """The loop may log after its scheduler has stepped, or step it only once in several batches."""
+    if log.unit != "updates":
+        return None
     if habits.logged is None and not log.conventions:
         found = _fit_series(log, series, habits._replace(logged="next"), known)
         if found.fits:
