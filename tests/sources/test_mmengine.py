@@ -114,6 +114,11 @@ def test_refused(lrsched, text, reason):
     assert lrsched("show", config(text)).refused(reason)
 
 
+def test_the_flag_that_a_custom_sampler_asks_for_is_taken(lrsched):
+    path = config(EPOCHS + "train_dataloader = dict(sampler=dict(type='ClassAwareSampler'))")
+    assert lrsched("show --json --updates-per-epoch 7", path).json["total_updates"] == 21
+
+
 @pytest.mark.parametrize(
     ("text", "reason"),
     [

@@ -248,7 +248,10 @@ SPEC_KEYS = {
         meaning="training examples, after any split, filter or packing",
     ),
     "updates_per_epoch": SpecKey(
-        values.positive_count, lookalikes=("steps_per_epoch",), comment="in place of dataset_size / global batch"
+        values.positive_count,
+        flag=Flag("N", "An epoch's length, for a loader that drops or adds batches."),
+        lookalikes=("steps_per_epoch",),
+        comment="in place of dataset_size / global batch",
     ),
     "weight_decay": SpecKey(
         values.non_negative,
