@@ -74,7 +74,8 @@ def _is_worth_naming(rival: Explanation, best: Explanation, search: Search) -> b
         is_plain = search.size == 1 or (best.rank.is_suggested and not best.cause.at_update)
         return not is_plain and rival.cause.offset != _shift(best.cause)
     is_surely_flat = search.tolerance.max() < _FINE * search.schedule.peak
-    if is_surely_flat and best.rank in (Rank.NEVER_STEPPED, Rank.FLAT):
+    is_far_fetched = Rank.STRETCHED <= rival.rank <= Rank.BOTH_LENGTHS
+    if best.rank in (Rank.NEVER_STEPPED, Rank.FLAT) and (is_surely_flat or is_far_fetched):
         # With an absurd enough value, almost any cause gives a flat line.
         return isinstance(rival.cause, PerEpoch | Restarted)
     return not (best.rank.is_suggested and rival.rank >= Rank.SOLVED_FROM_MID_RUN and not best.cause.at_update)

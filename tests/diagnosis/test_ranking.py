@@ -156,6 +156,14 @@ def test_a_flat_line_outranks_a_constant_plan():
     assert [attempt.cause for attempt in verdict.attempts[:2]] == ["never_stepped", "decay_mismatch"]
 
 
+def test_a_log_of_zeros_is_not_blamed_on_hundreds_of_workers(lrsched):
+    write("log.csv", "step,lr\n" + "".join(f"{t},0.0\n" for t in range(0, 300, 2)))
+    verdict = lrsched("audit log.csv --peak 1e-3 -W 30 -T 300 --json").json
+    assert verdict["cause"] == "never_stepped"
+    # Rounded to four decimals, a far lower peak or a far longer warmup would print as zeros too.
+    assert set(verdict["also_fits"]) == {"per_epoch", "peak_mismatch", "warmup_mismatch"}
+
+
 def test_beginning_mid_run_is_one_more_assumption():
     assert all(rank < rank.from_mid_run for rank in Rank if Rank.HEALTHY < rank < Rank.STRAINED_FROM_MID_RUN)
 
