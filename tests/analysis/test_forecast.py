@@ -265,3 +265,9 @@ def test_a_billion_updates_cost_no_more_points():
     found = lrsched_cli.forecast(COSINE | {"warmup": "2%", "total": 10**9}, runs=[log]).schedules[0]
     assert found["final_loss"] == pytest.approx(losses[-1], rel=0.003)
     assert len(found["updates"]) < 500
+
+
+def test_a_run_whose_loss_turns_to_nan_is_refused():
+    run = logged(COSINE, change=lambda steps, losses: np.where(steps > 7000, np.nan, losses))
+    with pytest.raises(LrschedError, match="ends at update 7,000"):
+        forecast(COOLDOWN, runs=[run])

@@ -50,8 +50,9 @@ def run_of(log: Log, plan: Source | None, target: Target, *, is_plan_stated: boo
     if names.loss_rank(log.loss.name) == names.TRAINING_LOSS_RANK and names.words_of(log.loss.name) != "loss":
         notes.append(f"{log.name}: {log.loss.name} is a training loss. On noisy logs the band held less often.")
     if steps[-1] > updates[-1] + 2 * max(usual_gap(updates), usual_gap(steps)):
-        notes.append(
-            f"{log.name}: {log.loss.name} ends at update {count(updates[-1])}, before the run. Did it diverge?"
+        raise LrschedError(
+            f"{log.name}: {log.loss.name} ends at update {count(updates[-1])}, before the run, as after a divergence. "
+            "Leave this run out. If it was only not measured later, cut the log there."
         )
     history = replace(history, total=max(1, int(updates[-1])))
     return Run(log.name, history, log.loss.name, updates, log.loss.values, rates_from, _batch(log, plan), tuple(notes))
