@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +14,8 @@ from lrsched_cli.evidence.ordering import MAX_STEP, first_copies, positions, set
 from lrsched_cli.evidence.placing import placed
 from lrsched_cli.evidence.producers.contract import Producer
 from lrsched_cli.evidence.records import MAX_GROUPS, Array, Log, LogOptions, Series, StartOver, Track
-from lrsched_cli.evidence.tables.precision import is_one_setting, precision_of, short_roundings
+from lrsched_cli.evidence.tables.precision import precision_of, short_roundings
+from lrsched_cli.evidence.tables.settings import settings_of
 from lrsched_cli.evidence.tables.table import Column, Table
 from lrsched_cli.formats.values import brief
 from lrsched_cli.spelling import option, option_name
@@ -211,7 +212,7 @@ class _Chooser:
                 shares_steps=int(np.count_nonzero(np.diff(steps) == 0)) > len(order) // 2,
                 short_roundings=short_roundings(column.forms) if may_fix_decimals else (),
                 resumed_at=next((setback.to_step for setback in setbacks(steps[self.turn])[::-1]), None),
-                is_one_setting=self.table.is_console and is_one_setting(column.forms),
+                settings=partial(settings_of, column, self.table) if may_fix_decimals else tuple,
             )
             if restart := _last_start_over(steps[self.turn]):
                 order = standing_rows(steps[self.turn][:restart])

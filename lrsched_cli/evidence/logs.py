@@ -151,7 +151,11 @@ def _read_stream(blocks: Iterator[bytes], name: str, vocabulary: Vocabulary) -> 
     if is_event_file(head):
         return with_producer(EventReader(name, vocabulary).read(blocks))
     as_text(head[:HEAD_BYTES], Path(name))  # refuses what is not text
-    lines = chain.from_iterable(LineCutter().batches(blocks))
+    table, producer = _read_text(chain.from_iterable(LineCutter().batches(blocks)), name, vocabulary)
+    return replace(table, head=head), producer
+
+
+def _read_text(lines: Iterator[str], name: str, vocabulary: Vocabulary) -> tuple[Table, Producer]:
     top = list(islice(lines, HEADER_LINES))
     if is_document(top):
         text = "".join(chain(top, lines))

@@ -61,7 +61,7 @@ class Series(NamedTuple):
     float32: bool = False
     short_roundings: tuple[Rounding, ...] = ()  # coarser than `precision`: unusual, and yet they would print these
     shares_steps: bool = False  # most of its steps are on several rows
-    is_one_setting: bool = False  # one rate throughout, in a form that no usual rounding prints
+    settings: Callable[[], Sequence[float]] = tuple  # short rates that are not rounded; found only on demand
     resumed_at: int | None = None  # the step to which it last went back
     before_start_over: "Series | None" = None  # the rows that a last start from the first step superseded
 

@@ -86,6 +86,8 @@ def _other_habit(log: Log, series: Series, habits: LoopHabits, known: Known) -> 
 def _second_choices(log: Log) -> Iterator[tuple[Log, Series]]:
     """Another group, if the highest differs only at first, as biases that warm up from above do; other readings."""
     lead = _leading_group(log)
+    if lead.settings():  # they may have been rounded after all
+        yield log, lead._replace(settings=tuple)
     alike = (each for each in log.groups if each.rates[-1] == lead.rates[-1] and each.rates[0] < lead.rates[0])
     yield from ((log, series) for series in islice(alike, 1))
     yield from ((other, _leading_group(other)) for other in other_readings(log))
@@ -132,8 +134,9 @@ def _fit_series(log: Log, series: Series, habits: LoopHabits, known: Known) -> F
 
 def _rows(series: Series, positions: Array) -> Rows:
     precision = series.precision
-    if series.is_one_setting:
-        precision = np.minimum(precision, half_step(series.rates, FEWEST_DIGITS))
+    if settings := series.settings():
+        finer = np.minimum(precision, half_step(series.rates, FEWEST_DIGITS))
+        precision = np.where(np.isin(series.rates, settings), finer, precision)
     tolerance = precision + slack(float(np.abs(series.rates).max()) or 1, float32=series.float32)
     return Rows(np.maximum.accumulate(np.maximum(positions, 0)).astype(np.float64), series.rates, tolerance)
 

@@ -25,13 +25,13 @@ def settled(model: Model, rows: Rows) -> Model:
         if found.worst(rows) > 1:
             found = _settled(model, rows, order, max(1.0, model.worst(rows)))
         attempts.append(found)
-        if not _uneven_lengths(found):
+        if not uneven_lengths(found):
             break
-    found = min(attempts, key=_uneven_lengths)
+    found = min(attempts, key=uneven_lengths)
     return _with_round_gamma(found, rows) if "half_life" in found.free else found
 
 
-def _uneven_lengths(model: Model) -> int:
+def uneven_lengths(model: Model) -> int:
     return sum(model.values.get(name, 0) % 1 != 0 for name in LENGTHS)
 
 

@@ -9,7 +9,7 @@ from lrsched_cli.analysis.fit.pinning import agrees, margin, pinned
 from lrsched_cli.analysis.fit.result import Fit, Known, determined, digits_in
 from lrsched_cli.analysis.fit.rivals import Rival, rivals
 from lrsched_cli.analysis.fit.search import Search, outline
-from lrsched_cli.analysis.fit.settling import settled
+from lrsched_cli.analysis.fit.settling import settled, uneven_lengths
 from lrsched_cli.core.rounding import significant_digits
 from lrsched_cli.core.shapes import SPANS
 from lrsched_cli.evidence.records import Convention
@@ -48,15 +48,17 @@ def warmup_only(search: Search) -> Fit | None:
 def smooth(searches: Mapping[Convention, Search], known: Known) -> Fit:
     """What all the likely curves through the rows agree on."""
     if found := rivals(searches, known):
-        return described(found, known)
+        return described(found, known, list(searches))
     return Fit(False, min(search.nearest for search in searches.values()))
 
 
-def described(found: Sequence[Rival], known: Known) -> Fit:
-    """Curves that fit, the likeliest first, as the round spec values that the rows pin."""
+def described(found: Sequence[Rival], known: Known, conventions: Sequence[Convention] = ()) -> Fit:
+    """Curves that fit and conventions, each the likeliest first, as the round spec values that the rows pin."""
     tied = {rival.convention: rival for rival in reversed(found) if rival.cost <= found[0].cost + _TIE}
     round_ones = [rival._replace(model=settled(rival.model, rival.sample)) for rival in tied.values()]
     leader = min(round_ones, key=lambda rival: (digits_in(rival.model.values.values()), rival.cost))
+    if conventions and all(uneven_lengths(rival.model) for rival in round_ones):  # roundness then says nothing
+        leader = next(rival for each in conventions for rival in round_ones if rival.convention == each)
     model = leader.model
     facts = {name: _plain(value) for name, value in pinned(leader, found, known).items()}
     ramp, extras, notes = _warmup_values(leader, facts)

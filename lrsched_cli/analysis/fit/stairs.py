@@ -18,6 +18,7 @@ _LEAST_DROP = 1e-6  # as a share of the rate: more than float32's noise, so it c
 _FIRST_LOOK = 20_000  # rows
 _FEW_DROPS = 5  # more faint drops than this, at most rows, are a smooth decay
 _FEW_ROWS = 2  # a warmup of no more rows than this need not show a shape
+_SAME_FACTOR = 0.02  # as a share of it
 _CLEAR_DROP = 4  # in tolerances; a smaller first drop may be a smooth decay, printed coarsely
 
 
@@ -51,8 +52,10 @@ def stairs(search: Search, convention: Convention, known: Known) -> Stairs | Non
     # A single row at the top may be part of the warmup, unless the drops' spacing shows it to be the first level.
     opens_stairs = top == 0 and len(edges) > _FEW_DROPS and rows.updates[0] < np.diff(rows.updates[edges]).min()
     is_level = top < last_top or rows.updates[0] == 0 or opens_stairs
-    values["peak"] = within("peak", peak, *peaks) if is_level else None
-    if "peak" not in determined(values):
+    # Or unless, after a row of the warmup, it falls by the very factor of the next drop.
+    falls_alike = top > 0 and len(edges) - (floor is not None) > 1 and high - low < _SAME_FACTOR * gamma
+    values["peak"] = within("peak", peak, *peaks) if is_level or falls_alike else None
+    if not is_level or "peak" not in determined(values):
         values["warmup"] = values.get("warmup") if top == 0 else None
     notes: tuple[str, ...] = () if all(drops.values()) else ("The rows only bracket the drops.",)
     residual = float(np.abs(fitted - rows.rates).max() / peak)

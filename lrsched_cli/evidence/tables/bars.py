@@ -17,6 +17,7 @@ class Bar(Generic[Row]):
         self._count = -1
         self._has_moved = self._is_full = False
         self._shown = ""
+        self._epoch: str | None = None
         self._news = 0  # postfixes at this count
         self._waiting: Row | None = None
 
@@ -36,6 +37,12 @@ class Bar(Generic[Row]):
         self._count, self._news, self._waiting = count, 0, None
         self._is_full = count >= total
         return settled
+
+    def enter(self, epoch: str | None) -> None:
+        """Take a draw's epoch. A notebook keeps only the last draw of each bar, so the count never moves."""
+        if epoch != self._epoch and self._is_full:
+            self._news = 0
+        self._epoch = epoch
 
     def show(self, text: str, row: Row) -> Sequence[tuple[Row, bool]]:
         """Take the part of the same draw that holds the rate."""

@@ -209,8 +209,10 @@ class ConsoleReader:
         bar = self._bars.get(total) or self._bars.setdefault(total, Bar(is_announced=self._epoch is not None))
         settled = [*bar.move(int(count), int(total))]
         if layout.rates:
+            announced = self._epoch if bar.is_announced else None
+            bar.enter(announced if reading.epoch is None else cells[reading.epoch])
             added: tuple[Title, ...] = () if reading.epoch is not None else (_EPOCH,)
-            own = (*cells, (bar.is_announced and self._epoch) or str(bar.laps)) if added else cells
+            own = (*cells, announced or str(bar.laps)) if added else cells
             description, _, rest = line.partition(" [" if reading.bar_total is None else "%|")
             description = description.rpartition(" ")[0] if reading.bar_total is None else description[:-3]
             shown = description if reading.is_rate_first else rest.split(",", 2)[-1].rstrip()

@@ -22,6 +22,7 @@ _LONGEST_HEADER = 2_000_000  # characters
 _FIRST_LINES = 16
 _BATCH_CHARACTERS = 1 << 20  # of lines that are held as text at one time, however wide they are
 _NOT_A_TITLE = re.compile(r"[=:{]|^[\d.]+$|\d\.\d|\de[-+]\d")
+_MERGE_MARKER = re.compile(r"([<=>|])\1{6}(\s|$)")
 _QUOTED = re.compile(r'"[^"]*"')
 
 
@@ -182,7 +183,9 @@ def _numbered_if_repeated(titles: Sequence[Title]) -> list[Title]:
 
 
 def _mended(row: list[str], header: list[str], where: str) -> list[str]:
-    """A row at the header's width. A repeated header, or a remark on a line of its own, becomes empty."""
+    """A row at the header's width. A repeated header, a remark on a line of its own or git's marker becomes empty."""
+    if row and _MERGE_MARKER.match(row[0]):
+        row = []
     if any(cell.strip() for cell in row[len(header) :]):
         raise LrschedError(
             f"{where} has {len(row)} cells and the header {len(header)}. "

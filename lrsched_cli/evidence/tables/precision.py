@@ -23,7 +23,6 @@ FLOAT32_STEP = 2.0**-23
 _FLOAT32_DIGITS = 9  # the most that its shortest form has
 _FLOAT32_SHOWS = range(6, 13)  # at so many digits, the errors of float32 arithmetic show, and float32 itself does not
 _ROUNDED_DIGITS = 8  # a stretch of shorter numbers may have a format of its own
-_USUAL_ROUND = 6  # decimals, as in round(lr, 6)
 _STRETCH = 4  # distinct values in a row
 
 
@@ -124,13 +123,6 @@ def short_roundings(forms: Sequence[str]) -> tuple[Rounding, ...]:
         *(Rounding(count, "decimals") for count in range(max(decimals, _SHORTEST_DECIMALS + extra), FEWEST_DECIMALS)),
         *(Rounding(count, "digits") for count in range(max(digits, _SHORTEST_DIGITS + extra), FEWEST_DIGITS)),
     )
-
-
-def is_one_setting(forms: Sequence[str]) -> bool:
-    """Whether every line says 0.001, 2e-05 or tqdm's 7e-6. Usual roundings give 0.0002 and 7e-06, but not those."""
-    if len(set(forms)) != 1 or is_padded(text := forms[0]):
-        return False
-    return text[-3:-1] == "e-" or digits_of(text)[1] < (_USUAL_ROUND if "e" in text else FEWEST_DECIMALS)
 
 
 def rounded_to(series: Series, rounding: Rounding) -> Series:

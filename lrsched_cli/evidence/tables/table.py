@@ -42,6 +42,7 @@ class Table:
     has_scores: bool = False  # its lines hold a validation's result too
     header: Mapping[str, Any] = field(default_factory=dict)  # what a JSON file holds beside its rows
     texts: Sequence[tuple[str, bytes]] = ()  # an event file's text summaries, by tag
+    head: bytes = b""  # the start of a text, which shows how it prints its other numbers
     repeats_from: int | None = None  # if it gives earlier rows again: the first of those
     cut_row: int | None = None  # a last row that may end in the middle of a number
     unplaced: str | None = None  # if the steps are only assumed: why, and what would settle them
