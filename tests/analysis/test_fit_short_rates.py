@@ -30,6 +30,12 @@ def test_an_unrounded_time_does_not_speak_for_a_rounded_loss(lrsched):
     assert fitted(lrsched, lines)["peak"] is None
 
 
+@pytest.mark.parametrize("text", [f"{1.25e-5:.5f}", f"{1.25e-3:.4f}"])
+def test_a_rate_with_a_format_of_its_own(lrsched, text):
+    lines = [f"step {step} lr {text} loss {loss}" for step, loss in enumerate(LOSSES)]
+    assert fitted(lrsched, lines)["peak"] is None
+
+
 def test_a_rounded_curve_is_not_taken_for_settings(lrsched):
     rates = [round(2.4e-4 * (1 - step / 60), 4) for step in range(40)]
     lines = [f"step {step} lr {rates[step]} loss {loss}" for step, loss in enumerate(LOSSES)]

@@ -28,6 +28,8 @@ def settings_of(column: Column, table: Table) -> tuple[float, ...]:
     texts = set(column.forms)
     if not texts or len(texts) >= FEW_VALUES or not column.values.all():
         return ()
+    if any(text.startswith("0.0000") for text in texts):  # only fixed decimals write so small a rate out
+        return ()
     lines = table.head.decode(errors="replace").splitlines()
     lines = [line[:_LONGEST_LINE] for line in lines[:: len(lines) // _MOST_LINES + 1]]
     is_keras = any(map(_KERAS.search, lines))
@@ -36,7 +38,9 @@ def settings_of(column: Column, table: Table) -> tuple[float, ...]:
     rates = sorted(set(map(float, texts)))
     if len(rates) == 1:
         is_typed = table.is_console and _is_typed(min(texts), is_keras=is_keras)
-        return tuple(rates) if is_typed or (not is_keras and _keeps_digits(lines)) else ()
+        # The rate alone may have a format. 0.0013 is likelier to come from one than to have been typed.
+        is_round = digits_of(min(texts))[0] == 1
+        return tuple(rates) if is_typed or (is_round and not is_keras and _keeps_digits(lines)) else ()
     decimals = {digits_of(text)[1] for text in texts}
     if len(decimals) == 1 or np.diff(rates).min() < _CLEAR_STEP * 10.0 ** -min(max(*decimals, FEWEST_DECIMALS), 300):
         return ()
