@@ -139,7 +139,7 @@ def figure(
 def _add_legend(whole: Figure, panel: Axes) -> int:
     """Put a panel's labels under the figure, in as many columns as fit. Returns the rows to leave room for."""
     handles, labels = panel.get_legend_handles_labels()
-    labels = [_fitted(label.removeprefix(" "), 70) for label in labels]
+    labels = [_fitted(label, 70) for label in labels]
     room = (
         130 * whole.get_figwidth() / matplotlib.rcParams["font.size"]
     )  # in characters, of which a sample of the line takes 8
@@ -156,7 +156,7 @@ def _fitted(text: str, length: int) -> str:
 
 def legend_label(name: str) -> str:
     """Matplotlib leaves a label that starts with an underscore out of the legend."""
-    return f" {name}"
+    return f" {name}" if name.startswith("_") else name
 
 
 def prepare(panel: Axes, axis: Axis) -> None:

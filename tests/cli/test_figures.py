@@ -13,7 +13,7 @@ PLAIN = "--peak 1 --total 100 --warmup 10"
 
 
 def texts():
-    return re.findall(r">([^<>]+)</text>", Path("a.svg").read_text())
+    return re.findall(r"> ?([^<>]+)</text>", Path("a.svg").read_text())
 
 
 def test_a_single_view_with_a_title_a_label_and_a_size(lrsched):

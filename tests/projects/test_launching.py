@@ -4,9 +4,9 @@ import json
 from pathlib import Path
 
 import pytest
+from helpers import SPEC, write
 
 import lrsched_cli
-from tests.helpers import SPEC, write
 
 TRAIN = """\
 import argparse, os, torch
