@@ -15,7 +15,7 @@ def fitted(lrsched, lines, name="log.txt"):
 
 @pytest.mark.parametrize(
     ("printer", "peak"),
-    [(repr, 1e-4), ("{:.4g}".format, 1e-4), ("{:.4f}".format, None), (lambda loss: round(loss, 4), None)],
+    [(repr, None), ("{:.4g}".format, 1e-4), ("{:.4f}".format, None), (lambda loss: round(loss, 4), None)],
 )
 @pytest.mark.parametrize(
     ("header", "line"), [("Training", "step {} lr 0.0001 loss {}"), ("step,lr,loss", "{},0.0001,{}")]

@@ -58,7 +58,7 @@ def _is_typed(text: str, *, is_keras: bool) -> bool:
 
 
 def _keeps_digits(lines: Sequence[str]) -> bool:
-    """Whether the log's measurements are all printed in full, or all to one count of significant digits."""
+    """Whether the log's measurements are all printed to one count of significant digits."""
     fields: dict[tuple[int, str], set[str]] = defaultdict(set)
     for line in lines:
         for place, (word, text) in enumerate(_DECIMAL.findall(line)):
@@ -68,8 +68,8 @@ def _keeps_digits(lines: Sequence[str]) -> bool:
         return False
     counts = [set(map(digits_of, texts)) for texts in measured]
     most = {max(own)[0] for own in counts}
-    if min(most) >= _UNROUNDED:
-        return True
+    if min(most) >= _UNROUNDED:  # a loop that formats nothing else may still format its rate
+        return False
     # Under fixed decimals, only the numbers of one decade would have the most digits.
     spans_decades = any(sum(digits in most for digits, _ in own) > 1 for own in counts)
     return len(most) == 1 and min(most) >= FEWEST_DIGITS and spans_decades
