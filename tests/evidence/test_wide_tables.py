@@ -41,3 +41,9 @@ def test_unused_columns_are_not_held(cell):
 def test_a_short_line_does_not_make_up_for_a_long_one():
     with pytest.raises(LrschedError, match="line 3 has 4 cells"):
         read_log(write("log.csv", "step,lr,x\n0,0.1\n1,0.1,2,3\n"), LogOptions())
+
+
+def test_one_title_with_a_colon_does_not_hide_a_header(lrsched):
+    rows = "".join(f"{t},1,2,3,0.5,{1 - t / 50}\n" for t in range(50))
+    log = write("results.csv", "step,box,obj,cls,mAP_0.5:0.95,lr\n" + rows)
+    assert lrsched(f"audit {log} --peak 1 --total 50 --decay linear").code == 0

@@ -21,6 +21,7 @@ HEADER_LINES = 50
 _LONGEST_HEADER = 2_000_000  # characters
 _FIRST_LINES = 16
 _BATCH_CHARACTERS = 1 << 20  # of lines that are held as text at one time, however wide they are
+_TITLES_FOR_AN_ODD_ONE = 6  # a wide header may hold a title such as mAP_0.5:0.95
 _NOT_A_TITLE = re.compile(r"[=:{]|^[\d.]+$|\d\.\d|\de[-+]\d")
 _MERGE_MARKER = re.compile(r"([<=>|])\1{6}(\s|$)")
 _QUOTED = re.compile(r'"[^"]*"')
@@ -59,7 +60,8 @@ def find_header(lines: Sequence[str], vocabulary: Vocabulary) -> Header | None:
 
 
 def _likeness(titles: Sequence[Title], delimiter: str, vocabulary: Vocabulary) -> _Likeness:
-    if len(titles) < 2 or any(_NOT_A_TITLE.search(title.metric) for title in titles):
+    odd = sum(bool(_NOT_A_TITLE.search(title.metric)) for title in titles)
+    if len(titles) < 2 or odd > (0 if delimiter == " " else len(titles) // _TITLES_FOR_AN_ODD_ONE):
         return _Likeness.NONE
     has_step, has_rate = any(map(vocabulary.is_step, titles)), any(map(vocabulary.is_rate, titles))
     if has_step and has_rate:
