@@ -42,6 +42,8 @@ _CONTENTS = {
     "python": r"^\w+ *= ",
 }
 _SCHEDULE_FUNCTION = re.compile(r"^(?!.*[Ww]eight).*(LR|[Ss]chedul|[Dd]ecay|Restarts)")  # weight decay is no schedule
+# No config has these. Telling so here spares a script the import of every framework.
+_IS_PROGRAM = re.compile(r"^(if __name__|import (torch|argparse|hydra|tensorflow|jax)\b)|parse_args\(", re.M)
 _STARTS_RUN = re.compile(r"\.(train|fit|step|backward)\(")  # a script, which need not wait for the frameworks to load
 _MAX_LISTED = 6
 _SCHEDULE_NAME = re.compile(r"(?<![a-z])lr|learning|warm|sched|steps|iters|epochs", re.IGNORECASE)
@@ -71,7 +73,7 @@ def from_text(text: str, path: Path) -> Document:
     )
     if syntax == "shell":
         return LaunchScript(name, paths=paths, text=text)
-    if syntax == "python" and not _STARTS_RUN.search(text):
+    if syntax == "python" and not _STARTS_RUN.search(text) and not _IS_PROGRAM.search(text):
         from lrsched_cli.sources.frameworks import all_frameworks  # which import this module
 
         if config := next(filter(None, (each.python_config(text, path) for each in all_frameworks())), None):
