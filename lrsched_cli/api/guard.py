@@ -26,7 +26,7 @@ class Guard:
         self._taps = [Tap(each, _Sink(each, job.add_optimizer(), job, on_fault)) for each in optimizers]
         for optimizer, tap in zip(optimizers, self._taps, strict=True):
             if earlier := _TAPS.get(optimizer):  # a notebook's cell is run again
-                _remove(earlier)
+                earlier.remove()
             _TAPS[optimizer] = tap
 
     @property
@@ -42,7 +42,7 @@ class Guard:
     def remove(self) -> None:
         """Stop checking, after judging the last updates."""
         for tap in self._taps:
-            _remove(tap)
+            tap.remove()
         for tap in self._taps:
             tap.flush()
         self._job.finish()
@@ -112,11 +112,6 @@ def _report(error: Exception, on_fault: str) -> None:
     if on_fault == "raise":
         raise error
     warnings.warn(str(error), RuntimeWarning, stacklevel=1)
-
-
-def _remove(tap: Tap) -> None:
-    for handle in tap.handles:
-        handle.remove()
 
 
 def _hook_scalers() -> None:

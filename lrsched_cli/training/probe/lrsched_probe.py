@@ -169,8 +169,7 @@ def _start_afresh() -> None:
     global _outbox
     inherited, _outbox = _outbox, _Outbox()
     for tap in filter(None, inherited.taps.values()):
-        for handle in tap.handles:
-            handle.remove()
+        tap.remove()
 
 
 def install() -> None:

@@ -46,6 +46,10 @@ class Tap:
         if hasattr(optimizer, "register_load_state_dict_post_hook"):  # from torch 2.1
             self.handles.append(optimizer.register_load_state_dict_post_hook(self.loaded))
 
+    def remove(self) -> None:
+        for handle in self.handles:
+            handle.remove()
+
     def before(self, optimizer: Any, args: Any, kwargs: Any) -> None:
         if not self._is_started:
             if _is_called_from("_init_optim_state"):  # torch.distributed.checkpoint steps once, to build the state
