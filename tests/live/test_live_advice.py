@@ -1,16 +1,12 @@
 """Each cause is planted in a real loop and named. Then each fix is followed as it is worded, and the run is healthy."""
 
-import os
 import re
 import shlex
 import shutil
-import socket
-import subprocess
-import sys
-from pathlib import Path
 
 import pytest
 from helpers import write
+from real_runs import launch
 
 import lrsched_cli
 from lrsched_cli import audit, check_resume, load
@@ -220,25 +216,8 @@ def following(optimizer, plan):
     return lrsched_cli.Scheduler(optimizer, plan, allow_change=True)
 
 
-def run_two_workers(script):
-    with socket.socket() as free:
-        free.bind(("127.0.0.1", 0))
-        port = free.getsockname()[1]
-    shared = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(port), "WORLD_SIZE": "2", "LOCAL_WORLD_SIZE": "2"}
-    shared |= {"OMP_NUM_THREADS": "1", "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo"}
-    workers = [
-        subprocess.Popen([sys.executable, script], env=os.environ | shared | {"RANK": rank, "LOCAL_RANK": rank})
-        for rank in ("0", "1")
-    ]
-    try:
-        assert [worker.wait(timeout=180) for worker in workers] == [0, 0]
-    finally:
-        for worker in workers:
-            worker.kill()
-
-
 def test_accelerate_on_two_workers():
-    run_two_workers(Path(__file__).with_name("accelerate_loop.py"))
+    launch("accelerate_loop.py", [], ranks=2)
 
     def verdicts(way):
         plan = PLAN | {"workers": 2}

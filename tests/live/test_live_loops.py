@@ -201,6 +201,7 @@ for epoch in range(2):
 # Runs scripts in turn, and has the first process write down the rates of each.
 RECORDER = """
 import json, os, pathlib, runpy, sys
+import torch.distributed
 from torch.optim.optimizer import register_optimizer_step_post_hook
 
 rates = []
@@ -210,6 +211,8 @@ for script in sys.argv[1:]:
     runpy.run_path(script)
     if os.environ["RANK"] == "0":
         pathlib.Path(script).with_suffix(".json").write_text(json.dumps(rates))
+torch.distributed.barrier()
+os._exit(0)  # gloo's threads may abort an orderly exit
 """
 
 
@@ -271,6 +274,8 @@ def test_two_processes(tmp_path):
     paths = [written(tmp_path, name, text) for name, text in texts.items()]
     launcher = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--rdzv-backend=c10d"]
     local = ["--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
-    subprocess.run([*launcher, *local, written(tmp_path, "recorder", RECORDER), *paths], check=True, timeout=240)
+    command = [*launcher, *local, written(tmp_path, "recorder", RECORDER), *paths]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=240)
+    assert done.returncode == 0, done.stderr[-5000:]
     for path in paths:
         assert_read_as(path, json.loads(path.with_suffix(".json").read_text()), workers=2)
