@@ -73,5 +73,6 @@ def fit(
     """Recover the schedule that a log follows. `total` and `warmup` supply what its rates leave open."""
     known = update_number(total, "total"), update_number(warmup, "warmup")
     habits = loop_habits(logged, step_base)
-    read = read_log(Path(log), log_options(step_key, lr_key, log_every, run, step_unit), progress)
+    options = log_options(step_key, lr_key, log_every, run, step_unit)._replace(may_number_rows=True)
+    read = read_log(Path(log), options, progress)
     return FitResult(read, fit_log(read, habits, *known))

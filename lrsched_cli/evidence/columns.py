@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
 
@@ -10,8 +9,17 @@ import numpy as np
 
 from lrsched_cli.errors import LrschedError, NothingYet
 from lrsched_cli.evidence import names
-from lrsched_cli.evidence.ordering import MAX_STEP, first_copies, positions, setbacks, standing_rows, turns, usual_gap
-from lrsched_cli.evidence.placing import placed
+from lrsched_cli.evidence.ordering import (
+    MAX_STEP,
+    first_copies,
+    last_start_over,
+    positions,
+    setbacks,
+    standing_rows,
+    turns,
+    usual_gap,
+)
+from lrsched_cli.evidence.placing import Placed, placed
 from lrsched_cli.evidence.producers.contract import Producer
 from lrsched_cli.evidence.records import MAX_GROUPS, Array, Log, LogOptions, Series, StartOver, Track
 from lrsched_cli.evidence.tables.precision import precision_of, short_roundings
@@ -29,26 +37,20 @@ _CLEARLY_NEARER = 3  # times, for a loss to say where the run stands
 
 
 def to_log(table: Table, producer: Producer, name: str, options: LogOptions, paths: Sequence[Path]) -> Log:
-    table, note, conventions, loop_length = placed(table, producer, options)
-    log = _Chooser(table, producer, name, options).log(paths)
-    notes = (note, *log.notes) if note else log.notes
-    return producer.describe(replace(log, notes=notes, conventions=conventions, loop_length=loop_length), table)
+    place = placed(table, producer, options)
+    log = _Chooser(place, producer, name, options).log(paths)
+    return producer.describe(log, place.table)
 
 
 def listed(candidates: Sequence[str]) -> str:
     return ", ".join(map(brief, candidates[:_LISTED])) + (", ..." if len(candidates) > _LISTED else "")
 
 
-def _last_start_over(steps: Array) -> int | None:
-    """The last row at which the step goes back to its first value."""
-    return next((setback.row for setback in setbacks(steps)[::-1] if setback.to_step <= steps[0]), None)
-
-
 class _Chooser:
-    def __init__(self, table: Table, producer: Producer, name: str, options: LogOptions) -> None:
-        self.table, self.producer, self.name, self.options = table, producer, name, options
-        self.has = f"It has {listed([title.text for title in table.titles]) or 'no columns'}"
-        self.notes: list[str] = []
+    def __init__(self, place: Placed, producer: Producer, name: str, options: LogOptions) -> None:
+        self.place, self.table, self.producer, self.name, self.options = place, place.table, producer, name, options
+        self.has = f"It has {listed([title.text for title in self.table.titles]) or 'no columns'}"
+        self.notes = [place.note] if place.note else []
         self.may_be_cut = False
         self.start_over: StartOver | None = None
         self.turn = slice(None)  # the chosen optimizer's share of lines that several print in turn
@@ -75,7 +77,11 @@ class _Chooser:
             total=int(stated.values[-1]) if stated and stated.values[-1] >= 1 else None,
             last_step=self._last_step(),
             start_over=self.start_over,
+            conventions=self.place.conventions,
+            loop_length=self.place.loop_length,
             unplaced=self.table.unplaced,
+            is_to_scale=self.place.is_to_scale,
+            one_row_an_update=self.place.one_row_an_update,
             last_may_be_cut=self.may_be_cut,
             notes=tuple(dict.fromkeys(self.notes)),
             paths=tuple(paths),
@@ -214,7 +220,7 @@ class _Chooser:
                 resumed_at=next((setback.to_step for setback in setbacks(steps[self.turn])[::-1]), None),
                 settings=partial(settings_of, column, self.table) if may_fix_decimals else tuple,
             )
-            if restart := _last_start_over(steps[self.turn]):
+            if restart := last_start_over(steps[self.turn]):
                 order = standing_rows(steps[self.turn][:restart])
                 own = kept[self.turn][order]
                 earlier = series._replace(
@@ -239,15 +245,22 @@ class _Chooser:
     def _note_setbacks(self, steps: Array) -> None:
         found = setbacks(steps)
         to_start = [setback for setback in found if setback.to_step <= steps[0]]
+        counts_whole_runs = self.place.note or self._step_rank(self.step_key) == names.EPOCH_RANK
         # False starts are short, while the epochs of a counter that starts over are all as long.
-        if len(to_start) > 1 and 2 * max(setback.from_step for setback in to_start) > steps[-1]:
+        if (
+            not counts_whole_runs
+            and len(to_start) > 1
+            and 2 * max(setback.from_step for setback in to_start) > steps[-1]
+        ):
             raise LrschedError(
                 f"{self.name}: {brief(self.step_key)} starts over {len(to_start)} times, so it counts within epochs or "
                 f"the file holds several runs. Pass {option('step_key')} with a count over the whole run, or keep one."
             )
         if to_start:
             self.start_over = StartOver(to_start[-1].from_step, self._loss_carries_on())
-        if found:
+        if len(to_start) > 1:
+            self.notes.append(f"The file holds {len(to_start) + 1:,} starts of a run; the last counts.")
+        elif found:
             self.notes.append(
                 f"The step goes back from {found[-1].from_step} to {found[-1].to_step}; the later rows count."
             )
@@ -257,7 +270,7 @@ class _Chooser:
         if self.loss_column is None:
             return None
         kept, steps = self._stepped(self.loss_column.rows)
-        row = _last_start_over(steps)
+        row = last_start_over(steps)
         if row is None:
             return None
         first, before, after = self.loss_column.values[kept[[0, row - 1, row]]].tolist()
@@ -270,7 +283,8 @@ class _Chooser:
         for key, column in self.own_columns.items():
             kind = names.counter_kind(column.title.metric)
             # A column such as "3/10" is no counter, and the rates do not depend on it.
-            is_count = not column.unreadable and (np.abs(column.values) < _LARGEST_COUNT).all()
+            is_exact = not column.unreadable and not column.is_abbreviated
+            is_count = is_exact and (np.abs(column.values) < _LARGEST_COUNT).all()
             if kind and key != self.step_key and is_count and (track := self._track(column)):
                 yield kind, track
 

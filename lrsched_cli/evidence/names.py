@@ -15,13 +15,14 @@ _NOT_THE_RATE = re.compile(rf"(^|_)({'|'.join(SETTING_WORDS + _OTHER_WORDS)})($|
 _LONGEST_NAME = 80  # anything longer is a sentence
 # Names for the step, the most trustworthy first.
 _STEP_RANKS = (
-    r"global_?(steps?|it|iters?)|num_updates|current_steps|(optimizer|optim|opt|update|train|training)_?steps?|updates_done",
+    r"global_?(steps?|it|iters?)|(train_)?num_updates|current_steps|(optimizer|optim|opt|update|train|training)_?steps?|updates_done",
     r"(cur_|current_|n_)?(steps?(_num|_no)?|iter(s|_num)?|iterations?)|itr?|updates?",
     r"_step|t|batch(_idx?)?|total_it(ers?)?",
     r"(cur_|current_|train_)?epochs?|ep",
 )
 EPOCH_RANK = len(_STEP_RANKS) - 1
 EPOCH = "epoch"
+ROW = "_row"  # our own column: the rows with a rate, counted from 0
 _UNNAMED = "counter"
 _COUNTERS = {
     "examples": r"(consumed_|num_|total_|global_)?(train_)?(examples|samples)(_seen)?",

@@ -44,6 +44,11 @@ def setbacks(steps: Array) -> list[Setback]:
     return [Setback(row + 1, int(steps[row]), int(steps[row + 1])) for row in rows]
 
 
+def last_start_over(steps: Array) -> int | None:
+    """The last row at which the step goes back to its first value."""
+    return next((setback.row for setback in setbacks(steps)[::-1] if setback.to_step <= steps[0]), None)
+
+
 def first_copies(steps: Array, rates: Array) -> Array | None:
     """Where every node prints each row, and some lag behind: one row for each step. Otherwise None."""
     moves = np.diff(steps)

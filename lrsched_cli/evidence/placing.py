@@ -6,8 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from lrsched_cli.evidence import names
+from lrsched_cli.evidence.abbreviations import evenly_spaced
 from lrsched_cli.evidence.names import Title
-from lrsched_cli.evidence.ordering import MAX_STEP, positions, usual_gap
+from lrsched_cli.evidence.ordering import MAX_STEP, last_start_over, positions, usual_gap
 from lrsched_cli.evidence.producers.contract import Producer
 from lrsched_cli.evidence.records import JUST_APPLIED, NEXT_UPDATE, Array, Convention, LogOptions
 from lrsched_cli.evidence.tables.table import Column, Table
@@ -26,7 +27,9 @@ class Placed(NamedTuple):
     table: Table
     note: str | None = None
     conventions: tuple[Convention, ...] = ()
-    loop_length: int | None = None  # see `Log`
+    loop_length: int | None = None  # see `Log`, as for the next two
+    is_to_scale: bool = False
+    one_row_an_update: str | None = None
 
 
 def placed(table: Table, producer: Producer, options: LogOptions) -> Placed:
@@ -37,7 +40,23 @@ def placed(table: Table, producer: Producer, options: LogOptions) -> Placed:
     rate = max(rates, key=lambda column: len(column.rows), default=None)
     if table.rows_are_steps or rate is None or not len(rate.rows):
         return Placed(table)
-    return _Placer(table, producer, options.step_key, rate).placed()
+    placer = _Placer(table, producer, options.step_key, rate)
+    if options.step_key == names.ROW and names.ROW not in table.columns:
+        return Placed(_numbered(table, rate))
+    if options.may_number_rows and not options.step_key and not any(map(_names_a_step, table.titles)):
+        fix = f"Name its step with {option('step_key')}, or pass {option('step_key', names.ROW)} to count in rows"
+        return Placed(_numbered(table, rate), one_row_an_update=f"no column is named as a step. {fix}")
+    return placer.placed()
+
+
+def _names_a_step(title: Title) -> bool:
+    return names.step_rank(title.metric) is not None
+
+
+def _numbered(table: Table, rate: Column) -> Table:
+    count = len(rate.rows)
+    column = Column(Title(names.ROW, "step"), rate.rows, np.arange(float(count)), (), np.zeros(count, np.int8))
+    return replace(table, columns={**table.columns, names.ROW: column})
 
 
 class _Placer:
@@ -67,6 +86,8 @@ class _Placer:
                 return Placed(self.table)
         elif self.table.is_console:
             self._sort_out_console()
+        for key in self.counters:
+            self._spell_out(key)
         if self.epoch and self.counters:
             self._add_first_epoch(self.epoch, self.counters[-1])
         within = [key for key in self.counters if self._is_within_epoch(key)]
@@ -93,6 +114,17 @@ class _Placer:
         length = (self._total(key) or 0) if is_loose and not self.producer.line_sign else None
         return Placed(self.table, conventions=self._bar_conventions(key), loop_length=length)
 
+    def _spell_out(self, key: str) -> None:
+        column = self.table.columns[key]
+        if not column.is_abbreviated:
+            return
+        steps = evenly_spaced(column.values)
+        if steps is None:
+            why = f"{key} is rounded, as in 7K, and the rows do not give it back. {_PRINT_THE_STEP}, in full"
+            self.table = replace(self.table, unplaced=why)
+        else:
+            self.table = replace(self.table, columns={**self.table.columns, key: column._replace(values=steps)})
+
     def _is_half_of_a_pair(self, key: str) -> bool:
         """As in `Batch 3/200`, where 3 is the epoch and 200 the batch."""
         total = self.table.columns.get(names.total_of(key))
@@ -114,11 +146,16 @@ class _Placer:
         return self.table.columns[key].values
 
     def _total(self, key: str) -> int | None:
-        """What the counter is out of, if that is always the same."""
+        """What the counter is out of, if that is the same throughout the last run."""
         column = self.table.columns.get(names.total_of(key))
-        if column is None or not len(column.values) or np.ptp(column.values):
-            return None
-        return int(column.values[0]) if 0 < column.values[0] < MAX_STEP else None
+        totals = np.empty(0) if column is None else column.values[column.rows >= self._last_run_row()]
+        return int(totals[0]) if len(totals) and not np.ptp(totals) and 0 < totals[0] < MAX_STEP else None
+
+    def _last_run_row(self) -> int:
+        """Where the epoch last goes back to its first value. The rows before are superseded."""
+        epoch = self.table.columns.get(self.epoch or "")
+        row = None if epoch is None else last_start_over(epoch.values)
+        return 0 if epoch is None or row is None else int(epoch.rows[row])
 
     def _sort_out_console(self) -> None:
         """Any number in brackets came as a counter: a rank, a score, or an epoch without its name."""
@@ -189,7 +226,9 @@ class _Placer:
     def _with_epoch(self, key: str) -> Placed:
         assert self.epoch is not None
         rows, epochs, counts = self._side_by_side(self.epoch, key)
-        length, doubt = self._epoch_length(key, epochs, counts)
+        latest = rows >= min(self._last_run_row(), rows[-1])
+        length, doubt = self._epoch_length(key, epochs[latest], counts[latest])
+        is_to_scale = not self.table.unplaced and length == self._total(key) and epochs.min() <= 1
         if doubt and self._holds_through_epochs(rows, epochs) and not self.step_key:
             self._drop([key])
             return Placed(self.table)
@@ -205,7 +244,7 @@ class _Placer:
         column = column._replace(rows=column.rows[kept], values=steps, own_digits=column.own_digits[kept])
         table = replace(self.table, columns={**self.table.columns, key: column}, unplaced=self.table.unplaced or doubt)
         note = f"{key} starts over in each epoch, so the rows are placed with {length:,} to an epoch."
-        return Placed(table, note, conventions, length)
+        return Placed(table, note, conventions, length, bool(is_to_scale))
 
     def _add_first_epoch(self, epoch_key: str, key: str) -> None:
         """Where an epoch's number is printed at its end, the first epoch's rows come before any."""

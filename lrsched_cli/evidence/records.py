@@ -25,6 +25,7 @@ class LogOptions(NamedTuple):
     step_unit: StepUnit | None = None  # what the step counts, if the user says so
     prefers_validation: bool = False  # with `with_loss`: a validation loss, if there is one
     loss_key: str | None = None  # with `with_loss`
+    may_number_rows: bool = False  # a table without a step is of some use too
 
 
 class Convention(NamedTuple):
@@ -113,6 +114,7 @@ class Log:
     earlier_plans: Callable[[], Sequence[CarriedPlan]] = tuple  # from before a resume; read only on demand
     start_over: StartOver | None = None
     unplaced: str | None = None  # if the steps are only assumed: why, and what would settle them
+    is_to_scale: bool = False  # with `unplaced`: only the unit of the steps is in doubt
     one_row_an_update: str | None = None  # if the steps only number the rows: why, and what would settle them
     has_finished: bool = False  # the run says that it ended without an error
     loop_length: int | None = None  # if the step may count batches: how many its loop has, or 0 if that is not said

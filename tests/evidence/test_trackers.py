@@ -110,8 +110,7 @@ def test_a_count_of_calls_confirms_and_convicts_only_what_it_can():
     with pytest.raises(NoVerdict, match="step_key='_row'"):
         audit(sparse, PLAN)
     assert not audit(sparse, PLAN, step_key="_row").ok
-    with pytest.raises(NoVerdict, match="step_key='_row'"):
-        fit(sparse)
+    assert (fit(sparse).total_updates, "step_key='_row'" in fit(sparse).notes[-1]) == (None, True)
     assert fit(rates([line(t) for t in range(100)]), step_key="_row").peak == pytest.approx(1e-3)
     assert audit(rates([2 * line(t) for t in range(50)]), PLAN).cause == "peak_mismatch"
     slow = [line(t, 400) for t in range(100)]

@@ -5,12 +5,13 @@ from dataclasses import replace
 
 from lrsched_cli.analysis.fit.cycles import climbing, cycles
 from lrsched_cli.analysis.fit.epochs import in_updates, staircase
+from lrsched_cli.analysis.fit.parts import above_a_limit, after_own_warmup
 from lrsched_cli.analysis.fit.pinning import agrees
 from lrsched_cli.analysis.fit.result import Fit, Known, digits_in
 from lrsched_cli.analysis.fit.search import Search
 from lrsched_cli.analysis.fit.skips import lags_of
 from lrsched_cli.analysis.fit.smooth import shared, smooth, warmup_only
-from lrsched_cli.analysis.fit.stairs import stairs
+from lrsched_cli.analysis.fit.stairs import levels, stairs
 from lrsched_cli.evidence.records import Convention
 
 _DIGITS_FOR_A_KEY = 30  # needing one more key is worse than any lack of roundness
@@ -23,7 +24,7 @@ def fit_by_update(searches: Mapping[Convention, Search], known: Known) -> Fit:
     if found.fits and found.is_plain:
         return found
     by_epoch = None if found.fits else _by_epoch(searches, known)
-    other = by_epoch or _with_skips(searches, known)
+    other = by_epoch or _with_skips(searches, known) or (None if found.fits else fit_in_part(searches, known))
     # Rows that fit as they stand show skips only if those give a curve whose peak is pinned.
     return other if other and (not found.fits or "peak" in other.values or "peak" not in found.values) else found
 
@@ -50,6 +51,12 @@ def fit_curve(searches: Mapping[Convention, Search], known: Known) -> Fit:
     repeating = stepped or _simplest((each, cycles(search.rows, known)) for each, search in points.items())
     repeating = repeating or _simplest((each, climbing(search.rows)) for each, search in points.items())
     return repeating or replace(curve, notes=(_NOTHING_FITS,))
+
+
+def fit_in_part(searches: Mapping[Convention, Search], known: Known) -> Fit | None:
+    """The last resort: what can be said of a run that no one curve describes."""
+    uneven = _simplest((each, levels(search, each)) for each, search in searches.items() if search.within == "point")
+    return uneven or above_a_limit(searches, known) or after_own_warmup(searches, known)
 
 
 def _with_skips(searches: Mapping[Convention, Search], known: Known) -> Fit | None:

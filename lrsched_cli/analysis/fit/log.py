@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from lrsched_cli.analysis.fit.accounts import fit_by_update, fit_curve
+from lrsched_cli.analysis.fit.accounts import fit_by_update, fit_curve, fit_in_part
 from lrsched_cli.analysis.fit.epochs import epoch_readings
 from lrsched_cli.analysis.fit.models import Rows
 from lrsched_cli.analysis.fit.result import Fit, Known
@@ -29,6 +29,7 @@ from lrsched_cli.spelling import option, spelled
 _MIN_ROWS = 4
 _LAG_SHARE = 1e-3  # of the log: a rate that is no older than this moves no stated length
 _LEAST_LAG = 2
+_SHOW_THEIR_TOP = ("constant", "cosine", "step")
 _LAUNCH_ROWS = 20  # some curve passes through any few rows
 
 
@@ -37,7 +38,7 @@ def fit_log(log: Log, habits: LoopHabits, total: int | None = None, warmup: int 
     if log.unit == "examples":
         raise LrschedError(f"{log.name}: its rates are indexed by samples, not updates. Use audit, with the batch.")
     if doubt := log.unplaced or log.one_row_an_update:
-        raise NoVerdict(f"{log.name}: {doubt}.")
+        return _without_lengths(log, habits, doubt)
     lead = _leading_group(log)
     if len(lead.steps) < _MIN_ROWS and lead.before_start_over:
         earlier = tuple(series.before_start_over or series for series in log.groups)
@@ -53,6 +54,19 @@ def fit_log(log: Log, habits: LoopHabits, total: int | None = None, warmup: int 
     if best.fits:
         return best
     return _other_habit(log, lead, habits, known) or _last_launch(log, lead, habits, known) or best
+
+
+def _without_lengths(log: Log, habits: LoopHabits, doubt: str) -> Fit:
+    """Evenly spaced rows show a curve's shape and height, whatever lies between them."""
+    is_to_scale = log.is_to_scale or not log.unplaced
+    found = fit_log(replace(log, unplaced=None, one_row_an_update=None, total=None), habits) if is_to_scale else None
+    if found is None or "decay" not in found.values or "skipped" in found.extras:
+        raise NoVerdict(f"{log.name}: {doubt}.")
+    values = {key: value for key, value in found.values.items() if key in ("decay", "peak", "floor", "power")}
+    if _leading_group(log).rates.argmax() == 0 and values["decay"] not in _SHOW_THEIR_TOP:
+        values.pop("peak", None)  # the rows may begin anywhere in the decay
+    note = f"No length is stated, since {doubt}."
+    return Fit(True, found.residual, values, {}, (note,), found.convention, found.rows, beyond_spec="it has no lengths")
 
 
 def _last_launch(log: Log, series: Series, habits: LoopHabits, known: Known) -> Fit | None:
@@ -114,7 +128,8 @@ def _fit_series(log: Log, series: Series, habits: LoopHabits, known: Known) -> F
     if log.unit == "epochs":
         readings = epoch_readings(_rows(series, series.steps), habits)
         searches = {each: Search(rows, part, by_epoch=True) for each, (rows, part) in readings.items()}
-        found = replace(fit_curve(searches, known), in_epochs=True)
+        whole = fit_curve(searches, known)
+        found = replace(whole if whole.fits else fit_in_part(searches, known) or whole, in_epochs=True)
     else:
         searches = {}
         for convention in conventions(log, habits):

@@ -13,6 +13,7 @@ from lrsched_cli.analysis.fit.least_squares import Values
 from lrsched_cli.analysis.fit.models import Model, Overlap, Rows, Within, solved
 from lrsched_cli.core.plan import WARMUP_SHAPES
 from lrsched_cli.core.sampling import distinct, grid
+from lrsched_cli.core.segments import Ints
 from lrsched_cli.core.shapes import SPANS
 
 _PART_ROWS = 150  # of each part of the outline, for the solver
@@ -106,6 +107,9 @@ class Search:
         self.outline = outline(rows)
         self.sample = thinned(rows, self.outline)
         self.nearest = 1.0  # the least residual of any whole curve that was tried
+
+    def part(self, rows: slice | Ints) -> "Search":
+        return Search(self.rows.take(rows), self.within, by_epoch=self.by_epoch)
 
     def models(self, *, usual: bool) -> Iterator[Model]:
         """The curves of the usual kinds, or of the others, that fit the sample."""

@@ -10,6 +10,7 @@ from lrsched_cli.analysis.fit.result import Fit, Known, determined, digits_in
 from lrsched_cli.analysis.fit.rivals import Rival, rivals
 from lrsched_cli.analysis.fit.search import Search, outline
 from lrsched_cli.analysis.fit.settling import settled, uneven_lengths
+from lrsched_cli.core.numbers import rate
 from lrsched_cli.core.rounding import significant_digits
 from lrsched_cli.core.shapes import SPANS
 from lrsched_cli.evidence.records import Convention
@@ -66,6 +67,9 @@ def described(found: Sequence[Rival], known: Known, conventions: Sequence[Conven
     decays = sorted({rival.model.decay for rival in found})
     if len(decays) > 1:
         more_notes = [f"The decay could be {' or '.join(decays)}."]
+    if model.decay == "constant" and "peak" not in facts:
+        error = leader.rows.tolerance[-1]
+        more_notes.append(f"The rate is printed too short to pin the peak: it may be off by {rate(error, 1)}.")
     values = {"peak": facts.get("peak"), **ramp, **decay}
     if model.overlap:
         extras["decay_start"] = 0

@@ -18,6 +18,7 @@ _LEAST_DROP = 1e-6  # as a share of the rate: more than float32's noise, so it c
 _FIRST_LOOK = 20_000  # rows
 _FEW_DROPS = 5  # more faint drops than this, at most rows, are a smooth decay
 _FEW_ROWS = 2  # a warmup of no more rows than this need not show a shape
+_MOST_LEVELS, _LEVEL_ROWS = 20, 2  # for drops that no factor ties together
 _SAME_FACTOR = 0.02  # as a share of it
 _CLEAR_DROP = 4  # in tolerances; a smaller first drop may be a smooth decay, printed coarsely
 
@@ -36,12 +37,12 @@ def stairs(search: Search, convention: Convention, known: Known) -> Stairs | Non
     edges = _edges(rows)
     if not 0 < len(edges) <= len(rows.rates) - 2:  # some levels must be wider than single rows
         return None
-    levels = _levels(rows, edges)
+    factors = _factors(rows, edges)
     is_steep = 0 < rows.rates[edges[0]] < rows.rates[0] - _CLEAR_DROP * rows.tolerance[0]
-    if levels is None or (not is_steep and len(edges) > max(len(rows.rates) / 2, _FEW_DROPS)):
+    if factors is None or (not is_steep and len(edges) > max(len(rows.rates) / 2, _FEW_DROPS)):
         return None
     ramp = smooth({convention: Search(all_rows.take(slice(last_top + 1)))}, Known(warmup=known.warmup))
-    low, high, floor = levels
+    low, high, floor = factors
     gamma, peaks = roundest(low, high), (rows.rates[0] - rows.tolerance[0], rows.rates[0] + rows.tolerance[0])
     if top > _FEW_ROWS and not ramp.fits:
         return None
@@ -67,6 +68,29 @@ def stairs(search: Search, convention: Convention, known: Known) -> Stairs | Non
     return Stairs(Fit(True, residual, determined(values), ramp.extras | extras, notes, convention), is_clear)
 
 
+def levels(search: Search, convention: Convention) -> Fit | None:
+    """Drops by unequal factors, as in 1e-3, 5e-4, 1e-4. No level may be one row, or pass for a curve's rounding."""
+    top, last_top, _ = search.outline
+    rows = search.rows.take(slice(top, None))
+    edges = _edges(rows)
+    are_steep = rows.rates[edges] < rows.rates[edges - 1] - _CLEAR_DROP * rows.tolerance[edges - 1]
+    if not 1 < len(edges) <= _MOST_LEVELS or not are_steep.all() or np.diff(edges, prepend=0).min() < _LEVEL_ROWS:
+        return None
+    ramp = smooth({convention: search.part(slice(last_top + 1))}, Known())
+    if top > _FEW_ROWS and not ramp.fits:
+        return None
+    peaks = rows.rates[0] - rows.tolerance[0], rows.rates[0] + rows.tolerance[0]
+    values = {"decay": "step", "peak": within("peak", roundest(*peaks), *peaks), "warmup": ramp.values.get("warmup")}
+    extras = {"levels": rows.rates[[0, *edges]].tolist(), "drop_ranges": _ranges(rows, edges)}
+    habit = "the rate drops by unequal factors"
+    return Fit(True, 0.0, determined(values), extras, (f"{habit.capitalize()}.",), convention, beyond_spec=habit)
+
+
+def _ranges(rows: Rows, edges: Ints) -> list[list[int]]:
+    """The first and the last update at which each drop may be."""
+    return [[int(rows.updates[edge - 1]) + 1, int(rows.updates[edge])] for edge in edges]
+
+
 def _edges(rows: Rows) -> Ints:
     """The first row of each later level."""
     least = np.minimum(rows.tolerance[1:], rows.rates[1:] * _LEAST_DROP)
@@ -78,10 +102,10 @@ def _has_levels(falling: Rows) -> bool:
     if len(falling.rates) < _FIRST_LOOK:
         return True
     edges = _edges(falling)
-    return len(edges) < _FIRST_LOOK / 2 and (len(edges) == 0 or _levels(falling, edges) is not None)
+    return len(edges) < _FIRST_LOOK / 2 and (len(edges) == 0 or _factors(falling, edges) is not None)
 
 
-def _levels(rows: Rows, edges: Ints) -> tuple[float, float, float | None] | None:
+def _factors(rows: Rows, edges: Ints) -> tuple[float, float, float | None] | None:
     """The range of the one factor by which each level falls, and the floor if that cut the last drop short."""
     rates, tolerance = rows.rates, rows.tolerance
     if not 0 <= rates[edges[0]] < rates[0] or rates[0] <= tolerance[0] or (np.diff(rates) > tolerance[1:]).any():
@@ -111,7 +135,7 @@ def _drops(
         shortest = max(shortest, math.floor((rows.updates[-1] - start) / (len(edges) + 1)) + 1)
     if len(edges) > 1 and shortest <= longest:
         return {"every": _placed(shortest, longest)}, {"every_range": [shortest, longest]}
-    ranges = [[int(low) + 1, int(high)] for low, high in zip(before, after, strict=True)]
+    ranges = _ranges(rows, edges)
     milestones = [_placed(low, high) for low, high in ranges]
     return {"milestones": None if None in milestones else milestones}, {"drop_ranges": ranges}
 

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from lrsched_cli.errors import LrschedError
+from lrsched_cli.evidence.abbreviations import in_full
 from lrsched_cli.evidence.names import Title
 from lrsched_cli.evidence.records import MAX_GROUPS, Array
 from lrsched_cli.evidence.tables.precision import spreadsheet_digits, written_forms
@@ -21,6 +22,7 @@ _FIRST_SAMPLE, _LATER_SAMPLE = 1000, 50  # cells of a batch whose written form i
 _LARGEST_NUMBER = 1e300
 _MISSING = {"", "na", "n/a", "#n/a", "none", "null", "-"}
 _NUMBER = re.compile(r"[-+]?([0-9]{1,30}\.?[0-9]{0,400}|\.[0-9]{1,400})([eE][-+]?[0-9]{1,3})?")
+_ABBREVIATED = re.compile(r"[0-9]{1,4}(\.[0-9]{1,3})?[kKM]")
 _PUNCTUATION = str.maketrans(",\N{MINUS SIGN}", ".-")
 _WRAPPED = re.compile(r"^(?:\[|tensor\(|np\.float\d+\()+([^],)]*).*")  # as Python prints a tensor or a numpy number
 _LIST_ITEM = re.compile(r"(?:[^\[\],()]|\([^()]*\))+")
@@ -38,6 +40,7 @@ class Cells:
         self._forms: list[str] = []
         self._unreadable: list[tuple[int, str]] = []
         self._nans: list[int] = []
+        self._is_abbreviated = False
 
     def add(self, rows: Sequence[int], cells: Sequence[Any]) -> None:
         if None in cells or "" in cells:
@@ -61,7 +64,7 @@ class Cells:
     def column(self) -> Column:
         nothing = np.empty(0, np.int64)
         rows, values, digits = map(np.concatenate, zip(*self._parts or [(nothing, nothing, nothing)], strict=True))
-        return Column(self.title, rows, values, self._forms, digits, self._unreadable, self._nans)
+        return Column(self.title, rows, values, self._forms, digits, self._unreadable, self._nans, self._is_abbreviated)
 
     def _at_once(self, cells: Sequence[Any]) -> Array | None:
         """The usual case: every cell is a finite number."""
@@ -78,6 +81,8 @@ class Cells:
         for row, cell in zip(rows, cells, strict=True):
             text = (cell if isinstance(cell, str) else brief(cell)).strip().lstrip("'")
             text = _WRAPPED.sub(r"\1", text)
+            if _ABBREVIATED.fullmatch(text):
+                text, self._is_abbreviated = in_full(text), True
             text = re.sub(r"\D", "", text) if self._is_grouped(text) else text.translate(_PUNCTUATION)
             if _NUMBER.fullmatch(text) and abs(float(text)) < _LARGEST_NUMBER:
                 kept_rows.append(row)

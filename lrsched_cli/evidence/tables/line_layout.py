@@ -13,9 +13,10 @@ from lrsched_cli.evidence.names import Title, Vocabulary
 _NUMBER = re.compile(
     r"(?=[-.0-9])(?:(?<![\w.])|(?<=poch)|(?<=[Ss]tep)|(?<=[Ii]ter)|(?<=\b[Ee]p)|(?<=\b[Ee])"
     r"|(?<=[Ll][Rr])(?<![^\s,|(\[]..)(?=[0-9](?:\.[0-9]|e-)))"
-    r"([1-9][0-9]{0,2}(?:,[0-9]{3})+(?![\w.])|-?(?:[0-9]+(?:\.[0-9]+)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?)"
+    r"([1-9][0-9]{0,2}(?:,[0-9]{3})+(?![\w.])|[0-9]{1,4}(?:\.[0-9]{1,3})?[kKM](?!\w)"
+    r"|-?(?:[0-9]+(?:\.[0-9]+)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?)"
 )
-_WHOLE = re.compile(r"[0-9,]{1,19}|[1-9](\.[0-9]+)?e\+[0-9]+")
+_WHOLE = re.compile(r"[0-9,]{1,19}|[1-9](\.[0-9]+)?e\+[0-9]+|[0-9.]+[kKM]")
 _WORD = re.compile(r"[A-Za-z_](?:[\w/.-]*\w)?")
 # What may stand between a key and its number.
 _FILLER = re.compile(
@@ -178,6 +179,8 @@ class _Line:
     def _ends_cleanly(self, place: int) -> bool:
         """Whether a number is whole, and no part of a name, a date or a number with a decimal comma."""
         after, is_last = self.gaps[place + 1], place + 1 == len(self.numbers)
+        if self.numbers[place][-1].isalpha():
+            return False
         if not is_last and (after in ("", "-", ":") or (after == "," and self.numbers[place].isdigit())):
             return False
         return not re.match(r"\w|\.\w|%|/\D", after)

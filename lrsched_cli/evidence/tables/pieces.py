@@ -59,6 +59,7 @@ def _continued(earlier: Column, later: Column) -> Column:
         forms=telling_forms([*earlier.forms, *later.forms]),
         words=[*earlier.words, *later.words][: MAX_FOOTER_ROWS + 1],
         nans=[*earlier.nans, *later.nans],
+        is_abbreviated=earlier.is_abbreviated or later.is_abbreviated,
     )
 
 

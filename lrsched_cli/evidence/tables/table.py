@@ -20,6 +20,7 @@ class Column(NamedTuple):
     own_digits: Array  # for each, its significant digits if a spreadsheet gave it a form of its own, else 0
     words: Sequence[tuple[int, str]] = ()  # the first few cells that are no numbers, with their rows
     nans: Sequence[int] = ()  # the rows that hold NaN
+    is_abbreviated: bool = False  # some were written as 7K is
 
     @property
     def unreadable(self) -> tuple[int, str] | None:

@@ -12,13 +12,13 @@ from pathlib import Path
 from typing import Any
 
 from lrsched_cli.errors import LrschedError
-from lrsched_cli.evidence.names import Vocabulary
+from lrsched_cli.evidence.names import ROW, Vocabulary
 from lrsched_cli.evidence.records import MAX_LOG_BYTES, Progress
 from lrsched_cli.evidence.tables.pieces import joined
 from lrsched_cli.evidence.tables.table import Table
 from lrsched_cli.evidence.trackers.contract import CallCount, Run, Settings
 from lrsched_cli.evidence.trackers.wandb_file import Framing
-from lrsched_cli.evidence.trackers.wandb_records import DAMAGE, RATE_ROW, History, Identity, identity
+from lrsched_cli.evidence.trackers.wandb_records import DAMAGE, History, Identity, identity
 from lrsched_cli.formats.files import real
 
 _PIECE = 1 << 22
@@ -114,4 +114,4 @@ class _Reader:
 
     @property
     def call_count(self) -> CallCount | None:
-        return None if self._history.sets_step else CallCount(RATE_ROW, self._history.has_finished)
+        return None if self._history.sets_step else CallCount(ROW, self._history.has_finished)

@@ -8,7 +8,7 @@ import struct
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from lrsched_cli.evidence.names import Title, Vocabulary, plain_titles
+from lrsched_cli.evidence.names import ROW, Title, Vocabulary, plain_titles
 from lrsched_cli.evidence.tables.cells import Columns
 from lrsched_cli.evidence.tables.protobuf import fields, varint
 from lrsched_cli.evidence.tables.table import Table
@@ -16,7 +16,6 @@ from lrsched_cli.evidence.trackers.contract import MAX_METRICS
 from lrsched_cli.formats.json_text import json_record
 
 OWN_STEP = "_step"
-RATE_ROW = "_row"  # our own column: the rows with a rate, counted from 0
 DAMAGE = (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError, struct.error)
 
 _HISTORY, _CONFIG, _TELEMETRY, _RUN, _EXIT = 2, 5, 11, 17, 18
@@ -147,7 +146,7 @@ class History:
         if self._first_rate is None:
             self._first_rate = min(filter(self._is_rate, row), default=None)
         if self._first_rate in row:
-            row[RATE_ROW] = self._rate_rows
+            row[ROW] = self._rate_rows
             self._rate_rows += 1
         for name, value in row.items():
             rows, values = self._cells.get(name) or self._cells.setdefault(name, ([], []))
