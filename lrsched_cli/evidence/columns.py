@@ -80,7 +80,7 @@ class _Chooser:
             conventions=self.place.conventions,
             loop_length=self.place.loop_length,
             unplaced=self.table.unplaced,
-            is_to_scale=self.place.is_to_scale,
+            is_to_scale=self.table.is_to_scale,
             one_row_an_update=self.place.one_row_an_update,
             last_may_be_cut=self.may_be_cut,
             notes=tuple(dict.fromkeys(self.notes)),

@@ -40,5 +40,5 @@ class ConsoleLog:
         raise NothingYet(
             f"{self._name}: found no learning rates. lrsched reads TensorBoard files, CSV or TSV with a header, JSON, "
             "JSON Lines, and console lines with a rate and a step or an epoch, such as `step 10 lr 3e-4`. "
-            f"If the rate has another name, give it with {option('lr_key')}."
+            f"If they have other names, give them with {option('lr_key')} and {option('step_key')}."
         )

@@ -8,7 +8,7 @@ import numpy as np
 from lrsched_cli.evidence import names
 from lrsched_cli.evidence.abbreviations import evenly_spaced
 from lrsched_cli.evidence.names import Title
-from lrsched_cli.evidence.ordering import MAX_STEP, last_start_over, positions, usual_gap
+from lrsched_cli.evidence.ordering import MAX_STEP, positions, usual_gap
 from lrsched_cli.evidence.producers.contract import Producer
 from lrsched_cli.evidence.records import JUST_APPLIED, NEXT_UPDATE, Array, Convention, LogOptions
 from lrsched_cli.evidence.tables.table import Column, Table
@@ -27,8 +27,7 @@ class Placed(NamedTuple):
     table: Table
     note: str | None = None
     conventions: tuple[Convention, ...] = ()
-    loop_length: int | None = None  # see `Log`, as for the next two
-    is_to_scale: bool = False
+    loop_length: int | None = None  # see `Log`, as for the next
     one_row_an_update: str | None = None
 
 
@@ -152,10 +151,11 @@ class _Placer:
         return int(totals[0]) if len(totals) and not np.ptp(totals) and 0 < totals[0] < MAX_STEP else None
 
     def _last_run_row(self) -> int:
-        """Where the epoch last goes back to its first value. The rows before are superseded."""
+        """The last row of the first epoch. Rows before it may be those of earlier starts, which are superseded."""
         epoch = self.table.columns.get(self.epoch or "")
-        row = None if epoch is None else last_start_over(epoch.values)
-        return 0 if epoch is None or row is None else int(epoch.rows[row])
+        if epoch is None or epoch.values[-1] == epoch.values.min():
+            return 0
+        return int(epoch.rows[epoch.values == epoch.values.min()][-1])
 
     def _sort_out_console(self) -> None:
         """Any number in brackets came as a counter: a rank, a score, or an epoch without its name."""
@@ -244,7 +244,7 @@ class _Placer:
         column = column._replace(rows=column.rows[kept], values=steps, own_digits=column.own_digits[kept])
         table = replace(self.table, columns={**self.table.columns, key: column}, unplaced=self.table.unplaced or doubt)
         note = f"{key} starts over in each epoch, so the rows are placed with {length:,} to an epoch."
-        return Placed(table, note, conventions, length, bool(is_to_scale))
+        return Placed(replace(table, is_to_scale=bool(is_to_scale)), note, conventions, length)
 
     def _add_first_epoch(self, epoch_key: str, key: str) -> None:
         """Where an epoch's number is printed at its end, the first epoch's rows come before any."""

@@ -1,5 +1,6 @@
 """`fit` on runs that no one curve describes, and on rows that are not fully placed."""
 
+import json
 import math
 
 import pytest
@@ -88,3 +89,42 @@ def test_steps_that_are_printed_short():
     assert audit(log, plan | {"total": 30_000}).cause == "total_mismatch"
     with pytest.raises(LrschedError, match="rounded, as in 7K"):
         audit(short_steps(range(5000, 20_001, 200)), plan)
+
+
+def test_two_like_rows_around_a_trough_are_no_limit():
+    rows = "".join(f"{epoch},{2e-5 * cosine((epoch - 1.5) / 18):.2e}\n" for epoch in range(2, 21))
+    assert fit(write("log.csv", f"epoch,lr\n1,1.52e-05\n{rows}")).floor in (None, 0)
+
+
+@pytest.mark.parametrize("line", ["pas {t} | perte 0.5 | lr {rate}", "iter {t} lr(Cosine): {rate}, loss: 0.5"])
+def test_words_of_its_own_around_the_step_and_the_rate(line):
+    lines = (line.format(t=t, rate=f"{4e-3 * cosine(t / 2000):.3e}") for t in range(0, 2000, 20))
+    found = fit(write("train.log", "\n".join(lines) + "\n"))
+    assert (found.decay, found.peak, found.total_updates) == ("cosine", 4e-3, 2000)
+
+
+def test_settings_at_each_start_are_no_schedule():
+    starts = [f"learning_rate : 0.001\nEpoch {epoch} loss 0.5\n" for epoch in (1, 2, 3, 4, 5)]
+    log = write("train.log", "".join([*starts, *(f"Epoch {epoch} loss 0.5\n" for epoch in range(6, 300))]))
+    with pytest.raises(LrschedError, match="may be settings"):
+        fit(log)
+
+
+def test_trainer_lines_without_a_step_give_no_lengths():
+    rates = (2e-4 * min(step / 50, (1000 - step) / 950) for step in range(10, 1001, 10))
+    found = fit(
+        write("train.log", "".join(f"{{'loss': 1.0, 'learning_rate': {rate}, 'epoch': 0.1}}\n" for rate in rates))
+    )
+    assert (found.decay, found.peak, found.warmup_updates, "log_every" in found.notes[-1]) == (
+        "linear",
+        2e-4,
+        None,
+        True,
+    )
+
+
+def test_a_line_to_zero_tells_how_trainer_counts():
+    history = [{"step": step, "learning_rate": 5e-5 * (126 - step) / 125} for step in range(10, 121, 10)]
+    state = {"max_steps": 125, "best_global_step": None, "log_history": history}
+    found = fit(write("trainer_state.json", json.dumps(state)))
+    assert (found.peak, found.floor, found.warmup_updates) == (5e-5, 0, 0)

@@ -8,9 +8,11 @@ import numpy as np
 from lrsched_cli.analysis.fit.result import Fit, Known
 from lrsched_cli.analysis.fit.search import Search
 from lrsched_cli.analysis.fit.smooth import smooth
+from lrsched_cli.core.rounding import significant_digits
 from lrsched_cli.evidence.records import Convention
 
 _FEWEST_ROWS = 10  # of the decay; some curve passes through any few
+_FEWEST_AT_LIMIT, _TYPED_DIGITS = 3, 2  # two rows on either side of a cosine's trough are alike too
 _OF_THE_DECAY = ("decay", "peak", "floor", "power", "gamma", "every", "total", "decay_end")
 
 
@@ -37,9 +39,10 @@ def above_a_limit(searches: Mapping[Convention, Search], known: Known) -> Fit | 
     """A decay that `max(min_lr, ...)` cuts off before its end."""
     first = next(iter(searches.values()))
     rates, (_, last_top, tail) = first.rows.rates, first.outline
-    if tail - last_top < _FEWEST_ROWS or tail == len(rates) - 1 or rates[tail] != rates[last_top:].min():
-        return None
     limit = float(rates[tail])  # it may hold up the warmup's first rows too
+    is_typed = len(rates) - tail >= _FEWEST_AT_LIMIT and significant_digits(limit) <= _TYPED_DIGITS
+    if not is_typed or tail - last_top < _FEWEST_ROWS or limit > rates[last_top:].min():
+        return None
     free = {each: search.part(np.flatnonzero(search.rows.rates != limit)) for each, search in searches.items()}
     found = smooth(free, known)
     if "decay" not in found.values or found.values.get("floor", 0) >= limit:

@@ -18,6 +18,7 @@ _LESS_USUAL = 3  # a plateau, a warmup that does not start at 0 or that overlaps
 _COMMON_DECAYS = ("constant", "linear", "cosine", "inverse_sqrt")
 _ROUND_DIGITS = 3  # people write a peak with no more than these
 _NEARLY_WHOLE = 1e-4  # in updates; the solver may stop this far from a whole length
+_CLEARLY = 0.01  # an error under this share of a value leaves no room for chance
 _AT_THE_ROW = 0.01  # in updates; a corner this near to a row is on it
 
 
@@ -92,6 +93,15 @@ def _has_empty_plateau(rival: Rival) -> bool:
     return bool(stop - first < 2)
 
 
+def _ends_one_short(model: Model, widths: Mapping[str, float]) -> bool:
+    """Whether a line's floor is just one update's fall, as that of a line to 0 is when its steps are miscounted."""
+    if model.decay != "linear" or "floor" not in widths or "end" in widths or model.within != "point":
+        return False
+    floor = model.values["floor"]
+    fall = (model.values["peak"] - floor) / max(model.values["end"] - model.start, 1)
+    return abs(floor - fall) <= widths["floor"] < _CLEARLY * fall
+
+
 def _is_whole(model: Model, name: str, widths: Mapping[str, float]) -> bool:
     length, error = model.values[name], widths[name]
     if name == "warmup" and model.warmup_shape == "increment" and (tick := model.values.get("tick")):
@@ -106,6 +116,7 @@ def _weighed(rival: Rival) -> Rival:
     peak, width = model.values["peak"], widths["peak"]
     is_long = math.isfinite(width) and significant_digits(roundest(peak - width, peak + width)) > _ROUND_DIGITS
     oddities = rival.oddities + is_uneven + is_long + is_unshown + _has_empty_plateau(rival)
+    oddities += _ends_one_short(model, widths)
     has_plateau = "start" in model.free and model.start > rival.sample.updates[0] and not model.overlap
     quirks = has_plateau + (model.decay not in _COMMON_DECAYS) + ("first" in model.free)
     quirks += model.warmup_shape == "increment" or model.overlap is not None

@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import groupby, pairwise
 from typing import Any
 
@@ -84,11 +85,14 @@ class TrainerConsole:
             if not steps and (launches := self._from_launches()):
                 total, steps = launches
             steps = steps or (self._from_redraws(total) or self._from_the_end(total) if total else [])
-        if not steps:
-            raise (NothingYet if len(self.rates) < _MOST_UNPLACED else LrschedError)(
-                f"{name}: Trainer's lines carry no step, and the progress bars here do not give it. "
-                f"Pass {option('log_every')} with its logging_steps, or {_BETTER_LOG}."
+        if is_numbered := not steps:
+            unplaced = (
+                "Trainer's lines carry no step, and the progress bars here do not give it. "
+                f"Pass {option('log_every')} with its logging_steps, or {_BETTER_LOG}"
             )
+            if not self.options.may_number_rows:
+                raise (NothingYet if len(self.rates) < _MOST_UNPLACED else LrschedError)(f"{name}: {unplaced}.")
+            steps = list(range(1, len(self.rates) + 1))
         cells: dict[str, list[Any]] = {"step": steps, "learning_rate": self.rates, "epoch": self.epochs}
         cells |= {"loss": self.losses, "total_steps": [total]}
         if self.scores and self.scored:
@@ -99,7 +103,8 @@ class TrainerConsole:
             columns.add(title, range(first, first + len(own)), own)
         if len(steps) > 2 * _KEPT_LINES:
             self._forget(steps[:-_KEPT_LINES], unplaced)
-        return Table("Trainer console log", columns.finished(), titles[:3], repeats_from=first, unplaced=unplaced)
+        table = Table("Trainer console log", columns.finished(), titles[:3], repeats_from=first, unplaced=unplaced)
+        return replace(table, is_to_scale=is_numbered)
 
     def _forget(self, steps: list[int], unplaced: str | None) -> None:
         """Drop the first lines, which are at these steps, so that a log of any length can be followed."""

@@ -30,6 +30,8 @@ _MOST_FORMS = 1_000
 _SETTLED_ROWS = 1_000  # a shorter table is given whole each time, since another may yet overtake it
 _NEAR_LINES = 12  # how far above its rate a step may stand
 _EPOCH = Title(names.EPOCH, names.EPOCH)
+_EPOCHS_A_RATE = 25  # a loop that reports its rate does so more often
+_SETTINGS = "it has so few rates for its epochs that they may be settings. Print the rate with the step"
 _STALE = "its progress bar is drawn too seldom to say which update each rate belongs to. Print the step with the rate"
 
 
@@ -99,6 +101,7 @@ class ConsoleReader:
         self._given: _Kind | None = None  # the table whose earlier rows have been handed over
         self._lines_read = 0
         self._epoch: str | None = None
+        self._epochs_seen = 0
         self._step: tuple[Title, str, int] | None = None  # with its line
         self._rates_at_step: set[str] = set()
 
@@ -136,7 +139,7 @@ class ConsoleReader:
             rows.columns.finished(),
             list(rows.titles),
             repeats_from=None if kind == self._given else 0,
-            unplaced=None if kind.is_sure else _STALE,
+            unplaced=self._doubt(kind),
             is_console=True,
             is_bar=kind.is_bar,
             has_scores=rows.has_scores,
@@ -145,6 +148,11 @@ class ConsoleReader:
         if self._given:
             rows.columns = Columns()
         return table, kind.dialect
+
+    def _doubt(self, kind: _Kind) -> str | None:
+        if not kind.counters and self._tables[kind].count * _EPOCHS_A_RATE < self._epochs_seen:
+            return _SETTINGS
+        return None if kind.is_sure else _STALE
 
     def _merit(self, kind: _Kind) -> tuple[bool, bool, bool, int, bool]:
         moves, is_known = self._tables[kind].moves, kind.dialect != self._dialects[-1].name
@@ -173,6 +181,7 @@ class ConsoleReader:
         """A line that needs, or gives, a position for other lines."""
         layout = reading.layout
         if reading.epoch is not None and not layout.is_validation and not (layout.rates and layout.counters):
+            self._epochs_seen += self._epoch != cells[reading.epoch]
             self._epoch = cells[reading.epoch]
         if layout.bar is not None:
             self._draw(reading, layout.bar, number, cells, line)

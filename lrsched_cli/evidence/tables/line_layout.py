@@ -20,13 +20,15 @@ _WHOLE = re.compile(r"[0-9,]{1,19}|[1-9](\.[0-9]+)?e\+[0-9]+|[0-9.]+[kKM]")
 _WORD = re.compile(r"[A-Za-z_](?:[\w/.-]*\w)?")
 # What may stand between a key and its number.
 _FILLER = re.compile(
-    r"tensor\(|array\(|np\.float\d+\(|\((train\w*|val\w*|test)\)|\b(is|to|now|set|of)\b", re.IGNORECASE
+    r"tensor\(|array\(|np\.float\d+\(|\((train\w*|val\w*|test)\)|\((?!lr\))[a-z]\w*\)(?=\s*[:=])|\b(is|to|now|set|of)\b",
+    re.IGNORECASE,
 )
 _ENDS_A_FIELD = re.compile(r"[,;)}]\s*\S|\]\s*[^\s:=]")
 _TWO_WORDS = re.compile(r"learning rates?|(global|optim\w*|update) steps?|consumed \w+|lm loss", re.IGNORECASE)
 # Before a key, these make its number something else than the run's own rate or position.
 _QUALIFIERS = {*names.SETTING_WORDS, "best", "per", "every", "from", "warmup", "skipped", "nan", "val", "eval"}
 _OWN_PREFIX = re.compile(r"((train\w*|global|optim\w*)[/.])?\w+", re.IGNORECASE)
+_ONE_WORD = re.compile(r"\s*(?!(rank|gpu|node|fold|group|seed|run|trial)\b)[^\W\d_]+:?", re.IGNORECASE)
 _OUT_OF = re.compile(r"\s*(/|of)\s*|\]/\[")
 _NEXT_IN_LIST = re.compile(r"(, (device|dtype)=[^)]*)?\)?,?\s*(np\.float\d+\(|tensor\()?'?")
 _OPENS_LIST = re.compile(r"[\[(](np\.float\d+\(|tensor\()?\s*$")
@@ -224,14 +226,16 @@ class _Line:
         return key.partition("/")[0] if is_pair else key  # as in step/max_steps: 5/100
 
     def _stands_alone(self, place: int) -> bool:
-        """As in `[10]`, `[3, 200]`, `Train: 3` or at the start of the line."""
+        """As in `[10]`, `[3, 200]`, `Train: 3`, `pas 3 |` or at the start of the line."""
         before, after = self.gaps[place].rstrip(), self.gaps[place + 1].lstrip()
         if before.endswith("["):
             return after.startswith("]") or after.rstrip() == ","
         if before == "," and place:
             return after.startswith("]") and self.gaps[place - 1].rstrip().endswith("[")
         opens_line = place == 0 and not before and re.match(r":?\s", self.gaps[1])
-        return bool(opens_line) or (self.keys[place].lower() == "train" and after.startswith("["))
+        # A step or an epoch in any language, as the first of several fields.
+        is_first_field = place == 0 and _ONE_WORD.fullmatch(before) and re.match(r"[|,;]", after)
+        return bool(opens_line or is_first_field) or (self.keys[place].lower() == "train" and after.startswith("["))
 
     def _others(self) -> dict[str, int]:
         """The loss, and running counts. A loop's own `tokens` may be one batch's, so only a known program's count."""

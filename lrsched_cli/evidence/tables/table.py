@@ -47,6 +47,7 @@ class Table:
     repeats_from: int | None = None  # if it gives earlier rows again: the first of those
     cut_row: int | None = None  # a last row that may end in the middle of a number
     unplaced: str | None = None  # if the steps are only assumed: why, and what would settle them
+    is_to_scale: bool = False  # with `unplaced`: only the unit of the steps is in doubt
 
     @property
     def metrics(self) -> set[str]:
