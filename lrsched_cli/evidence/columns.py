@@ -33,6 +33,7 @@ _OWN_STEP = "step"  # the name for the steps of a container that stores one with
 _RECENT_ROWS = 99  # a step column must have a value on one of the last rows with a rate
 _LARGEST_COUNT = 1e18
 _LISTED = 12
+_AS_LONG = 0.8  # of the longest
 _CLEARLY_NEARER = 3  # times, for a loss to say where the run stands
 
 
@@ -75,6 +76,7 @@ class _Chooser:
             counters=counters,
             loss=self._track(self.loss_column) if self.loss_column else None,
             total=int(stated.values[-1]) if stated and stated.values[-1] >= 1 else None,
+            counted_to=self.place.counted_to,
             last_step=self._last_step(),
             start_over=self.start_over,
             conventions=self.place.conventions,
@@ -141,6 +143,7 @@ class _Chooser:
                 f"{self.name}: found rates but no step beside them. {self.has}. Name it with {option('step_key')}."
             )
         best = [key for key, rank in ranks.items() if rank == min(ranks.values())]
+        best = [key for key in best if not (columns[key].values % 1).any()] or best  # time/step is a duration
         if not all(np.array_equal(columns[key].values, columns[best[0]].values) for key in best[1:]):
             raise LrschedError(f"{self.name}: the step could be {listed(best)}. Choose one with {option('step_key')}.")
         return best[0]
@@ -246,12 +249,9 @@ class _Chooser:
         found = setbacks(steps)
         to_start = [setback for setback in found if setback.to_step <= steps[0]]
         counts_whole_runs = self.place.note or self._step_rank(self.step_key) == names.EPOCH_RANK
-        # False starts are short, while the epochs of a counter that starts over are all as long.
-        if (
-            not counts_whole_runs
-            and len(to_start) > 1
-            and 2 * max(setback.from_step for setback in to_start) > steps[-1]
-        ):
+        # Runs stop anywhere, while the epochs of a counter that starts over are all about as long.
+        ends = np.array([*(setback.from_step for setback in to_start), *steps[-1:]])
+        if not counts_whole_runs and len(to_start) > 1 and (ends >= _AS_LONG * ends.max()).sum() > 1:
             raise LrschedError(
                 f"{self.name}: {brief(self.step_key)} starts over {len(to_start)} times, so it counts within epochs or "
                 f"the file holds several runs. Pass {option('step_key')} with a count over the whole run, or keep one."

@@ -27,8 +27,9 @@ class Placed(NamedTuple):
     table: Table
     note: str | None = None
     conventions: tuple[Convention, ...] = ()
-    loop_length: int | None = None  # see `Log`, as for the next
+    loop_length: int | None = None  # see `Log`, as for the rest
     one_row_an_update: str | None = None
+    counted_to: int | None = None
 
 
 def placed(table: Table, producer: Producer, options: LogOptions) -> Placed:
@@ -111,7 +112,9 @@ class _Placer:
             self.table = replace(self.table, unplaced=f"its counter has no name, and may count epochs. {fix}")
         is_loose = names.is_unnamed(key) or self.table.is_bar
         length = (self._total(key) or 0) if is_loose and not self.producer.line_sign else None
-        return Placed(self.table, conventions=self._bar_conventions(key), loop_length=length)
+        return Placed(
+            self.table, conventions=self._bar_conventions(key), loop_length=length, counted_to=self._total(key)
+        )
 
     def _spell_out(self, key: str) -> None:
         column = self.table.columns[key]
@@ -217,7 +220,7 @@ class _Placer:
         if len(rows) and not self._holds_through_epochs(rows, epochs):
             why = f"the rate moves within an epoch, and no counter says where. {_PRINT_THE_STEP}"
             return Placed(replace(self.table, unplaced=why))
-        return Placed(self.table)
+        return Placed(self.table, counted_to=self._total(self.epoch))
 
     def _holds_through_epochs(self, rows: Array, epochs: Array) -> bool:
         rates = self.rate.values[positions(rows, self.rate.rows)[1]]
@@ -244,7 +247,8 @@ class _Placer:
         column = column._replace(rows=column.rows[kept], values=steps, own_digits=column.own_digits[kept])
         table = replace(self.table, columns={**self.table.columns, key: column}, unplaced=self.table.unplaced or doubt)
         note = f"{key} starts over in each epoch, so the rows are placed with {length:,} to an epoch."
-        return Placed(replace(table, is_to_scale=bool(is_to_scale)), note, conventions, length)
+        counted_to = length * (self._total(self.epoch) or 0) or None
+        return Placed(replace(table, is_to_scale=bool(is_to_scale)), note, conventions, length, counted_to=counted_to)
 
     def _add_first_epoch(self, epoch_key: str, key: str) -> None:
         """Where an epoch's number is printed at its end, the first epoch's rows come before any."""

@@ -108,6 +108,7 @@ class Log:
     counters: Mapping[str, Track] = field(default_factory=dict)  # by kind: see `names.counter_kind`
     loss: Track | None = None
     total: int | None = None
+    counted_to: int | None = None  # the steps of the whole run, by counters such as 20/50; its plan may differ
     last_step: int | None = None  # of the last row, even if that holds no rate
     thinned_out: Mapping[str, int] = field(default_factory=dict)  # by group: rates that were read and not kept
     plan: CarriedPlan | None = None

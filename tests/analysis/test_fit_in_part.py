@@ -128,3 +128,18 @@ def test_a_line_to_zero_tells_how_trainer_counts():
     state = {"max_steps": 125, "best_global_step": None, "log_history": history}
     found = fit(write("trainer_state.json", json.dumps(state)))
     assert (found.peak, found.floor, found.warmup_updates) == (5e-5, 0, 0)
+
+
+def test_counters_that_go_past_the_decay_give_the_total():
+    lines = [
+        f"epoch: {epoch + 1}/20, iter: {i}/100, lr: {0.01 * cosine((epoch * 100 + i) / 1500):.6e}"
+        for epoch in range(10)
+        for i in range(0, 100, 10)
+    ]
+    found = fit(write("train.log", "\n".join(lines) + "\n"))
+    assert (found.total_updates, found.decay_end) == (2000, 1500)
+
+
+def test_runs_of_unlike_lengths_are_no_epochs_and_a_duration_is_no_step():
+    rows = (f"{t},0.37,{1e-3 * cosine(t / 400)!r}\n" for end in (100, 900, 400) for t in range(end))
+    assert fit(write("log.csv", "step,time/step,lr\n" + "".join(rows))).total_updates == 400

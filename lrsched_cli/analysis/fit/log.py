@@ -11,6 +11,7 @@ import numpy as np
 from lrsched_cli.analysis.fit.accounts import fit_by_update, fit_curve, fit_in_part
 from lrsched_cli.analysis.fit.epochs import epoch_readings
 from lrsched_cli.analysis.fit.models import Rows
+from lrsched_cli.analysis.fit.pinning import margin
 from lrsched_cli.analysis.fit.result import Fit, Known
 from lrsched_cli.analysis.fit.search import Search
 from lrsched_cli.analysis.step_conventions import LoopHabits, conventions, other_readings, rows_of, skips_at
@@ -141,6 +142,9 @@ def _fit_series(log: Log, series: Series, habits: LoopHabits, known: Known) -> F
             found = replace(found, extras=found.extras | {"skipped": int(skipped[-1]) + found.extras.get("skipped", 0)})
     convention = found.convention or next(iter(searches))
     values = {"total": known.total} | found.values if known.total else found.values
+    end = values.get("total", values.get("decay_end"))
+    if end and log.counted_to and not known.total and end + margin("end", end, 0) < log.counted_to:
+        values = {"decay_end": end} | values | {"total": log.counted_to}
     notes = found.notes
     if found.fits and log.loop_length is not None and not found.in_epochs and not log.is_unit_stated:
         notes += (f"Lengths are in the unit of {brief(log.step_key)}, which may count microbatches or epochs.",)
