@@ -18,7 +18,8 @@ class RescaleResult(Result):
     @property
     def schedule(self) -> Schedule:
         """The new plan, for `Scheduler` or any other function."""
-        return load(self.details.spec)
+        change = self.details
+        return change.after if change.spec is None else load(change.spec)
 
     def _data(self) -> dict[str, Any]:
         change = self.details
@@ -26,8 +27,8 @@ class RescaleResult(Result):
         return {
             "at": change.at,
             "before": headline(change.source.schedule),
-            "after": headline(change.after) | {"global_batch": change.after.batches.stage_at(change.at).global_batch},
-            "spec": dict(change.spec),
+            "after": headline(change.after) | {"global_batch": change.batch_of(change.after).global_batch},
+            "spec": None if change.spec is None else dict(change.spec),
             "rounded": [rounded._asdict() for rounded in change.rounded],
             "same_batch_accumulation": int(accumulation) if accumulation and accumulation.denominator == 1 else None,
             "lr_if_total_edited": change.edited_lr,

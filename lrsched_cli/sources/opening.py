@@ -42,9 +42,10 @@ _CONTENTS = {
     "python": r"^\w+ *= ",
 }
 _SCHEDULE_FUNCTION = re.compile(r"^(?!.*[Ww]eight).*(LR|[Ss]chedul|[Dd]ecay|Restarts)")  # weight decay is no schedule
-# No config has these. Telling so here spares a script the import of every framework.
-_IS_PROGRAM = re.compile(r"^(if __name__|import (torch|argparse|hydra|tensorflow|jax)\b)|parse_args\(", re.M)
-_STARTS_RUN = re.compile(r"\.(train|fit|step|backward)\(")  # a script, which need not wait for the frameworks to load
+# No config has these.
+_IS_PROGRAM = re.compile(
+    r"^(if __name__|import (torch|argparse|hydra|tensorflow|jax)\b)|parse_args\(|\.(train|fit|step|backward)\(", re.M
+)
 _MAX_LISTED = 6
 _SCHEDULE_NAME = re.compile(r"(?<![a-z])lr|learning|warm|sched|steps|iters|epochs", re.IGNORECASE)
 # Objects may refer to each other without end. These are far above what a run's arguments need.
@@ -73,10 +74,11 @@ def from_text(text: str, path: Path) -> Document:
     )
     if syntax == "shell":
         return LaunchScript(name, paths=paths, text=text)
-    if syntax == "python" and not _STARTS_RUN.search(text) and not _IS_PROGRAM.search(text):
-        from lrsched_cli.sources.frameworks import all_frameworks  # which import this module
+    if syntax == "python" and not _IS_PROGRAM.search(text):
+        from lrsched_cli.sources.frameworks import WITH_PYTHON_CONFIGS, framework  # which import this module
 
-        if config := next(filter(None, (each.python_config(text, path) for each in all_frameworks())), None):
+        configs = (framework(name).python_config(text, path) for name in WITH_PYTHON_CONFIGS)
+        if config := next(filter(None, configs), None):
             return config
     if syntax == "notebook" or (syntax == "python" and _is_script(text, name)):
         return Script(name, paths=paths, text=text, is_notebook=syntax == "notebook")

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from library_scripts import each, rates, script
 
-from lrsched_cli.sources.projects import yolo_copies
+from lrsched_cli.sources.projects.yolo import copies
 
 MODEL = "from ultralytics import YOLO, RTDETR\nmodel = YOLO('yolo11n.pt')"
 SGD = "optimizer='SGD', lr0=0.1, lrf=0.2, epochs=4, batch=64, warmup_epochs=1"
@@ -132,7 +132,7 @@ def test_refusals(lrsched, code, words):
 
 def test_a_projects_own_copy(lrsched, monkeypatch):
     trainer = "def run(self):\n    nw = 3 * nb\n"
-    monkeypatch.setitem(yolo_copies._RELEASES, yolo_copies.fingerprint(trainer), "8.4.190")
+    monkeypatch.setitem(copies._RELEASES, copies.fingerprint(trainer), "8.4.190")
     put("ultralytics/__init__.py", "")
     put("ultralytics/cfg/default.yaml", WORDS.replace(" ", "\n").replace("=", ": "))
     put("ultralytics/engine/trainer.py", f"{trainer}    self.draw()  # an edit that changes no rate\n")
@@ -148,3 +148,9 @@ def test_the_biases_own_warmup_is_no_fault(lrsched):
     assert lrsched("audit results.csv --config args.yaml", SIZE).code == 0
     assert lrsched("audit results.csv --config args.yaml --lr-key lr/pg2", SIZE).refused("biases")
     assert lrsched("audit results.csv --config args.yaml --lr-key lr/pg0", SIZE).code == 0
+
+
+def test_a_notebook_starts_another_frameworks_program_too(lrsched):
+    line = "!CUDA_VISIBLE_DEVICES=0 swift sft --model m --max_steps 40 --learning_rate 2e-4"
+    cells = [{"cell_type": "code", "source": source} for source in ("!pip install ms-swift", line)]
+    assert shown(lrsched, put("run.ipynb", json.dumps({"cells": cells, "nbformat": 4})))["total_updates"] == 40

@@ -52,7 +52,8 @@ def test_the_oldest_decays_are_refused():
 
 def test_without_the_scheduler_the_release_is_assumed(lrsched):
     assert "2026-05-19" in load(config()).source.assumptions[0]
-    assert lrsched("show --json", config()).json["findings"] == []
+    assert [each["code"] for each in lrsched("show --json", config()).json["findings"]] == ["version_dependent"]
+    assert lrsched("show --json --framework neox@2026.5.19", config()).json["findings"] == []
 
 
 @pytest.mark.parametrize("first", [0, 0.25])

@@ -163,7 +163,8 @@ def test_neox_used_to_start_at_zero():
     ],
 )
 def test_findings(lrsched, name, changes, codes):
-    assert [each["code"] for each in lrsched(f"show --json {FLAGS}", config(name, changes)).json["findings"]] == codes
+    flags = f"{FLAGS} --framework neox@2026.5.19" if name == "neox" else FLAGS
+    assert [each["code"] for each in lrsched(f"show --json {flags}", config(name, changes)).json["findings"]] == codes
     assert lrsched(f"show {FLAGS}", config(name, changes)).code == 0
 
 

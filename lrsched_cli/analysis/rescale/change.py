@@ -10,8 +10,9 @@ from typing import Any
 from lrsched_cli.analysis.compare import View, by_example
 from lrsched_cli.analysis.rescale.cooldown import branched
 from lrsched_cli.analysis.rescale.framework_keys import Edits, framework_edits, processes_per_worker, without_lag
+from lrsched_cli.analysis.rescale.own_clock import own_clock_of, rekeyed
 from lrsched_cli.analysis.rescale.plan import SCALE_RULES, Rounded, replan
-from lrsched_cli.core.batches import Batches, Exact, Stage
+from lrsched_cli.core.batches import Exact, Stage
 from lrsched_cli.core.phases import PHASE_SHAPES, Cooldown
 from lrsched_cli.core.plan import Plan
 from lrsched_cli.core.schedule import Schedule
@@ -35,7 +36,7 @@ class Change:
 
     source: Source
     at: int
-    spec: Mapping[str, Any]
+    spec: Mapping[str, Any] | None  # None if only the framework's own keys can state the curve
     after: Schedule
     rounded: tuple[Rounded, ...]
     by_example: View | None  # None on the epoch clock, or if the length or the peak was changed on purpose
@@ -53,6 +54,10 @@ class Change:
         old, new = (_decay_starts(schedule) for schedule in (self.source.schedule, self.after))
         moved = [(name, start, new[name]) for name, start in old.items() if new.get(name, start) != start]
         return [] if self.cooldown else moved
+
+    def batch_of(self, schedule: Schedule) -> Stage:
+        """The batch to show. A framework on its own clock may take its first updates to grow the accumulation."""
+        return schedule.batches.stages[-1] if self.spec is None else schedule.batches.stage_at(self.at)
 
     @property
     def keys(self) -> Mapping[str, Any] | None:
@@ -103,6 +108,8 @@ def change_plan(
     at = _end_of(checked(KEYS["total"], at, option_name("at")), 0, source.schedule, option_name("at"))
     fall, shape = _cooldown(cooldown, decay, at, has_total=length is not None)
     plan = _plan(source, at, needs_batch=bool(batch))
+    if plan is None:
+        return _without_a_spec(source, batch, length, rule, is_under_way=at > 0)
 
     def total(rebatched: Plan) -> Exact:
         if lacking := length.lacks(rebatched.batches):
@@ -134,12 +141,42 @@ def change_plan(
         rounded=() if fall else replanned.rounded,
         by_example=by_example(source.schedule, after) if keeps_curve and not counts_epochs else None,
         keeps_epochs=keeps_curve and counts_epochs,
-        same_batch_accumulation=_same_batch_accumulation(plan.batches, after.batches, at),
+        same_batch_accumulation=_same_batch_accumulation(plan.batches.stage_at(at), after.batches.stage_at(at)),
         edited_lr=edited_lr,
         rule=rule,
         processes_per_worker=processes_per_worker(source),
         edits=None if new.phases or new.cooldowns else framework_edits(source, new, after, at),
         cooldown=branch,
+    )
+
+
+def _without_a_spec(
+    source: Source, batch: Mapping[str, Any], total: Length | None, rule: str | None, *, is_under_way: bool
+) -> Change:
+    clock = own_clock_of(source)
+    if clock is None or is_under_way:
+        curve = "custom curve, which follows no formula" if source.schedule.has_table else "curve"
+        when = " once it is under way" if clock else ""
+        raise LrschedError(
+            f"{source.title}: a spec cannot express this {curve}, so it cannot be rescaled exactly{when}. To keep it, "
+            "keep the global batch, by changing the accumulation along with the workers or the batch size."
+        )
+    after, edits = rekeyed(source, clock, batch, total, rule)
+    before, keeps_curve, counts_epochs = source.schedule, not (total or rule), source.at_epoch_ends is not None
+    same_batch = _same_batch_accumulation(before.batches.stages[-1], after.batches.stages[-1])
+    return Change(
+        source=source,
+        at=0,
+        spec=None,
+        after=after,
+        rounded=(),
+        by_example=by_example(before, after) if keeps_curve and not counts_epochs else None,
+        keeps_epochs=keeps_curve and counts_epochs,
+        same_batch_accumulation=same_batch if counts_epochs else None,
+        edited_lr=None,
+        rule=rule,
+        processes_per_worker=1,
+        edits=edits,
     )
 
 
@@ -195,23 +232,18 @@ def _missing(reason: str, keys: list[str]) -> MissingFacts:
     return MissingFacts(f"{reason}. Pass {spelled(command=options, python=f'{options} to load(...)')}.", keys)
 
 
-def _same_batch_accumulation(before: Batches, after: Batches, at: int) -> Fraction | None:
-    old, new = before.stage_at(at), after.stage_at(at)
+def _same_batch_accumulation(old: Stage, new: Stage) -> Fraction | None:
     if not (old.examples and new.examples) or old.examples == new.examples:
         return None
     return Fraction(old.examples * (new.accumulation or 1), new.examples)
 
 
-def _plan(source: Source, at: int, *, needs_batch: bool) -> Plan:
+def _plan(source: Source, at: int, *, needs_batch: bool) -> Plan | None:
     plan = source.plan or plan_of(source.schedule)
     if plan is None and (meant := without_lag(source, source.schedule, at)):
         plan = plan_of(meant)
     if plan is None:
-        curve = "custom curve, which follows no formula" if source.schedule.has_table else "curve"
-        raise LrschedError(
-            f"{source.title}: a spec cannot express this {curve}, so it cannot be rescaled exactly. To keep it, "
-            "keep the global batch, by changing the accumulation along with the workers or the batch size."
-        )
+        return None
     first = plan.batches.first
     unknown = [key for key in ("batch_size", "workers") if getattr(first, key) is None]
     if unknown and (needs_batch or plan.batches.varies):

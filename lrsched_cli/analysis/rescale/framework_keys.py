@@ -31,15 +31,20 @@ def framework_edits(source: Source, plan: Plan, wanted: Schedule, at: int) -> Ed
     restating = framework(source.framework).restating if source.framework else None
     if restating is None:
         return None
-    keys = {}
-    for key, value in restating.keys(source.document, plan).items():
-        is_known = plan.batches.known or key not in restating.batch_keys
-        if is_known and setting_value(_stated(source, key)) != setting_value(_plain(value)):
-            keys[key] = _plain(value)
+    stated = restating.keys(source.document, plan)
+    keys = _changed_keys(
+        source, {k: v for k, v in stated.items() if plan.batches.known or k not in restating.batch_keys}
+    )
+    flags, size = _flags_after_edit(source, plan), plan.batches.stages[-1].batch_size
+    if place := restating.size_elsewhere(source.document):
+        keys.pop(restating.batch_keys[0], None)
+        flags["batch_size"] = size
     try:
-        theirs = revised(source, _flags_after_edit(source, plan), keys).schedule
+        theirs = revised(source, flags, keys).schedule
     except LrschedError:
         return None
+    if place and size != source.schedule.batches.first.batch_size:
+        keys[place] = size
     if restating.lag and plan_of(source.schedule) is None and (meant := without_lag(source, theirs, at)):
         is_same = _agree(wanted, meant, at, may_start_otherwise=False)
         return Edits(keys, restating.as_flags, restating.lag.caveat) if is_same else None
@@ -47,6 +52,12 @@ def framework_edits(source: Source, plan: Plan, wanted: Schedule, at: int) -> Ed
         return None
     has_new_warmup = bool(keys) and wanted.warmup != source.schedule.warmup
     return Edits(keys, restating.as_flags, restating.warmup_caveat if has_new_warmup else "")
+
+
+def _changed_keys(source: Source, keys: Mapping[str, Any]) -> dict[str, Any]:
+    """Those of the keys that the source does not have already."""
+    plain = {key: _plain(value) for key, value in keys.items()}
+    return {key: value for key, value in plain.items() if setting_value(_stated(source, key)) != setting_value(value)}
 
 
 def _stated(source: Source, key: str) -> Any:

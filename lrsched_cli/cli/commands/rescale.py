@@ -8,6 +8,7 @@ from lrsched_cli.api.rescale import rescale
 from lrsched_cli.cli.choosing import choose
 from lrsched_cli.cli.options import Config, Force, Given, Json, SpecOutput, targets, with_schedule_flags
 from lrsched_cli.cli.output import finish, write_spec
+from lrsched_cli.errors import LrschedError
 from lrsched_cli.render.reports.rescale import print_report
 
 
@@ -44,6 +45,8 @@ def command(
     decay = None if cooldown is None else flags.pop("decay", None)
     source = choose(given._replace(overrides=given.overrides._replace(flags=flags)), config)
     result = rescale(schedule_of(source), at=at, scale_lr=scale_lr, cooldown=cooldown, decay=decay, **changes)
+    if output and result.spec is None:
+        raise LrschedError(f"{source.title}: no spec can state this curve. Leave -o out, to see the keys to change.")
     if output:
         parts = [f"{key}={value}" for key, value in changes.items()]
         what = ", ".join([*parts, f"a cooldown of {cooldown}"] if cooldown else parts)

@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterator
 
 from lrsched_cli.analysis.rescale.change import Change
+from lrsched_cli.core.batches import Stage
 from lrsched_cli.core.numbers import count, rate
 from lrsched_cli.core.schedule import Schedule
 from lrsched_cli.render.terminal import Page
@@ -17,7 +18,9 @@ _TO_CONTINUE = (
 def print_report(change: Change) -> None:
     page, source = Page(), change.source
     page.heading(f"{source.title}, " + (f"changed from update {count(change.at)}" if change.at else "planned anew"))
-    before, after = (_values(schedule, change.at) for schedule in (source.schedule, change.after))
+    before, after = (
+        _values(schedule, change.at, change.batch_of(schedule)) for schedule in (source.schedule, change.after)
+    )
     page.table(["", "before", "after"], [[name, before.get(name, "unknown"), value] for name, value in after.items()])
     page.line()
     for sentence in _remarks(change):
@@ -35,8 +38,8 @@ def print_report(change: Change) -> None:
             page.line(f"  remove {name}" if value is None else f"  set {name} to {json.dumps(value)}")
 
 
-def _values(schedule: Schedule, at: int) -> dict[str, str]:
-    batches, stage = schedule.batches, schedule.batches.stage_at(at)
+def _values(schedule: Schedule, at: int, stage: Stage) -> dict[str, str]:
+    batches = schedule.batches
     values = {key: count(getattr(stage, key)) for key in ("batch_size", "accumulation", "workers", "global_batch")}
     values = values if batches.known else {}
     values |= {

@@ -1,6 +1,8 @@
 """The registry of frameworks. To add one, write a module with a `FRAMEWORK` (see `contract.py`) and name it here."""
 
+import re
 from importlib import import_module
+from itertools import dropwhile
 
 from lrsched_cli.errors import LrschedError
 from lrsched_cli.formats.values import checked, key_name, one_of
@@ -41,6 +43,9 @@ _MODULES = {
 }
 # Those that have constructors as well as files. The module of their name in `constructors` reads their calls.
 _WITH_CALLS_TOO = ("transformers", "timm", "diffusers")
+# Those whose configs are Python, and those whose `model.train()` is a whole run. Named here, they load only if needed.
+WITH_PYTHON_CONFIGS = ("mmengine",)
+WITH_TRAIN_METHODS = ("ultralytics",)
 NAMES = tuple(_MODULES)
 
 
@@ -55,6 +60,16 @@ def framework(name: str) -> Framework:
 def all_frameworks() -> list[Framework]:
     """Every framework that is modelled."""
     return [framework(name) for name in NAMES]
+
+
+def starts_a_run(shell_text: str) -> bool:
+    """Whether a line starts with a framework's own program, for a job that may train."""
+    launches = {program: each.launch for each in all_frameworks() for program in each.launch.programs}
+    commands = (part.split() for part in re.split(r"[\n;&|]", shell_text.replace("\\\n", " ")))
+    for words in (list(dropwhile(lambda word: "=" in word, command)) for command in commands):
+        if words and words[0] in launches and not launches[words[0]].is_other_job(words):
+            return True
+    return False
 
 
 def registered_name(typed: str) -> str:

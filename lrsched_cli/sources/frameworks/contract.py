@@ -1,9 +1,11 @@
 """What a framework's module provides. Nothing else in the package knows one framework from another."""
 
 from collections.abc import Callable, Mapping, Sequence
+from fractions import Fraction
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from lrsched_cli.core.batches import Stage
 from lrsched_cli.core.plan import Plan
 from lrsched_cli.core.schedule import Schedule
 from lrsched_cli.sources.composing import Composition, Hydra
@@ -82,6 +84,27 @@ class Restating(NamedTuple):
     # What to tell the user, if no keys can keep the first rate of a new warmup.
     warmup_caveat: str = ""
     lag: Lag | None = None
+    # Where the batch size is set, if another file overrules the first of the `batch_keys`.
+    size_elsewhere: Callable[[Document], str | None] = lambda document: None
+
+
+class Aim(NamedTuple):
+    """What `rescale` wants of a run."""
+
+    batch: Stage
+    old_batch: Stage
+    stretch: Fraction  # of every length, in examples
+    peak: float
+
+
+class OwnClock(NamedTuple):
+    """How to re-plan a framework whose lengths count neither updates nor microbatches, where no spec has its curve."""
+
+    # The keys for an aim, given `Source.settings`. They are read back, and the result is what the user sees.
+    keys: Callable[[Mapping[str, Any], Aim], dict[str, Any]]
+    unit: str
+    # What to tell the user, if the keys do not give the wanted peak.
+    peak_fix: str = ""
 
 
 class Saving(NamedTuple):
@@ -131,4 +154,5 @@ class Framework(NamedTuple):
     signs: Signs | None = None
     launch: Launch = Launch()
     restating: Restating | None = None
+    own_clock: OwnClock | None = None
     saving: Saving | None = None

@@ -54,7 +54,8 @@ def read(reader: KeyReader) -> Schedule:
     if not reader.document.has("scheduler"):
         raise LrschedError(
             f"{reader.document.name}: this DeepSpeed config has no scheduler section, so the script sets the rates. "
-            "Pass the Trainer config or launch script that names it, or a spec."
+            f"Pass the Trainer config, script or launch script instead, and this file with {option('deepspeed')} "
+            "if that does not name it."
         )
     batches = reader.batches(_stage(reader))
     weight_decay = reader.optional("optimizer.params.weight_decay", values.non_negative, None, "weight_decay")

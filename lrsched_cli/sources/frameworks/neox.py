@@ -117,9 +117,12 @@ def read(reader: KeyReader) -> Schedule:
         arguments = {"start_lr": peak, "min_lr": floor, "warmup_iter": warmup, "total_iters": end, "decay_style": style}
         _check_script(reader, script, schedule, arguments)
     else:
-        reader.notes.open_releases = (_EARLIER,) if warmup else ()
-        earlier = f" Before it, update 0 has a rate of 0: pass {option('framework', f'neox@{_EARLIER}')}" * bool(warmup)
-        reader.assume(f"GPT-NeoX of 2026-05-19 or later, since no {_SCRIPT} is at hand.{earlier}".rstrip("."))
+        reader.assume(f"GPT-NeoX of 2026-05-19 or later, since no {_SCRIPT} is at hand")
+        if warmup:
+            reader.notes.open_releases = (_EARLIER,)
+            names = " or ".join(option("framework", f"neox@{date}") for date in (_EARLIER, _LATEST))
+            found = f"Before 2026-05-19, GPT-NeoX gives update 0 a rate of 0, not {schedule.lr(0):.4g}."
+            reader.report("version_dependent", f"{found} Name the date of yours, as in {names}.")
     return schedule
 
 

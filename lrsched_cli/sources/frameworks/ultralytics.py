@@ -12,8 +12,9 @@ Source: ultralytics 8.4.190, `ultralytics/engine/trainer.py`. The constants belo
 """
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -24,7 +25,7 @@ from lrsched_cli.errors import LrschedError
 from lrsched_cli.formats import values
 from lrsched_cli.sources.documents import Document, LaunchCommand, MappingDocument
 from lrsched_cli.sources.frameworks import ultralytics_files as files
-from lrsched_cli.sources.frameworks.contract import Framework, Launch
+from lrsched_cli.sources.frameworks.contract import Aim, Framework, Launch, OwnClock
 from lrsched_cli.sources.frameworks.key_reader import STAND_IN, KeyReader
 from lrsched_cli.sources.source import Origin
 from lrsched_cli.spelling import option_name
@@ -254,6 +255,20 @@ def _stages(updates: Ints, size: int, workers: int) -> tuple[Stage, ...]:
     return tuple(Stage(int(at), size, int(spans[at]), workers) for at in np.flatnonzero(np.diff(spans, prepend=0)))
 
 
+def rekey(settings: Mapping[str, Any], aim: Aim) -> dict[str, Any]:
+    """Its lengths count epochs, so a new batch needs no others."""
+    size, accumulation, workers = aim.batch.batch_size or 1, aim.batch.accumulation or 1, aim.batch.workers or 1
+    keys: dict[str, Any] = {}
+    if aim.batch != aim.old_batch:
+        keys |= {"batch": size * workers, "nbs": size * workers * accumulation}
+    if workers != aim.old_batch.workers:
+        keys["device"] = ",".join(map(str, range(workers)))
+    if aim.stretch != 1:
+        keys["epochs"] = math.ceil(settings["epochs"] * aim.stretch)
+        keys["warmup_epochs"] = round(settings["warmup_epochs"] * keys["epochs"] / settings["epochs"], 3)
+    return keys | ({"lr0": aim.peak} if "lr0" in settings else {})
+
+
 FRAMEWORK = Framework(
     versions=("8.3.200", "8.4.182", "8.4.190"),
     recognises=recognises,
@@ -263,4 +278,5 @@ FRAMEWORK = Framework(
     needs_no_scheduler_state=True,
     own_findings=("peak_not_reached",),
     launch=Launch(programs=("yolo",), is_other_job=files.is_other_job, takes_assignments=True),
+    own_clock=OwnClock(rekey, "epochs", "optimizer=auto chooses the rate itself: name an optimizer and lr0 first."),
 )

@@ -12,7 +12,8 @@ Megatron's shapes on the same clock.
 Source: verl 0.9.1, `verl/trainer/ppo/ray_trainer.py`, `utils/torch_functional.py` and `utils/megatron/optimizer.py`.
 """
 
-from collections.abc import Sequence
+import math
+from collections.abc import Mapping, Sequence
 from fractions import Fraction
 from typing import Any, NamedTuple
 
@@ -24,7 +25,7 @@ from lrsched_cli.formats import values
 from lrsched_cli.sources.composing import Composition, Hydra, after, by_hydra, flag_value
 from lrsched_cli.sources.documents import Document, LaunchCommand
 from lrsched_cli.sources.frameworks.clocks import MAX_TICKS, from_ticks
-from lrsched_cli.sources.frameworks.contract import Framework, Launch, Restating
+from lrsched_cli.sources.frameworks.contract import Aim, Framework, Launch, OwnClock, Restating
 from lrsched_cli.sources.frameworks.key_reader import STAND_IN, KeyReader
 from lrsched_cli.sources.source import Logging, Origin, Overrides
 
@@ -247,6 +248,13 @@ def restate(document: Document, plan: Plan) -> dict[str, Any]:
     return keys
 
 
+def rekey(settings: Mapping[str, Any], aim: Aim) -> dict[str, Any]:
+    """Its lengths count rollout steps or epochs, which a new mini-batch leaves as they are."""
+    lengths = (_STEPS, "trainer.total_epochs", f"{_OPTIM}lr_warmup_steps", f"{_OPTIM}lr_decay_steps")
+    wanted = {key: math.ceil(settings[key] * aim.stretch) for key in lengths if settings.get(key, 0) > 0}
+    return wanted | {_MINI_BATCH: aim.batch.examples, f"{_OPTIM}lr": aim.peak}
+
+
 FRAMEWORK = Framework(
     versions=("0.9.1",),
     recognises=recognises,
@@ -256,4 +264,5 @@ FRAMEWORK = Framework(
     hydra=_HYDRA,
     launch=Launch(programs=_PROGRAMS, composition=composition),
     restating=Restating(restate, batch_keys=(_MINI_BATCH,)),
+    own_clock=OwnClock(rekey, "rollout steps or epochs"),
 )

@@ -13,6 +13,7 @@ from lrsched_cli.formats.files import real
 from lrsched_cli.formats.python.plain import read_names
 from lrsched_cli.formats.python.source_text import notebook_cells, parsed, without_magics
 from lrsched_cli.sources.documents import LaunchScript, Script
+from lrsched_cli.sources.frameworks import starts_a_run
 from lrsched_cli.sources.picking import Entry, NoTraining, picked_entry
 from lrsched_cli.sources.projects.reading import candidates, read_project
 from lrsched_cli.sources.source import Overrides, Source
@@ -25,16 +26,14 @@ _MAGIC = re.compile(
 )
 _SETS_VARIABLE = re.compile(r"""^os\.environ\[["'](\w+)["']\] *= *([^#\n]+)""", re.MULTILINE)
 _PYTHON_VALUE = re.compile(r"\{\{|\}\}|\$\$|(?<!\$)\{([^{}]+)\}|\$([A-Za-z_][\w.]*)")
-_STARTS_RUN = re.compile(
-    r"\.(?:py|sh)\b|\s-m\s(?!pip)|-cli\b|\byolo\s.*\btrain\b|\byolo\s.*\\\n|\b(?:axolotl|trl)\s+(?:train|sft|dpo|grpo|kto)\b"
-)
+_STARTS_SCRIPT = re.compile(r"\.(?:py|sh)\b|\s-m\s(?!pip)")
 
 
 def read_notebook(notebook: Script, overrides: Overrides) -> Source:
     """The training in the notebook's own code, or in a script that it starts."""
     cells = notebook_cells(notebook.text, notebook.name)
     notebook = replace(notebook, written=_written(cells, notebook.paths[0].parent))
-    if not any(_STARTS_RUN.search(text) for _, source in cells for text in _shell_texts(source)):
+    if not any(_starts_run(text) for _, source in cells for text in _shell_texts(source)):
         return read_project(notebook, overrides)
     from lrsched_cli.sources.launch.scripts import entries
 
@@ -62,6 +61,12 @@ def _written(cells: list[tuple[int, str]], folder: Path) -> dict[Path, str]:
             for target in re.findall(r"^%cd +([\w./-]+) *$", source, re.MULTILINE):
                 folder = folder / target
     return files
+
+
+def _starts_run(shell_text: str) -> bool:
+    # Nearly every notebook installs something, and the frameworks need not load for that.
+    is_install = shell_text.startswith("pip") and not re.search(r"[\n;&]", shell_text.strip())
+    return bool(_STARTS_SCRIPT.search(shell_text)) or (not is_install and starts_a_run(shell_text))
 
 
 def _shell_texts(source: str) -> list[str]:
@@ -150,7 +155,7 @@ def _commands(source: str, python: _Python) -> Iterator[str]:
     for match in sorted([*_MAGIC.finditer(source), *_SETS_VARIABLE.finditer(source)], key=re.Match.start):
         is_magic = match.re is _MAGIC
         kind, text = (match[2].strip(), match[3]) if is_magic else ("%env", f"{match[1]}={{{match[2].strip()}}}")
-        if kind == "!" and not _STARTS_RUN.search(text):
+        if kind == "!" and not _starts_run(text):
             continue
         text = python.expanded(text, source, match.start(), is_nested=is_magic and bool(match[1]))
         if kind == "!":

@@ -13,6 +13,7 @@ from lrsched_cli.formats.python import (  # noqa: F401 (they fill NATIVES)
 from lrsched_cli.formats.python.machine import Libraries
 from lrsched_cli.formats.python.natives import NATIVES
 from lrsched_cli.formats.python.terms import Unknown
+from lrsched_cli.sources.frameworks import WITH_TRAIN_METHODS
 from lrsched_cli.sources.projects import (  # noqa: F401
     deepspeed_curves,
     dropped_states,
@@ -27,8 +28,8 @@ from lrsched_cli.sources.projects import (  # noqa: F401
     tensor_functions,
     trainer_intrinsics,
     trainer_stops,
-    yolo_intrinsics,
 )
+from lrsched_cli.sources.projects.yolo import runs  # noqa: F401
 
 # Each file of `models/`, with the packages that it stands for.
 _MODELS = {
@@ -128,7 +129,7 @@ LIBRARIES = Libraries(
         for package in packages.split()
     },
     natives=NATIVES,
-    never_followed=("ultralytics",),
+    never_followed=WITH_TRAIN_METHODS,
     is_harmless=_is_harmless,
     is_relevant=lambda text: _RELEVANT.search(text) is not None,
 )

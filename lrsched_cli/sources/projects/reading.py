@@ -21,7 +21,6 @@ from lrsched_cli.sources.projects.following import follow
 from lrsched_cli.sources.projects.loop_faults import loop_faults, scheduler_of
 from lrsched_cli.sources.projects.trainer_intrinsics import Handover
 from lrsched_cli.sources.projects.updates import Updates, events_in, updates_of
-from lrsched_cli.sources.projects.yolo_intrinsics import YoloRun
 from lrsched_cli.sources.source import NotTaken, Origin, Overrides, Source
 from lrsched_cli.sources.spec.keys import BATCH_KEYS
 from lrsched_cli.sources.spec.overlay import with_spec_flags
@@ -100,10 +99,9 @@ def _readings(
 def _handed_over(script: Script, overrides: Overrides, machine: Machine, event: Event) -> Source | None:
     from lrsched_cli.sources.projects.handover import read_run
 
-    if isinstance(event.values[0], YoloRun):
-        from lrsched_cli.sources.projects.yolo_handover import read_yolo_run
-
-        return read_yolo_run(script, overrides, machine, event, _facts(overrides.flags))
+    if own_reader := event.values[0].own_reader():
+        source: Source | None = own_reader(script, overrides, machine, event, _facts(overrides.flags))
+        return source
     run = read_run(script, overrides, machine, event, _facts(overrides.flags))
     return run and run.source
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from lrsched_cli.errors import LrschedError
 from lrsched_cli.formats.files import MAX_CONFIG_BYTES, is_file_in, real
 from lrsched_cli.formats.python.source_text import notebook_cells
+from lrsched_cli.sources.frameworks import WITH_TRAIN_METHODS, starts_a_run
 
 MAX_FILES = 20_000
 _LONGEST_LINE = 300
@@ -31,9 +32,7 @@ _RUNS = re.compile(
     re.MULTILINE,
 )
 _STARTS_PROGRAM = re.compile(r"(?<![\w.])((?:[\w.-]+/)*[\w.-]+\.(?:py|sh))\b|\s-m\s+([\w.]+)")
-_SCHEDULE_FLAG = re.compile(
-    r"--(?:lr|learning.rate|num.train.epochs|train.iters)\b|(?:-cli|axolotl) train|\byolo .*\btrain\b"
-)
+_SCHEDULE_FLAG = re.compile(r"--(?:lr|learning.rate|num.train.epochs|train.iters)\b")
 
 
 def _is_named_for_training(path: Path) -> bool:
@@ -95,7 +94,7 @@ class Survey:
         if path not in self._trains:
             text = self.text(path)
             self._trains[path] = bool(_TRAINS.search(text) or (_FITS.search(text) and _FITTING_LIBRARY.search(text)))
-            self._trains[path] |= "ultralytics" in text and ".train(" in text
+            self._trains[path] |= ".train(" in text and any(name in text for name in WITH_TRAIN_METHODS)
         return self._trains[path]
 
     def may_train(self, path: Path) -> bool:
@@ -114,7 +113,7 @@ class Survey:
         seen = 0
         for parent, folders, names in os.walk(real(folder)):
             is_environment = "pyvenv.cfg" in names or "conda-meta" in folders
-            is_library = is_environment or (Path(parent).name == "ultralytics" and "engine" in folders)
+            is_library = is_environment or (Path(parent).name in WITH_TRAIN_METHODS and "engine" in folders)
             folders[:] = [] if is_library else [name for name in folders if name[0] != "." and name not in _SKIPPED]
             code = [Path(parent, name) for name in names if name.endswith((".py", ".ipynb", *_LAUNCH_SUFFIXES))]
             seen += 1 + len(code)
@@ -143,4 +142,4 @@ class Survey:
         started = {
             Path(file).name or f"{module.rpartition('.')[2]}.py" for file, module in _STARTS_PROGRAM.findall(text)
         }
-        return bool(started & scripts or _SCHEDULE_FLAG.search(text))
+        return bool(started & scripts or _SCHEDULE_FLAG.search(text) or starts_a_run(text.replace("!", " ")))

@@ -2,7 +2,7 @@
 
 import ast
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -51,6 +51,10 @@ class Handover:
     made: Any = None  # the fact that stands for the updates that it makes before a callback ends it
     stops: Sequence[Any] = ()  # the callbacks that may end it
     may_drop: bool = False  # a recent TRL may train on fewer examples than it is given
+
+    def own_reader(self) -> Callable[..., Any] | None:
+        """What reads this call in place of `handover.read_run`, if the trainer is not Hugging Face's."""
+        return None
 
 
 native("lrsched.is_same")(lambda machine, a, b: same(a, b))

@@ -253,5 +253,5 @@ FRAMEWORK = Framework(
     wraps=("transformers", "trl", "diffusers"),  # diffusers has a train_controlnet.py too
     logging=lambda reader: Logging("next"),
     launch=Launch(checkout_file="library/train_util.py", from_launcher=ticking.from_launcher),
-    restating=Restating(restate, batch_keys=(SIZE, _ACCUMULATION)),
+    restating=Restating(restate, batch_keys=(SIZE, _ACCUMULATION), size_elsewhere=kohya_files.size_place),
 )

@@ -68,6 +68,12 @@ def arguments(reader: KeyReader, key: str) -> dict[str, str]:
     return reader.read(key, pairs) if reader.document.get(key) not in (None, True, "", []) else {}
 
 
+def size_place(document: Document) -> str | None:
+    """A dataset's own `batch_size` overrules all others."""
+    named = pooled(document).get("dataset_config")
+    return f"batch_size of each dataset in {named}" if named else None
+
+
 def microbatch(reader: KeyReader) -> tuple[int | None, bool]:
     """The batch size, which a dataset's file overrides, and whether the images may be batched in several groups."""
     document = reader.document

@@ -19,9 +19,10 @@ from lrsched_cli.sources.frameworks.key_reader import version_numbers
 from lrsched_cli.sources.frameworks.translate import read_framework
 from lrsched_cli.sources.frameworks.ultralytics import DEFAULTS, KEYS, TrainCall
 from lrsched_cli.sources.frameworks.unread import refuse_code
-from lrsched_cli.sources.projects import refusals, yolo_copies
+from lrsched_cli.sources.projects import refusals
 from lrsched_cli.sources.projects.handover import Reading, is_reached, timeline_of
-from lrsched_cli.sources.projects.yolo_intrinsics import YoloRun
+from lrsched_cli.sources.projects.yolo import copies
+from lrsched_cli.sources.projects.yolo.runs import YoloRun
 from lrsched_cli.sources.source import Overrides, Source
 from lrsched_cli.spelling import option, option_name
 
@@ -49,8 +50,8 @@ class _YoloReading(Reading):
         typed, at, named = (overrides.framework or "ultralytics").partition("@")
         if registered_name(typed) != "ultralytics":
             refuse_code(self.script, typed)
-        package = yolo_copies.own_copy(machine)
-        release = yolo_copies.release_of(machine, package) if package else self._pinned("ultralytics")
+        package = copies.own_copy(machine)
+        release = copies.release_of(machine, package) if package else self._pinned("ultralytics")
         if package:
             machine.assumptions.append(f"the script imports the project's own {imports.label_of(package)}")
         settings = self._settings(package)

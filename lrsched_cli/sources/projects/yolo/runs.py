@@ -2,6 +2,7 @@
 
 import ast
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -29,6 +30,11 @@ class YoloRun(Handover):
 
     overrides: dict[str, Any] = field(default_factory=dict)  # that the script wrote into the model
     earlier: set[str] = field(default_factory=set)  # the keys of this model's earlier calls
+
+    def own_reader(self) -> Callable[..., Any]:
+        from lrsched_cli.sources.projects.yolo.handover import read_yolo_run
+
+        return read_yolo_run
 
 
 @native("lrsched.refuse_yolo")
