@@ -46,6 +46,7 @@ def test_verl():
 def test_kohya_names_the_batch_size_that_counts():
     write("data.toml", "[[datasets]]\nbatch_size = 4\n")
     settings = "network_module = 'networks.lora'\nlearning_rate = 1e-4\nmax_train_steps = 1000\n"
+    settings += "gradient_accumulation_steps = 1\n"
     plan = load(write("run.toml", f"{settings}train_batch_size = 1\ndataset_config = 'data.toml'\n"), workers=1)
     assert rescale(plan, batch_size=8).framework_keys == {
         "max_train_steps": 500,
