@@ -31,7 +31,7 @@ class Result(NamedTuple):
 @pytest.fixture(autouse=True)
 def _in_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("COLUMNS", "80")
+    monkeypatch.setenv("COLUMNS", "2000")  # so that no phrase is broken across lines; test_widths.py has the wrapping
     monkeypatch.delenv("FORCE_COLOR", raising=False)
 
 

@@ -6,6 +6,7 @@ import re
 import shlex
 import shutil
 import sys
+from contextlib import redirect_stderr
 from pathlib import Path
 
 import pytest
@@ -35,10 +36,11 @@ def test_page(lrsched, page):
             if program == "cd":
                 os.chdir(*arguments)
                 continue
-            result = lrsched("", *arguments)
-            assert result.code != 2, result.err
+            with redirect_stderr(sys.stdout):  # in the order in which a terminal shows them
+                result = lrsched("", *arguments)
+            assert result.code != 2, result.out
             # A residual at the level of rounding differs between processors.
-            outputs = [re.sub(r"residual +\S+", "", output).split() for output in (result.err + result.out, shown)]
+            outputs = [re.sub(r"residual +\S+", "", output).split() for output in (result.out, shown)]
             assert outputs[0] == outputs[1], command
     os.chdir(samples)
     assert not doctest.testfile(str(page), module_relative=False, optionflags=doctest.ELLIPSIS).failed

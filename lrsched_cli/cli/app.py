@@ -19,10 +19,12 @@ COMMANDS = {
 
 
 def _without_types(parameters: list[Any]) -> list[Any]:
-    """Help shows no type beside a switch, which takes no value."""
+    """Help shows no type beside a switch, which takes no value, and no Python type beside an argument."""
     for parameter in parameters:
         if getattr(parameter, "is_flag", False):
             parameter.metavar = " "
+        elif parameter.param_type_name == "argument":
+            parameter.display_type_rich = lambda ctx: None
     return parameters
 
 

@@ -9,7 +9,7 @@ import typer
 from lrsched_cli.errors import LrschedError
 from lrsched_cli.formats.mappings import SYNTAX_BY_SUFFIX
 from lrsched_cli.render.outputs import written
-from lrsched_cli.render.terminal import print_json, remark
+from lrsched_cli.render.terminal import print_json, remark, tell
 from lrsched_cli.sources.source import Source
 from lrsched_cli.spelling import option
 
@@ -36,9 +36,14 @@ def name_sources(*sources: Source) -> None:
 def add_notes(source: Source) -> None:
     """What `show` would say of code, and how to turn an answer in epochs into one in updates."""
     for finding in source.findings if source.is_code else ():
-        remark(f"{finding.code}: {finding.message}")
+        tell(finding.message, label=f"{finding.code}: ")
     if source.in_epochs:
         remark(f"This counts epochs. Pass {option('dataset_size')} to count updates.")
+
+
+def announce_figure(path: Path, left_out: str = "") -> None:
+    """`left_out` is a remark on a view that could not be drawn."""
+    remark(f"Wrote {path}" + (f". {left_out}" if left_out else ""))
 
 
 def write_spec(

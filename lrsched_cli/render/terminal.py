@@ -1,7 +1,7 @@
 """Text on the terminal. Users' words are never read as markup, and a number is never cut to fit."""
 
+import os
 import sys
-import textwrap
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -9,8 +9,8 @@ from typing import Any
 from rich.console import Console
 from rich.text import Text
 
-from lrsched_cli.render.table_layout import Column, lay_out
-from lrsched_cli.render.text import printable
+from lrsched_cli.render.table_layout import GAP, Column, blocks, lay_out
+from lrsched_cli.render.text import printable, wrapped
 
 _NARROWEST, _WIDEST = 20, 110  # the columns in which prose is still easy to read
 _LONG_LIST = 1000  # a list this long holds numbers, and is not searched for text
@@ -20,20 +20,17 @@ def _console(*, stderr: bool = False) -> Console:
     return Console(stderr=stderr, markup=False, highlight=False, emoji=False, soft_wrap=True)
 
 
-def _wrapped(text: str, width: int) -> list[str]:
-    return textwrap.wrap(printable(text), max(width, _NARROWEST), break_long_words=False, break_on_hyphens=False) or [
-        ""
-    ]
-
-
 class Page:
-    """Standard output, or standard error. Prose is wrapped for a terminal, and left on one line for a pipe."""
+    """Standard output, or standard error. Prose is wrapped, for a pipe too."""
 
     def __init__(self, *, stderr: bool = False) -> None:
         self._console = _console(stderr=stderr)
         self.width = self._console.width
-        self.has_colour = self._console.is_terminal and not self._console.no_color
-        self._wrap = min(self.width, _WIDEST) if self._console.is_terminal else sys.maxsize
+        self.is_terminal = self._console.is_terminal
+        self.has_colour = self.is_terminal and not self._console.no_color
+        # A script that wants each paragraph on one line asks for many columns.
+        is_width_asked = not self.is_terminal and "COLUMNS" in os.environ
+        self._wrap = self.width if is_width_asked else min(self.width, _WIDEST)
 
     def line(self, text: str = "", style: str = "") -> None:
         """A line that is not wrapped."""
@@ -41,8 +38,11 @@ class Page:
 
     def say(self, text: str, style: str = "", *, label: str = "") -> None:
         """A paragraph, hanging after a label. The style is the label's, if there is one."""
+        if text and len(label) > max(self._wrap - _NARROWEST, _NARROWEST):  # it leaves no room beside it
+            self.line(label.rstrip(), style)
+            label = " " * 4
         style = style if self.has_colour else ""
-        for number, line in enumerate(_wrapped(text, self._wrap - len(label))):
+        for number, line in enumerate(wrapped(text, max(self._wrap - len(label), _NARROWEST))):
             lead = Text(printable(label), style) if number == 0 else " " * len(label)
             self._console.print(Text.assemble(lead, (line, "" if label else style)))
 
@@ -60,11 +60,23 @@ class Page:
             self.say(prose, label=label + "  " if prose else label.rstrip())
 
     def table(self, header: Sequence[str], rows: Sequence[Sequence[str]], *, left: Sequence[int] = (0,)) -> None:
-        """Columns under their titles, aligned right except for those numbered in `left`."""
-        layout = lay_out([Column(title, cell, is_left=cell in left) for cell, title in enumerate(header)], rows)
-        self.line(layout.header, "bold")
-        for row in rows:
-            self.line(layout.row.format(*row).rstrip())
+        """Columns under their titles, aligned right except for those numbered in `left`.
+
+        The first column names the rows. To fit the page, a long name gets a line of its own. If that is not enough,
+        the other columns are dealt into several tables.
+        """
+        names, *others = (Column(title, cell, is_left=cell in left) for cell, title in enumerate(header))
+        room = self.width - lay_out(others, rows).width - len(GAP)
+        longest_name = room if room >= _NARROWEST else self.width // 2
+        cells = [row if len(row[0]) <= longest_name else ["", *row[1:]] for row in rows]
+        for number, layout in enumerate(blocks(names, others, cells, self.width)):
+            if number > 0:
+                self.line()
+            self.line(layout.header, "bold")
+            for (name, *_), row in zip(rows, cells, strict=True):
+                if name != row[0]:
+                    self.line(f"  {name}")
+                self.line(layout.row.format(*row).rstrip())
 
     def notes(self, notes: Sequence[str]) -> None:
         """Each note as a labelled paragraph."""
@@ -77,10 +89,18 @@ def remark(text: str) -> None:
     print(printable(text), file=sys.stderr)
 
 
+def tell(text: str, *, label: str = "") -> None:
+    """A paragraph on standard error."""
+    Page(stderr=True).say(text, label=label)
+
+
 def complain(text: str) -> None:
-    """An error, on standard error."""
-    console = _console(stderr=True)
-    console.print(Text.assemble(("error: ", "" if console.no_color else "bold red"), printable(text)))
+    """An error, on standard error. In a pipe or a file it stays on one line, where scripts search for it."""
+    page = Page(stderr=True)
+    if page.is_terminal:
+        page.say(text, "bold red", label="error: ")
+    else:
+        page.line(f"error: {text}")
 
 
 def print_json(data: Any) -> None:
