@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from lrsched_cli.analysis.phase_list import PhaseFacts, phase_list
 from lrsched_cli.core.difference import apart, first_difference
 from lrsched_cli.core.schedule import Schedule
 from lrsched_cli.core.search import Range, breaks_of, shared_range
@@ -51,6 +52,7 @@ class Entry:
     by_update: View | None = None  # None for the first schedule
     by_example: View | None = None  # None also where a global batch is unknown
     shift: int | None = None  # its update t gets the first's lr(t + shift)
+    phases: tuple[PhaseFacts, PhaseFacts] | None = None  # the first's and its own, at the first update that differs
 
     @property
     def timescale(self) -> float | None:
@@ -96,8 +98,9 @@ def compare(named: Sequence[tuple[str, Schedule]], window: int | None = None) ->
         entry = Entry(name, schedule, area, totals(schedule, window).area, retained)
         if position > 0:
             view = by_update(base, schedule)
-            shift = _shift(base, schedule) if view.first else None
-            entry = replace(entry, by_update=view, by_example=by_example(base, schedule), shift=shift)
+            entry = replace(entry, by_update=view, by_example=by_example(base, schedule))
+            if view.first:
+                entry = replace(entry, shift=_shift(base, schedule), phases=_phases_at(view.first.at, base, schedule))
         entries.append(entry)
     return Comparison(tuple(entries), window)
 
@@ -155,6 +158,14 @@ def _gaps_at_own_updates(own: Schedule, other: Schedule, limit: int) -> list[Gap
 def _is_ever_larger(own: Schedule, other: Schedule) -> bool:
     ours, theirs = ([stage.examples or 1 for stage in each.batches.stages] for each in (own, other))
     return max(ours) > min(theirs)
+
+
+def _phases_at(update: int, a: Schedule, b: Schedule) -> tuple[PhaseFacts, PhaseFacts] | None:
+    """None unless a plan is written in phases, which its user knows by name."""
+    if not (a.is_phased or b.is_phased):
+        return None
+    ours, theirs = ([phase for phase in phase_list(each) if phase.start <= update][-1] for each in (a, b))
+    return ours, theirs
 
 
 def _shift(a: Schedule, b: Schedule) -> int | None:

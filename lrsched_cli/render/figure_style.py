@@ -140,9 +140,8 @@ def _add_legend(whole: Figure, panel: Axes) -> int:
     """Put a panel's labels under the figure, in as many columns as fit. Returns the rows to leave room for."""
     handles, labels = panel.get_legend_handles_labels()
     labels = [_fitted(label, 70) for label in labels]
-    room = (
-        130 * whole.get_figwidth() / matplotlib.rcParams["font.size"]
-    )  # in characters, of which a sample of the line takes 8
+    # In characters, of which a sample of the line takes 8.
+    room = 130 * whole.get_figwidth() / matplotlib.rcParams["font.size"]
     widest_first = sorted((8 + len(label) for label in labels), reverse=True)
     columns = max(1, len([used for used in accumulate(widest_first) if used <= room]))
     whole.legend(handles, labels, loc="lower center", ncols=columns, fontsize="small")
@@ -163,7 +162,12 @@ def prepare(panel: Axes, axis: Axis) -> None:
     """Label a panel of rates."""
     panel.set(xlabel=axis.label, ylabel="learning rate")
     ticks = 6 if matplotlib.rcParams["font.size"] >= _STYLE["font.size"] else 4
-    panel.xaxis.set_major_locator(MaxNLocator(ticks, steps=[1, 2, 2.5, 5, 10], integer=axis.unit != "epochs"))
+    round_ticks(panel, ticks, is_whole=axis.unit != "epochs")
+
+
+def round_ticks(panel: Axes, most: int, *, is_whole: bool = True) -> None:
+    """Put the ticks along a panel's run at round numbers."""
+    panel.xaxis.set_major_locator(MaxNLocator(most, steps=[1, 2, 2.5, 5, 10], integer=is_whole))
 
 
 def draw(panel: Axes, axis: Axis, curve: Curve, **style: Any) -> Line2D:

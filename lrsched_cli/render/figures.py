@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Sequence
 from itertools import cycle
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-from matplotlib.ticker import MaxNLocator
 
 from lrsched_cli.analysis.audit.result import Audit
 from lrsched_cli.analysis.compare import Comparison
@@ -15,7 +15,7 @@ from lrsched_cli.core.sampling import distinct, grid
 from lrsched_cli.core.segments import Floats, Ints
 from lrsched_cli.diagnosis.causes.batch_drift import BatchDrift
 from lrsched_cli.render.chart_data import Axis, Curve, curve_of
-from lrsched_cli.render.figure_style import COLOURS, DASHES, GREY, draw, figure, legend_label, prepare
+from lrsched_cli.render.figure_style import COLOURS, DASHES, GREY, draw, figure, legend_label, prepare, round_ticks
 from lrsched_cli.render.look import Look, short_names
 from lrsched_cli.render.schedule_figure import draw_schedule
 from lrsched_cli.sources.source import Source
@@ -106,20 +106,20 @@ def plot_descents(path: Path, inputs: Iterable[Path], descents: Sequence[Descent
         for number, (descent, colour) in enumerate(zip(descents, COLOURS, strict=False)):
             # Earlier runs are drawn wider, so that they show where later ones cover them.
             width = 1.2 * (len(descents) - number) + 0.3
-            style = {
+            style: dict[str, Any] = {
                 "color": colour,
                 "linewidth": width,
                 "marker": "o" if len(descent.x) <= _MAX_DOTS else "",
                 "markersize": width + 2,
             }
             rows = _outline(descent.rates)
-            rates.plot(rows, descent.rates[rows], drawstyle="steps-post", label=legend_label(names[number]), **style)  # type: ignore[arg-type]
+            rates.plot(rows, descent.rates[rows], drawstyle="steps-post", label=legend_label(names[number]), **style)
             rows = grid(0, len(descent.x) - 1, 5000)
-            losses.plot(rows, descent.log10_loss[rows], **style)  # type: ignore[arg-type]
+            losses.plot(rows, descent.log10_loss[rows], **style)
         limit = descents[0].limit
         if limit < _LIMIT_IN_VIEW * max(descent.rates.max() for descent in descents):
             rates.axhline(limit, color=GREY, linestyle="--", linewidth=1, label=f"stability limit {rate(limit, 4)}")
         rates.set(xlabel="updates", ylabel="learning rate")
         losses.set(xlabel="updates", ylabel="log10 loss")
         for panel in (rates, losses):
-            panel.xaxis.set_major_locator(MaxNLocator(7, steps=[1, 2, 2.5, 5, 10], integer=True))
+            round_ticks(panel, 7)

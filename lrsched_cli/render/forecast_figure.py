@@ -4,10 +4,8 @@ from collections.abc import Iterable
 from itertools import cycle
 from pathlib import Path
 
-from matplotlib.ticker import MaxNLocator
-
 from lrsched_cli.analysis.forecast.predict import Forecast
-from lrsched_cli.render.figure_style import COLOURS, figure, legend_label
+from lrsched_cli.render.figure_style import COLOURS, figure, legend_label, round_ticks
 
 _SKIPPED_SHARE = 0.25  # of the forecasts' updates: their steep start would flatten the ends, which are compared
 
@@ -39,4 +37,4 @@ def plot_forecast(path: Path, inputs: Iterable[Path], found: Forecast) -> None:
         for panel, title, quantity in panels:
             panel.set(xlabel="updates", ylabel=quantity)
             panel.set_title(title, fontsize=10, loc="left")
-            panel.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 2.5, 5, 10], integer=True))
+            round_ticks(panel, 6)

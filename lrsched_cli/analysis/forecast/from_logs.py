@@ -30,6 +30,10 @@ def run_of(log: Log, plan: Source | None, target: Target, *, is_plan_stated: boo
         raise LrschedError(f"{log.name}: the step starts over while the loss carries on. Restarts are not forecast.")
     if log.loss is None:
         raise LrschedError(f"{log.name}: found no loss. If it has another name, give it with {option('loss_key')}.")
+    if any(log.loss.name == each.name for each in log.groups):
+        raise LrschedError(
+            f"{log.name}: {log.loss.name} is the learning rate, not a loss. Name the loss with {option('loss_key')}."
+        )
     series = min(log.groups, key=lambda each: abs(float(each.rates.max()) - target.history.peak))
     steps, updates = (_in_updates(each, log, plan, target) for each in (series.steps, log.loss.steps))
     if not (np.isfinite(log.loss.values) & (log.loss.values > 0)).all():

@@ -47,8 +47,8 @@ def print_report(comparison: Comparison) -> None:
         page.facts(
             [
                 *([["", shift]] if entry.shift else []),
-                *view_rows(entry.by_update, "update"),
-                *view_rows(entry.by_example, "example"),
+                *_view_rows(entry.by_update, "update", _in_phases(entry, letter)),
+                *_view_rows(entry.by_example, "example"),
             ]
         )
 
@@ -57,7 +57,14 @@ def _whole(value: float | None) -> str:
     return "-" if value is None else count(round(value)) if 10 < value < 1e18 else rate(value, 3)
 
 
-def view_rows(view: View | None, unit: str) -> list[list[str]]:
+def _in_phases(entry: Entry, letter: str) -> str:
+    if entry.phases is None:
+        return ""
+    first, other = (f"phase {phase.number} ({phase.name})" for phase in entry.phases)
+    return f", in {first}" if first == other else f", in {first} of A and {other} of {letter}"
+
+
+def _view_rows(view: View | None, unit: str, place_of_first: str = "") -> list[list[str]]:
     if view is None:
         return [[f"by {unit}", "unknown: a source lacks --batch-size or --workers"]]
     lengths = f"{count(view.lengths[0])} against {count(view.lengths[1])} {unit}s"
@@ -70,7 +77,7 @@ def view_rows(view: View | None, unit: str) -> list[list[str]]:
 
     return [
         [f"by {unit}", "different" + ("" if view.same_length else f"; {lengths}")],
-        ["  first", described(view.first)],
+        ["  first", described(view.first) + place_of_first],
         ["  largest", described(view.largest)],
     ]
 
