@@ -16,15 +16,15 @@ from lrsched_cli.analysis.step_conventions import LoopHabits, as_logged_by, conv
 from lrsched_cli.analysis.step_conventions import step_base as base_of
 from lrsched_cli.api.carried import edit_between, intended_plan, readable_plan
 from lrsched_cli.api.epoch_plans import EpochPlan, at_epoch_ends, epoch_plan, other_releases
-from lrsched_cli.api.log_reading import log_options, loop_habits
-from lrsched_cli.api.plans import PathLike, PlanLike, is_named
+from lrsched_cli.api.log_reading import log_options, loop_habits, read_finished
+from lrsched_cli.api.plans import PathLike, PlanLike, default_file, is_named
 from lrsched_cli.api.releases import as_releases
 from lrsched_cli.api.results import Result
 from lrsched_cli.api.verdicts import attempts_data, verdict_data
 from lrsched_cli.core.difference import first_difference
 from lrsched_cli.diagnosis.observations import StatedEdit
 from lrsched_cli.evidence.following import FollowedLog
-from lrsched_cli.evidence.logs import STANDARD_INPUT, read_log
+from lrsched_cli.evidence.logs import STANDARD_INPUT
 from lrsched_cli.evidence.records import CarriedPlan, Log, Logged, Progress
 from lrsched_cli.sources.source import Finding, Source
 
@@ -87,25 +87,24 @@ def audit(
 ) -> AuditResult:
     """Check a log's rates against a plan, and name the cause if they differ.
 
-    Without `plan`, the config that the log carries is used, or else `fallback`. `keys` are those of `load`.
+    Without `plan`, the config that the log carries is used, or else `fallback`, or else a default file in the
+    log's folder, if that is what was given. `keys` are those of `load`.
     `run` picks one of a tracker's runs, by its name, its id or "latest".
     `progress` is told how many more bytes have been read. Evidence that cannot decide raises `NoVerdict`.
 
     `follow` waits for new rows, until the first fault or the plan's end, and tells `remark` what it waits for and of
     skipped updates. On Ctrl-C it returns the verdict so far, if there is one, with `is_interrupted` set.
     """
-    path, options, habits = (
-        Path(log),
-        log_options(step_key, lr_key, log_every, run, step_unit),
-        loop_habits(logged, step_base),
-    )
+    path, habits = Path(log), loop_habits(logged, step_base)
+    options = log_options(step_key, lr_key, log_every, run, step_unit)
+    fallback = default_file(path) if fallback is None else fallback
     if follow:
         return _followed(FollowedLog(path, options), _Plans(plan, keys, fallback, habits), habits, remark)
     # Only the loss tells a new run from a restart. A file is read again for it, and a pipe cannot be.
     is_pipe = path == STANDARD_INPUT or not (path.is_file() or path.is_dir())
-    read = read_log(path, options._replace(with_loss=is_pipe), progress)
+    read = read_finished(path, options._replace(with_loss=is_pipe), progress)
     if read.start_over and not is_pipe:
-        read = read_log(path, options._replace(with_loss=True))
+        read = read_finished(path, options._replace(with_loss=True))
     if read.unit == "epochs":
         found = epoch_plan(lambda more: intended_plan(plan, {**keys, **more}, read.plan, fallback, read.name))
         return _by_epoch(found, read, habits)
@@ -145,7 +144,7 @@ class _Plans:
 
     def __init__(self, plan: PlanLike, keys: dict[str, Any], fallback: PlanLike, habits: LoopHabits) -> None:
         self._plan, self._keys, self._fallback, self._habits = plan, keys, fallback, habits
-        self._is_named = is_named(plan, {key: value for key, value in keys.items() if value is not None})
+        self._is_named = is_named(plan, keys)
         self._carried: CarriedPlan | None = None
         # A mistake in a named plan should show now, not when the first row comes.
         self._source = intended_plan(plan, keys, None, None, "") if self._is_named else None

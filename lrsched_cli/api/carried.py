@@ -22,7 +22,7 @@ def intended_plan(
     if is_named(plan, options):
         return source_of(plan, **options)
     if carried:
-        return _source_of_carried(carried, options)
+        return source_of_carried(carried, options)
     if fallback is None and not options:
         how = spelled(command="a CONFIG (to audit: --config), or --call, or --peak and --total", python="the plan")
         raise MissingFacts(f"{name}: carries no config, and no schedule was given. Pass {how}.", ["plan"])
@@ -32,7 +32,7 @@ def intended_plan(
 def readable_plan(carried: CarriedPlan) -> Source | None:
     """A carried plan as it stands. It is only further evidence, so one that cannot be read is left out."""
     try:
-        return _source_of_carried(carried, {})
+        return source_of_carried(carried, {})
     except LrschedError:
         return None
 
@@ -45,7 +45,7 @@ def edit_between(old: Source, new: Source, resumed_at: int | None) -> StatedEdit
     return StatedEdit(old.schedule, new.schedule, keys, resumed_at, arguments)
 
 
-def _source_of_carried(carried: CarriedPlan, options: Mapping[str, Any]) -> Source:
+def source_of_carried(carried: CarriedPlan, options: Mapping[str, Any]) -> Source:
     if carried.own_state is None and carried.arguments is not None:
         return resolve_carried(carried.name, carried.arguments, carried.total, overrides_of(options))
     if options:

@@ -1,13 +1,17 @@
 """`lrsched_cli.check_resume`."""
 
+from __future__ import annotations
+
+import os
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from lrsched_cli.analysis.resume.result import Resume
 from lrsched_cli.api.counts import update_number
-from lrsched_cli.api.plans import PathLike, PlanLike, is_named, source_of
+from lrsched_cli.api.plans import PathLike, PlanLike, default_file, is_named, source_of
 from lrsched_cli.api.releases import as_releases
 from lrsched_cli.api.results import Result
 from lrsched_cli.api.verdicts import attempts_data, verdict_data
@@ -16,6 +20,9 @@ from lrsched_cli.errors import LrschedError, MissingFacts
 from lrsched_cli.formats.values import brief
 from lrsched_cli.sources.source import Source
 from lrsched_cli.spelling import option, option_name, spelled
+
+if TYPE_CHECKING:
+    from lrsched_cli.evidence.records import Checkpoint
 
 _OWN_CONFIG = "This is the checkpoint's own config. To check a plan that has changed since, pass the new one."
 
@@ -74,14 +81,24 @@ def check_resume(
 ) -> ResumeResult:
     """The rate that a resume must continue with after `step` updates, and a verdict on `lr` or on a checkpoint.
 
-    Without `plan`, the config that the checkpoint carries is used, or else `fallback`. `keys` are those of `load`.
+    Without `plan`, the config that the checkpoint carries is used, or else `fallback`, or else a default file in the
+    checkpoint's folder. Without `step`, a run's folder as `plan` is the checkpoint too. `keys` are those of `load`.
     """
     done = update_number(step, "step")
     if checkpoint is not None and lr is not None:
         raise LrschedError(f"{option('lr')} and {option('checkpoint')} both give the rate to check. Pass one of them.")
     # The readers and the engine are imported late, since a plain step needs neither.
     if checkpoint is not None:
-        return _of_checkpoint(Path(checkpoint), plan, keys, fallback, done, optimizer, rate_from_step)
+        from lrsched_cli.evidence.checkpoints import read_checkpoint
+
+        saved = _with_optimizer(read_checkpoint(Path(checkpoint)), optimizer)
+        fallback = default_file(Path(checkpoint)) if fallback is None else fallback
+        return _of_checkpoint(saved, plan, keys, fallback, done, rate_from_step)
+    if done is None and (held := _checkpoint_in(plan)):  # a run's folder says where it stands
+        found = _of_checkpoint(_with_optimizer(held, optimizer), None, keys, plan, None, rate_from_step)
+        if lr is None:
+            return found
+        done = found.details.updates_done
     if done is None:
         message = f"say where the run stands. Pass {option('step')} with the updates done, or {option('checkpoint')}."
         raise MissingFacts(message, ["step"])
@@ -104,28 +121,31 @@ def _under_any_release(source: Source, check: Callable[[Source], Resume]) -> tup
     return source, resume
 
 
+def _checkpoint_in(plan: PlanLike) -> Checkpoint | None:
+    from lrsched_cli.evidence.checkpoints import read_checkpoint
+
+    if isinstance(plan, str | os.PathLike) and Path(plan).is_dir():
+        with suppress(LrschedError):
+            return read_checkpoint(Path(plan))
+    return None
+
+
+def _with_optimizer(saved: Checkpoint, name: str | None) -> Checkpoint:
+    if name is None:
+        return saved
+    chosen = tuple(each for each in saved.optimizers if each.name.lower() == name.lower())
+    if not chosen:
+        names = ", ".join(brief(each.name) for each in saved.optimizers) or "none"
+        raise LrschedError(f"{option_name('optimizer')} is {brief(name)}: the optimizers in {saved.name} are {names}.")
+    return replace(saved, optimizers=chosen)
+
+
 def _of_checkpoint(
-    path: Path,
-    plan: PlanLike,
-    keys: dict[str, Any],
-    fallback: PlanLike,
-    done: int | None,
-    optimizer: str | None,
-    rate_from_step: bool,
+    saved: Checkpoint, plan: PlanLike, keys: dict[str, Any], fallback: PlanLike, done: int | None, rate_from_step: bool
 ) -> ResumeResult:
     from lrsched_cli.analysis.resume.checkpoint import check_checkpoint
     from lrsched_cli.api.carried import edit_between, intended_plan, readable_plan
-    from lrsched_cli.evidence.checkpoints import read_checkpoint
 
-    saved = read_checkpoint(path)
-    if optimizer is not None:
-        chosen = tuple(each for each in saved.optimizers if each.name.lower() == optimizer.lower())
-        if not chosen:
-            names = ", ".join(brief(each.name) for each in saved.optimizers) or "none"
-            raise LrschedError(
-                f"{option_name('optimizer')} is {brief(optimizer)}: the optimizers in {path} are {names}."
-            )
-        saved = replace(saved, optimizers=chosen)
     source = intended_plan(plan, keys, saved.plan, fallback, saved.name)
     is_own = saved.plan is not None and not is_named(plan, keys)
     old = readable_plan(saved.plan) if saved.plan and not is_own else None

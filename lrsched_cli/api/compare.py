@@ -7,7 +7,7 @@ from typing import Any
 from lrsched_cli.analysis import compare as analysis
 from lrsched_cli.analysis.compare import Comparison, View
 from lrsched_cli.api.counts import update_number
-from lrsched_cli.api.plans import PlanLike, schedule_of, source_of, with_shared_values
+from lrsched_cli.api.plans import PlanLike, schedule_of, source_of, sources_of
 from lrsched_cli.api.results import Result
 from lrsched_cli.core.difference import headline
 from lrsched_cli.errors import LrschedError
@@ -38,6 +38,8 @@ class CompareResult(Result):
                 "by_update": _view_data(entry.by_update),
                 "by_example": _view_data(entry.by_example),
                 "shift": entry.shift,
+                "differs_in_phases": entry.phases
+                and [{"number": each.number, "name": each.name} for each in entry.phases],
             }
             for entry in comparison.entries
         ]
@@ -56,8 +58,7 @@ def compare(
     if not plans or not 2 <= len(plans) + (1 if to else 0) <= _MAX_SCHEDULES:
         change = spelled(command="--to key=value", python="to={key: value}")
         raise LrschedError(f"compare takes 2 to {_MAX_SCHEDULES} schedules. Pass two, or one with {change}.")
-    plain = keys | {"set": None, "pick": None}
-    sources = tuple(with_shared_values(lambda plan, takes: source_of(plan, **(keys if takes else plain)), plans))
+    sources = tuple(sources_of(plans, keys))
     named = [(source.title, source.schedule) for source in sources]
     if to:
         changed = what_if(sources[0], to) if sources[0].is_code else source_of(schedule_of(sources[0]), **to)

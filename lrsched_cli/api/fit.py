@@ -7,14 +7,13 @@ from typing import Any
 from lrsched_cli.analysis.fit.log import fit_log, spec_of
 from lrsched_cli.analysis.fit.result import Fit
 from lrsched_cli.api.counts import update_number
-from lrsched_cli.api.log_reading import log_options, loop_habits
+from lrsched_cli.api.log_reading import log_options, loop_habits, read_finished
 from lrsched_cli.api.plans import PathLike, load
 from lrsched_cli.api.results import Result
 from lrsched_cli.core.schedule import Schedule
-from lrsched_cli.evidence.logs import read_log
 from lrsched_cli.evidence.records import Log, Logged, Progress
 
-ALWAYS_REPORTED = ("decay", "peak", "floor", "warmup", "total")
+_ALWAYS_REPORTED = ("decay", "peak", "floor", "warmup", "total")
 _JSON_NAMES = {"warmup": "warmup_updates", "total": "total_updates"}
 _EPOCH_NAMES = {key: f"{key}_epochs" for key in ("warmup", "total", "decay_start", "decay_end", "every")} | {
     "milestones": "milestone_epochs",
@@ -41,12 +40,12 @@ class FitResult(Result):
     def stated(self) -> dict[str, Any]:
         """The values to report. Lengths in epochs have keys of their own, so that none is taken for updates."""
         found = self.details
-        values = dict.fromkeys(ALWAYS_REPORTED) | found.values | found.extras
+        values = dict.fromkeys(_ALWAYS_REPORTED) | found.values | found.extras
         return {_EPOCH_NAMES.get(key, key): value for key, value in values.items()} if found.in_epochs else values
 
     def _data(self) -> dict[str, Any]:
         found = self.details
-        values = dict.fromkeys((*ALWAYS_REPORTED, "warmup_shape")) | self.stated
+        values = dict.fromkeys((*_ALWAYS_REPORTED, "warmup_shape")) | self.stated
         return {_JSON_NAMES.get(key, key): value for key, value in values.items()} | {
             "residual": found.residual,
             "fits": found.fits,
@@ -74,5 +73,5 @@ def fit(
     known = update_number(total, "total"), update_number(warmup, "warmup")
     habits = loop_habits(logged, step_base)
     options = log_options(step_key, lr_key, log_every, run, step_unit)._replace(may_number_rows=True)
-    read = read_log(Path(log), options, progress)
+    read = read_finished(Path(log), options, progress)
     return FitResult(read, fit_log(read, habits, *known))

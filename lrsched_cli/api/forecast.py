@@ -11,13 +11,12 @@ from lrsched_cli.analysis.forecast.history import history_of
 from lrsched_cli.analysis.forecast.predict import Curve, Forecast, predict
 from lrsched_cli.analysis.forecast.refusals import Target, check_targets
 from lrsched_cli.api.carried import readable_plan
-from lrsched_cli.api.log_reading import log_options
-from lrsched_cli.api.plans import PathLike, PlanLike, load, source_of, with_shared_values
+from lrsched_cli.api.log_reading import log_options, read_finished
+from lrsched_cli.api.plans import PathLike, PlanLike, load, source_of, sources_of
 from lrsched_cli.api.results import Result
 from lrsched_cli.core.plan import Plan
 from lrsched_cli.core.schedule import Schedule
 from lrsched_cli.errors import LrschedError
-from lrsched_cli.evidence.logs import read_log
 from lrsched_cli.sources.source import Source
 from lrsched_cli.spelling import option, spelled
 
@@ -106,8 +105,7 @@ def forecast(
     if not 1 <= len(runs) <= _MOST or len(plans) > _MOST:
         how = spelled(command="--run LOG for each", python="runs=[log, ...]")
         raise LrschedError(f"forecast takes 1 to {_MOST} finished runs, and as many schedules. Pass {how}.")
-    plain = keys | {"set": None, "pick": None}
-    sources = with_shared_values(lambda plan, takes: source_of(plan, **(keys if takes else plain)), plans or [None])
+    sources = sources_of(plans or [None], keys)
     targets = [
         Target(name, source.schedule, history_of(source.schedule))
         for name, source in zip(_names(sources), sources, strict=True)
@@ -116,7 +114,7 @@ def forecast(
     finished, inputs = [], [path for source in sources for path in source.paths]
     for path, plan, name in map(_parts, runs):
         options = log_options(step_key, lr_key, log_every, name, step_unit)
-        log = read_log(path, options._replace(with_loss=True, prefers_validation=True, loss_key=loss_key))
+        log = read_finished(path, options._replace(with_loss=True, prefers_validation=True, loss_key=loss_key))
         own = source_of(plan) if plan is not None else readable_plan(log.plan) if log.plan else None
         finished.append(run_of(log, own, targets[0], is_plan_stated=plan is not None))
         inputs += [*log.paths, *(own.paths if own else ())]

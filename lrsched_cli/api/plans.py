@@ -2,16 +2,18 @@
 
 import os
 from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 from typing import Any, TypeAlias, TypeVar
 
 from lrsched_cli.core.schedule import Schedule
-from lrsched_cli.errors import LrschedError
+from lrsched_cli.errors import LrschedError, MissingFacts
 from lrsched_cli.sources.resolve import load_source, revised, source_of_schedule
 from lrsched_cli.sources.source import NotTaken, Source
 
 T = TypeVar("T")
 PathLike: TypeAlias = str | os.PathLike[str]
 PlanLike: TypeAlias = object  # a path, a mapping, a Schedule, or a trainer's live arguments
+_DEFAULT_FILES = ("lrsched.yaml", "config.yaml")
 
 
 def load(
@@ -47,7 +49,7 @@ def source_of(plan: PlanLike, **options: Any) -> Source:
     """`options` are the keyword arguments of `load`."""
     options = {key: value for key, value in options.items() if value is not None}
     if not isinstance(plan, Schedule):
-        return load_source(plan, **options)
+        return or_its_runs_plan(lambda: load_source(plan, **options), plan, options)
     source: Source | None = plan.source
     if not options:
         return source or source_of_schedule("the schedule", plan)
@@ -55,6 +57,33 @@ def source_of(plan: PlanLike, **options: Any) -> Source:
         error = NotTaken if options.keys() & {"set", "pick"} else LrschedError
         raise error(f"{', '.join(options)} cannot change this Schedule. Pass its config instead.")
     return revised(source, options)
+
+
+def or_its_runs_plan(read: Callable[[], Source], plan: PlanLike, options: Mapping[str, Any]) -> Source:
+    """What `read` makes of a plan. If that fails for a run's folder, the plan that the run has left there."""
+    try:
+        return read()
+    except LrschedError as error:
+        from lrsched_cli.sources.picking import NoTraining
+
+        if not (isinstance(error, MissingFacts | NoTraining) and isinstance(plan, str | os.PathLike)):
+            raise
+        from lrsched_cli.api.run_folders import plan_of_run
+
+        if found := plan_of_run(Path(plan), error, options):
+            return found
+        raise
+
+
+def default_file(folder: Path = Path()) -> Path | None:
+    """The config that stands for a folder, where none is named."""
+    return next(filter(os.path.exists, (folder / name for name in _DEFAULT_FILES)), None)
+
+
+def sources_of(plans: Sequence[PlanLike], options: Mapping[str, Any]) -> list[Source]:
+    """Several plans, read with the same keyword arguments."""
+    plain = {**options, "set": None, "pick": None}
+    return with_shared_values(lambda plan, takes: source_of(plan, **(options if takes else plain)), plans)
 
 
 def with_shared_values(read: Callable[[T, bool], Source], plans: Sequence[T]) -> list[Source]:

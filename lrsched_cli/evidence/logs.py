@@ -41,6 +41,10 @@ _LONGEST_SETTINGS = 200_000  # characters
 _JSON_RECORD = re.compile(r'\{\s*".*\}')
 
 
+class NoLogInFolder(NothingYet):
+    """A folder holds none of the logs that are known by their names."""
+
+
 def log_files(path: Path) -> list[Path]:
     """The files that a path stands for: itself, or the log in a folder."""
     if path == STANDARD_INPUT or not path.is_dir():
@@ -50,7 +54,7 @@ def log_files(path: Path) -> list[Path]:
             return [file]
     if events := event_files(path):
         return events
-    raise NothingYet(
+    raise NoLogInFolder(
         f"{path}: the folder holds no trainer's log, tracker's run or TensorBoard files. Pass the log itself."
     )
 

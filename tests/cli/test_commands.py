@@ -126,7 +126,8 @@ def test_stairs_drop_between_neighbouring_updates():
     assert set(np.diff(curve.updates)[np.diff(curve.rates) != 0]) == {1}
 
 
-def test_terminal_plot(lrsched):
+def test_terminal_plot(lrsched, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "80")
     out = lrsched("plot --terminal --peak 3e-5 -T 40k").out
     assert "3e-5┤" in out
     assert "20k" in out
@@ -202,3 +203,22 @@ def test_the_printed_formula_gives_the_rate(folder):
         assert eval(formula.replace("^", "**"), {**names, "pow": pow}) == pytest.approx(
             schedule.lr(update), 1e-8, 1e-15
         )
+
+
+def test_compare_names_the_phase_where_plans_part(lrsched):
+    phases = "peak: 1e-3\ntotal: 100\nphases: [{length: 10, from: 0, to: 100%%}, {until: %s}, {to: %s}]\n"
+    a, b, c = (
+        write("a.yaml", phases % (50, 0)),
+        write("b.yaml", phases % (50, "10%")),
+        write("c.yaml", phases % (70, 0)),
+    )
+    out = lrsched("compare", a, b, c).out
+    assert "at update 51: 9.8e-4 against 9.82e-4, in phase 3 (decay)\n" in out
+    assert "in phase 3 (decay) of A and phase 2 (stable) of C" in out
+    found = [each["differs_in_phases"] for each in lrsched("compare --json", a, a, c).json["schedules"]]
+    assert found == [None, None, [{"number": 3, "name": "decay"}, {"number": 2, "name": "stable"}]]
+
+
+def test_the_rate_is_no_loss(lrsched):
+    runs = CASES / "planning"
+    assert lrsched("forecast --loss-key LR", runs / "stable.yaml", "--run", runs / "cosine.csv").refused("not a loss")

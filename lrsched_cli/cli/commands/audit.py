@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from lrsched_cli.api.audit import audit
-from lrsched_cli.cli.choosing import default_file
+from lrsched_cli.api.plans import default_file
 from lrsched_cli.cli.figure_options import Labels, Size, Title, Units, View, look_of
 from lrsched_cli.cli.log_options import (
     LogEvery,
@@ -20,10 +20,10 @@ from lrsched_cli.cli.log_options import (
     reading_progress,
 )
 from lrsched_cli.cli.options import Explain, Given, Json, Plot, with_schedule_flags
-from lrsched_cli.cli.output import finish
+from lrsched_cli.cli.output import announce_figure, finish
 from lrsched_cli.evidence.records import Progress
 from lrsched_cli.render.reports.audit import print_report
-from lrsched_cli.render.terminal import remark
+from lrsched_cli.render.terminal import remark, tell
 
 _INTERRUPTED = 130
 
@@ -56,7 +56,7 @@ def command(
 ) -> None:
     """Check a log's rates against the intended schedule, and name the cause if they differ.
 
-    Example: lrsched audit out/trainer_state.json --config config.yaml --plot audit.png
+    Example: lrsched audit train.log --config config.yaml --plot audit.png
     """
     look = look_of(view, units, title, labels, size, is_drawn=plot is not None)
     with _until_interrupted() if follow else reading_progress(path) as advance:
@@ -73,14 +73,14 @@ def command(
             fallback=default_file(),
             follow=follow,
             progress=advance,
-            remark=remark,
+            remark=tell,
             **given.keywords,
         )
     if plot:
         from lrsched_cli.render.figures import plot_audit
 
         left_out = plot_audit(plot, result.plan_source, result.details, look)
-        remark(f"Wrote {plot}" + (f". {left_out}" if left_out else ""))
+        announce_figure(plot, left_out)
     finish(
         result.as_dict,
         lambda: print_report(result, explain=explain),

@@ -4,8 +4,8 @@ from typing import Annotated
 import typer
 
 from lrsched_cli.api.check_resume import check_resume
-from lrsched_cli.api.plans import PlanLike, schedule_of
-from lrsched_cli.cli.choosing import choose, default_file
+from lrsched_cli.api.plans import PlanLike, default_file, schedule_of
+from lrsched_cli.cli.choosing import choose
 from lrsched_cli.cli.options import Config, Explain, Given, Json, with_schedule_flags
 from lrsched_cli.cli.output import finish
 from lrsched_cli.render.reports.resume import print_report

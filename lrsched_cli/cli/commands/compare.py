@@ -4,14 +4,13 @@ from typing import Annotated
 import typer
 
 from lrsched_cli.api.compare import compare
-from lrsched_cli.api.plans import schedule_of, with_shared_values
-from lrsched_cli.cli.choosing import choose
+from lrsched_cli.api.plans import schedule_of
+from lrsched_cli.cli.choosing import choose_each
 from lrsched_cli.cli.figure_options import Labels, Size, Title, Units, View, look_of
 from lrsched_cli.cli.options import Given, Json, Plot, named_values, targets, with_schedule_flags
-from lrsched_cli.cli.output import finish
+from lrsched_cli.cli.output import announce_figure, finish
 from lrsched_cli.render.reports import compare as report
 from lrsched_cli.render.terminal import remark
-from lrsched_cli.sources.source import Source
 from lrsched_cli.sources.spec.keys import KEYS
 from lrsched_cli.spelling import flag_name
 
@@ -20,7 +19,8 @@ from lrsched_cli.spelling import flag_name
 def command(
     given: Given,
     configs: Annotated[
-        list[Path] | None, typer.Argument(metavar="A B...", show_default=False, help="Specs or configs, of any kinds.")
+        list[Path] | None,
+        typer.Argument(metavar="CONFIG", show_default=False, help="Two or more schedules, of any kinds."),
     ] = None,
     to: Annotated[
         list[str] | None,
@@ -44,14 +44,7 @@ def command(
     Example: lrsched compare config.yaml --to workers=32
     """
     look = look_of(view, units, title, labels, size, is_drawn=plot is not None)
-    named: list[Path | None] = [*(configs or [])]
-    named += [None] if given.call is not None or (to and not named) else []
-
-    def read(config: Path | None, takes_values: bool) -> Source:
-        overrides = given.overrides if takes_values else given.overrides._replace(values={}, pick=None)
-        return choose(Given(overrides, None if config else given.call), config)
-
-    sources = with_shared_values(read, named)
+    sources = choose_each(given, configs or [], needs_one=bool(to))
     changes = named_values(to or [], "--to") if sources and sources[0].is_code else targets(to or [], KEYS)
     result = compare(*map(schedule_of, sources), to=changes, window=window)
     for key, value in given.overrides.flags.items() if len(sources) > 1 else ():
@@ -63,5 +56,5 @@ def command(
 
         inputs = [path for source in sources for path in source.paths]
         left_out = plot_comparison(plot, inputs, result.details, report.summary(result.details), look)
-        remark(f"Wrote {plot}" + (f". {left_out}" if left_out else ""))
+        announce_figure(plot, left_out)
     finish(result.as_dict, lambda: report.print_report(result.details), *sources, json=json)

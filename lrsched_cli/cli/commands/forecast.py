@@ -4,22 +4,20 @@ from typing import Annotated, Any
 import typer
 
 from lrsched_cli.api.forecast import forecast
-from lrsched_cli.api.plans import schedule_of, with_shared_values
-from lrsched_cli.cli.choosing import choose
+from lrsched_cli.api.plans import schedule_of
+from lrsched_cli.cli.choosing import choose_each
 from lrsched_cli.cli.log_options import LogEvery, LrKey, StepKey, StepUnit
 from lrsched_cli.cli.options import Force, Given, Json, Plot, SpecOutput, with_schedule_flags
-from lrsched_cli.cli.output import finish, write_spec
+from lrsched_cli.cli.output import announce_figure, finish, write_spec
 from lrsched_cli.errors import LrschedError
 from lrsched_cli.render.reports.forecast import print_report
-from lrsched_cli.render.terminal import remark
-from lrsched_cli.sources.source import Source
 
 
 @with_schedule_flags()
 def command(
     given: Given,
     configs: Annotated[
-        list[Path] | None, typer.Argument(metavar="CONFIG...", show_default=False, help="The schedules to predict.")
+        list[Path] | None, typer.Argument(metavar="CONFIG", show_default=False, help="The schedules to predict.")
     ] = None,
     run: Annotated[
         list[str] | None,
@@ -43,18 +41,11 @@ def command(
 ) -> None:
     """Predict the loss under untried schedules, from finished runs at the same peak and warmup.
 
-    Example: lrsched forecast long.yaml --run cosine.csv --run cooldown.csv --search -o best.yaml
+    Example: lrsched forecast long.yaml --run cosine.csv --run cooldown.csv
     """
     if output and not search:
         raise LrschedError("--output writes the schedule that --search proposes. Pass --search too.")
-    named: list[Path | None] = [*(configs or [])]
-    named += [None] if given.call is not None or not named else []
-
-    def read(config: Path | None, takes_values: bool) -> Source:
-        overrides = given.overrides if takes_values else given.overrides._replace(values={}, pick=None)
-        return choose(Given(overrides, None if config else given.call), config)
-
-    sources = with_shared_values(read, named)
+    sources = choose_each(given, configs or [], needs_one=True)
     result = forecast(
         *map(schedule_of, sources),
         runs=[_parts(text) for text in run or []],
@@ -69,7 +60,7 @@ def command(
         from lrsched_cli.render.forecast_figure import plot_forecast
 
         plot_forecast(plot, result.inputs, result.details)
-        remark(f"Wrote {plot}")
+        announce_figure(plot)
     if output:
         heading = f"The cooldown with the lowest forecast loss for {sources[0].name}. It has not been trained."
         write_spec(output, result.spec, heading, result.inputs, force=force)

@@ -5,10 +5,9 @@ import typer
 from lrsched_cli.analysis.simulate import demonstration, descend
 from lrsched_cli.cli.choosing import choose
 from lrsched_cli.cli.options import Config, Given, Json, Plot, with_schedule_flags
-from lrsched_cli.cli.output import finish
+from lrsched_cli.cli.output import announce_figure, finish
 from lrsched_cli.formats.values import checked, positive, signed
 from lrsched_cli.render.reports import simulate as report
-from lrsched_cli.render.terminal import remark
 
 
 @with_schedule_flags()
@@ -33,6 +32,6 @@ def command(
         from lrsched_cli.render.figures import plot_descents
 
         plot_descents(plot, source.paths if source else (), descents, subtitle)
-        remark(f"Wrote {plot}")
+        announce_figure(plot)
     sources = [source] if source else []
     finish(lambda: report.as_data(descents), lambda: report.print_report(descents, subtitle), *sources, json=json)

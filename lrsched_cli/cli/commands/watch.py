@@ -48,7 +48,7 @@ def command(
 ) -> None:
     """Run an unchanged PyTorch job, and check the rate of each update as it trains.
 
-    Example: lrsched watch --config config.yaml --stop -- torchrun --nproc-per-node 8 train.py
+    Example: lrsched watch --config config.yaml --stop -- python train.py
     """
     plan = source_of(config, **given.keywords) if config or given.keywords else None
     _check_output(output, plan, words)

@@ -6,11 +6,10 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from lrsched_cli.errors import LrschedError
 from lrsched_cli.formats.files import confined_to, project_folder, real
 from lrsched_cli.sources.documents import Document, Folder
 from lrsched_cli.sources.opening import read_file
-from lrsched_cli.sources.picking import Entry, picked_entry
+from lrsched_cli.sources.picking import Entry, NoTraining, picked_entry
 from lrsched_cli.sources.projects.survey import Survey
 from lrsched_cli.sources.source import Overrides, Source
 
@@ -27,7 +26,7 @@ def read_folder(folder: Folder, overrides: Overrides, read: Reader) -> Source:
 
     files = Survey(root).entry_points(top)
     if not files:
-        raise LrschedError(
+        raise NoTraining(
             f"{folder.name}: found no script, notebook or launch script that trains, and no saved arguments. "
             "Name the file itself."
         )
