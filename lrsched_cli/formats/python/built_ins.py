@@ -1,6 +1,7 @@
 """Python's built-in classes, and its functions of numbers."""
 
 import ast
+from collections.abc import Callable
 from functools import reduce
 from typing import Any
 
@@ -87,16 +88,24 @@ def _text(value: Any) -> Any:
     return str(value) if operators.is_plain(value) else value
 
 
-@native("builtins.list", "builtins.set", "builtins.frozenset", kind=Items)
-def _list(machine: Machine, value: Any = ()) -> Any:
+def _collected(machine: Machine, value: Any, build: Callable[[list[Any]], Items]) -> Any:
     def convert(each: Any) -> Any:
         items = sequences.listed(machine, each)
         if items is None:
             return each if isinstance(each, Stream | Unknown) else machine.unknown()
-        is_set = isinstance(machine.node, ast.Call) and "set" in ast.unparse(machine.node.func)
-        return machine.store.new_list(dict.fromkeys(items) if is_set and operators.is_plain(tuple(items)) else items)
+        return build(items)
 
     return machine.each_way(value, convert)
+
+
+@native("builtins.list", kind=Items)
+def _list(machine: Machine, value: Any = ()) -> Any:
+    return _collected(machine, value, machine.store.new_list)
+
+
+@native("builtins.set", "builtins.frozenset", kind=Items)
+def _set(machine: Machine, value: Any = ()) -> Any:
+    return _collected(machine, value, lambda items: containers.new_set(machine, items))
 
 
 @native("builtins.tuple", kind=tuple)

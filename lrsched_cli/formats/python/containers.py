@@ -166,6 +166,11 @@ def spoil(machine: Machine, container: Cells | Items, *added: Any, cause: Any = 
     unseen.escape(machine, added, "is put where it cannot be followed")
 
 
+def new_set(machine: Machine, values: list[Any]) -> Items:
+    """A set is held as a list. Its repeats can be dropped only where all its values are known."""
+    return machine.store.new_list(dict.fromkeys(values) if operators.is_plain(tuple(values)) else values)
+
+
 def extend(machine: Machine, items: Items, more: Any) -> None:
     added = sequences.listed(machine, more)
     is_sure = machine.store.is_plain(items.state) and machine.store.is_whole(items)

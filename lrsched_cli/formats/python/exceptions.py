@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import ast
+import builtins
+import re
 from functools import reduce
 from typing import TYPE_CHECKING, Any
 
@@ -13,7 +15,7 @@ from lrsched_cli.formats.python.terms import either, negated
 if TYPE_CHECKING:
     from lrsched_cli.formats.python.machine import Machine
 
-_PARENTS = {"KeyError": "LookupError", "IndexError": "LookupError", "ZeroDivisionError": "ArithmeticError"}
+_BUILT_IN = {name: kind for name, kind in vars(builtins).items() if isinstance(kind, type)}
 
 
 def raise_statement(machine: Machine, node: ast.Raise, scope: Scope) -> bool:
@@ -75,12 +77,13 @@ def _is_named(node: Any, name: str) -> bool:
 
 
 def _clause_for(node: Any, name: str) -> ast.ExceptHandler | None:
-    wider = ["BaseException"] if name in ("SystemExit", "KeyboardInterrupt") else ["Exception"]
-    wider += ["OSError", "IOError"] if "File" in name else []
-    wider += [_PARENTS[name]] if name in _PARENTS else []
-    for clause in node.handlers:
-        caught = ast.unparse(clause.type) if clause.type else "BaseException"
-        if any(each in caught for each in (name, *wider)):
-            found: ast.ExceptHandler = clause
-            return found
-    return None
+    return next((each for each in node.handlers if not each.type or _catches(ast.unparse(each.type), name)), None)
+
+
+def _catches(caught: str, name: str) -> bool:
+    """Whether `except caught` takes an exception of that name."""
+    if name in _BUILT_IN:
+        return any(issubclass(_BUILT_IN[name], _BUILT_IN.get(word, ())) for word in re.findall(r"\w+", caught))
+    # The bases of other classes are not followed, so their names have to tell.
+    likely_bases = ("Exception", "OSError", "IOError") if "File" in name else ("Exception",)
+    return any(each in caught for each in (name, *likely_bases))

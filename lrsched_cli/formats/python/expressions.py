@@ -133,8 +133,9 @@ def _tuple(machine: Machine, node: ast.Tuple, scope: Scope) -> Any:
 
 def _list(machine: Machine, node: ast.List | ast.Set, scope: Scope) -> Any:
     values, rest = _spread(machine, node.elts, scope)
-    is_set = isinstance(node, ast.Set) and operators.is_plain(tuple(values))
-    return rest or machine.store.new_list(dict.fromkeys(values) if is_set else values)
+    return rest or (
+        containers.new_set(machine, values) if isinstance(node, ast.Set) else machine.store.new_list(values)
+    )
 
 
 def _dict(machine: Machine, node: ast.Dict, scope: Scope) -> Cells:
@@ -274,6 +275,8 @@ def _comprehension(machine: Machine, node: Any, scope: Scope) -> Any:
         )
     if any(is_open(is_kept) for is_kept, _ in found):
         return machine.unknown(node) if is_dict else sequences.filtered(machine, found)
+    if isinstance(node, ast.SetComp):
+        return containers.new_set(machine, [value for _, value in found])
     if not is_dict:
         return machine.store.new_list(value for _, value in found)
     cells = machine.store.new_cells()

@@ -9,6 +9,7 @@ from lrsched_cli.formats.python import calls, containers, unseen
 from lrsched_cli.formats.python.objects import (
     REST,
     Class,
+    Function,
     Instance,
     Native,
 )
@@ -23,10 +24,9 @@ if TYPE_CHECKING:
 
 def construct(machine: Machine, owner: Class, args: Sequence[Any], kwargs: Mapping[Any, Any]) -> Any:
     store = machine.store
-    if any("__new__" in each.attributes for each in owner.order):
-        maker = next(each.attributes["__new__"] for each in owner.order if "__new__" in each.attributes)
-        if maker.scope.module.is_model:
-            return calls.call(machine, maker, [owner, *args], kwargs)
+    maker = next((each.attributes["__new__"] for each in owner.order if "__new__" in each.attributes), None)
+    if isinstance(maker, Function) and maker.scope.module.is_model:
+        return calls.call(machine, maker, [owner, *args], kwargs)
     base = owner.unseen_base
     if base and _is_layer(machine, owner, base) and not next(unseen.watched_in(machine, (args, dict(kwargs))), None):
         return Unknown(machine.node or owner.name, machine.site, package=base.package, is_object=True)

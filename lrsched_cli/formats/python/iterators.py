@@ -2,6 +2,7 @@
 
 import ast
 import math
+from contextlib import suppress
 from dataclasses import replace
 from functools import reduce
 from typing import Any
@@ -78,15 +79,14 @@ def _reversed(machine: Machine, value: Any) -> Any:
 @native("builtins.sorted")
 def _sorted(machine: Machine, value: Any, *, key: Any = None, reverse: Any = False) -> Any:
     items = sequences.listed(machine, value)
-    try:
-        if items is not None:
-            keys = [each if key is None else machine.call(key, each) for each in items]
-            keys = [each[0] if type(each) is tuple and each else each for each in keys] if key is None else keys
-            if operators.is_plain((*keys, reverse)):
+    if items is not None:
+        keys = [each if key is None else machine.call(key, each) for each in items]
+        if key is None and not operators.is_plain(tuple(keys)):  # as for a dict's items, whose keys settle the order
+            keys = [each[0] if type(each) is tuple and each else each for each in keys]
+        if operators.is_plain((*keys, reverse)):
+            with suppress(TypeError):
                 order = sorted(range(len(items)), key=keys.__getitem__, reverse=bool(reverse))
                 return machine.store.new_list(items[place] for place in order)
-    except TypeError:
-        pass
     return derived(value) if isinstance(value, Unknown) else machine.unknown()
 
 

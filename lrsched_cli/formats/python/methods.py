@@ -47,7 +47,7 @@ def of_value(machine: Machine, value: Any, name: str) -> Any:
     if isinstance(value, PurePath):
         return _of_path(machine, value, name)
     if isinstance(value, Native) and value.type is dict and name in _DICT:
-        return Unbound(name, lambda machine, owner, *args: _DICT[name](machine, _cells(owner), *args))
+        return Unbound(name, lambda machine, owner, *args: _of_dict_itself(machine, name, owner, args))
     if isinstance(value, Native) and name == "__getattribute__":
         return OBJECT_GETATTRIBUTE
     if isinstance(value, Native) and name in ("__name__", "__setattr__"):
@@ -65,8 +65,17 @@ def of_value(machine: Machine, value: Any, name: str) -> Any:
     return MISSING
 
 
-def _cells(owner: Any) -> Any:
-    return owner.items if isinstance(owner, Instance) else owner
+def _of_dict_itself(machine: Machine, name: str, owner: Any, args: tuple[Any, ...]) -> Any:
+    """As `dict.get(owner, key)`, which passes over a subclass's own method."""
+
+    def run(each: Any) -> Any:
+        cells = each.items if isinstance(each, Instance) else each
+        if isinstance(cells, Cells):
+            return machine.call(Native(name, _DICT[name]), cells, *args)
+        unseen = each if isinstance(each, Unknown) else machine.unknown()
+        return machine.call(machine.attribute(unseen, name), *args)
+
+    return machine.each_way(owner, run)
 
 
 def _of_text(machine: Machine, text: str, name: str, /, *args: Any, **kwargs: Any) -> Any:
@@ -190,11 +199,19 @@ def _extend(machine: Machine, items: Items, more: Any) -> None:
     containers.extend(machine, items, more)
 
 
+def _add_to_set(machine: Machine, items: Items, more: Any) -> None:
+    added = sequences.listed(machine, more)
+    if added is not None and operators.is_plain(tuple(added)) and machine.store.is_whole(items):
+        machine.spend(len(items) * len(added) // 1000)
+        more = tuple(each for each in dict.fromkeys(added) if each not in items)
+    containers.extend(machine, items, more)
+
+
 _LIST: dict[str, Callable[..., Any]] = {
     "append": _append,
-    "add": _append,
+    "add": lambda machine, items, value: _add_to_set(machine, items, (value,)),
     "extend": _extend,
-    "update": _extend,
+    "update": _add_to_set,
     **{name: _in_place(name) for name in ("pop", "insert", "sort", "reverse", "remove", "clear", "index", "count")},
     "copy": _copy_list,
 }

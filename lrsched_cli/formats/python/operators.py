@@ -83,7 +83,8 @@ def truth(machine: Machine, value: Any) -> Any:
         return machine.each_way(value, lambda each: truth(machine, each))
     if isinstance(value, Term):
         return value if _are_conditions(value) else _as_condition(machine, value)
-    if isinstance(value, Cells | Items):
+    is_filtered_list = isinstance(value, Stream) and value.candidates
+    if isinstance(value, Cells | Items) or is_filtered_list:
         return compare(machine, ast.Gt(), sequences.length(machine, value, None), 0, None)
     if isinstance(value, Instance):
         if method := machine.method(value, "__bool__"):

@@ -14,7 +14,7 @@ from lrsched_cli.formats.python import containers, imports, operators, resuming,
 from lrsched_cli.formats.python.built_ins import argument
 from lrsched_cli.formats.python.machine import Machine
 from lrsched_cli.formats.python.natives import NATIVES, native
-from lrsched_cli.formats.python.objects import Bound, Cells, Class, Function, Instance, Items, Module, Stream
+from lrsched_cli.formats.python.objects import Bound, Cells, Class, Function, Instance, Items, Module, Native, Stream
 from lrsched_cli.formats.python.operators import arithmetic
 from lrsched_cli.formats.python.terms import RANDOM, Choice, Unknown, choice, derived, is_number, is_open
 
@@ -75,10 +75,18 @@ native("math.isfinite", "numpy.isfinite")(lambda machine, value: True if is_open
 
 @native("numpy.array", "numpy.asarray")
 def _array(machine: Machine, value: Any, dtype: Any = None) -> Any:
-    if is_number(value) or isinstance(value, Unknown):
-        return value
-    stream = sequences.stream_of(machine, value, argument(machine))
-    return Stream(stream.length, stream.item, is_array=True)
+    if not is_number(value) and not isinstance(value, Unknown):
+        stream = sequences.stream_of(machine, value, argument(machine))
+        value = Stream(stream.length, stream.item, is_array=True)
+    is_whole = isinstance(dtype, Native) and dtype.type is int
+    return _truncated(machine, value) if is_whole else value
+
+
+def _truncated(machine: Machine, value: Any) -> Any:
+    """Each number without its fraction. An array's rows and an unknown stay as they are."""
+    if isinstance(value, Stream):
+        return replace(value, item=lambda index: _truncated(machine, value.item(index)))
+    return arithmetic(machine, "trunc", value) if is_number(value) else value
 
 
 @native("numpy.arange")
