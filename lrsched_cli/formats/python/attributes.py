@@ -18,7 +18,7 @@ from lrsched_cli.formats.python import (
     sequences,
     unseen,
 )
-from lrsched_cli.formats.python.objects import Bound, Cells, Class, Function, Instance, Module, Native, Super
+from lrsched_cli.formats.python.objects import Bound, Cells, Class, Function, Instance, Module, Native, Super, memory_of
 from lrsched_cli.formats.python.store import if_set, is_set, may_be_missing
 from lrsched_cli.formats.python.terms import MISSING, Choice, Unknown, derived
 
@@ -191,12 +191,12 @@ def _of_unknown(machine: Machine, unknown: Unknown, name: str, node: ast.AST | N
 
 def _part(machine: Machine, whole: Unknown, key: Any, source: ast.AST | str) -> Unknown:
     """The same part of an unknown is the same unknown."""
-    whole.memory = Cells() if whole.memory is None else whole.memory
-    if ("part", key) not in whole.memory:
+    memory = memory_of(whole)
+    if ("part", key) not in memory:
         part = Unknown(source, machine.site, whole.varies, package=whole.package, tag=whole.tag)
         part.causes = whole.roots if whole.varies or whole.option else ()
-        whole.memory["part", key] = part
-    found: Unknown = whole.memory["part", key]
+        memory["part", key] = part
+    found: Unknown = memory["part", key]
     return found
 
 
@@ -223,10 +223,10 @@ def set_part_of_unknown(machine: Machine, whole: Unknown, key: Any, value: Any, 
     unseen.use_of(machine, whole)
     unseen.escape(machine, value, "is stored in an object that cannot be seen", into=whole)
     if operators.is_plain(key) and (not whole.varies or is_attribute):
-        whole.memory = Cells() if whole.memory is None else whole.memory
+        memory = memory_of(whole)
         # An unknown does not say where it was made, so its first write stands for that.
-        whole.memory.loop = whole.memory.setdefault(("first written in",), machine.store.loop)
-        machine.store.write(whole.memory, key if is_attribute else ("item", key), value)
+        memory.loop = memory.setdefault(("first written in",), machine.store.loop)
+        machine.store.write(memory, key if is_attribute else ("item", key), value)
 
 
 def set_attribute(machine: Machine, target: Any, name: Any, value: Any) -> None:

@@ -5,19 +5,10 @@ from collections.abc import Callable
 from functools import reduce
 from typing import Any
 
-from lrsched_cli.formats.python import (
-    containers,
-    leaving,
-    operators,
-    sequences,
-)
+from lrsched_cli.formats.python import containers, leaving, operators, sequences
 from lrsched_cli.formats.python.machine import Machine
 from lrsched_cli.formats.python.natives import native
-from lrsched_cli.formats.python.objects import (
-    Cells,
-    Items,
-    Stream,
-)
+from lrsched_cli.formats.python.objects import Cells, Items, Stream
 from lrsched_cli.formats.python.operators import arithmetic
 from lrsched_cli.formats.python.terms import (
     MISSING,
@@ -127,11 +118,7 @@ def _folded(machine: Machine, op: str, args: tuple[Any, ...], start: Any = MISSI
     if values is None and isinstance(args[0], Stream) and args[0].candidates and start is not MISSING:
         values = [choice(is_kept, each, int(op == "mul")) for is_kept, each in args[0].candidates]
     if values is None or (not values and start is MISSING):
-        return (
-            derived(args[0])
-            if args and isinstance(args[0], Unknown)
-            else machine.unknown(varies=machine.store.loop is not None)
-        )
+        return derived(args[0]) if args and isinstance(args[0], Unknown) else machine.unknown_result()
     return reduce(lambda a, b: arithmetic(machine, op, a, b), values if start is MISSING else [start, *values])
 
 
@@ -155,7 +142,7 @@ native("builtins.exit", "builtins.quit", "sys.exit", "os._exit")(
 def _all_or_any(machine: Machine, values: Any, join: Any, start: bool) -> Any:
     items = sequences.listed(machine, values)
     if items is None:
-        return machine.unknown(varies=machine.store.loop is not None)
+        return machine.unknown_result()
     return reduce(join, (operators.truth(machine, each) for each in items), start)
 
 

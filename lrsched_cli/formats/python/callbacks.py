@@ -6,10 +6,10 @@ import ast
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
 
-from lrsched_cli.formats.python import calls, sequences, unseen
-from lrsched_cli.formats.python.objects import REST, Bound, Event, Function, Instance, Scope, Stream
+from lrsched_cli.formats.python import calls, unseen
+from lrsched_cli.formats.python.objects import REST, Bound, Event, Function, Instance, Scope
 from lrsched_cli.formats.python.store import Journal
-from lrsched_cli.formats.python.terms import Choice, Loop, is_number
+from lrsched_cli.formats.python.terms import Choice, Loop
 
 if TYPE_CHECKING:
     from lrsched_cli.formats.python.machine import Machine
@@ -22,7 +22,7 @@ _LAZY = "is used in a generator or a comprehension, whose order cannot be follow
 def out_of_order(machine: Machine, action: Callable[[], Any], how: str = _LAZY) -> Any:
     """Follow code out of its real order. What it changes becomes unknown, and a watched object has escaped."""
     store, watched = machine.store, machine.watched_state()
-    steps = store.loop.steps if store.loop else machine.steps
+    steps = machine.current_steps
     start, outer, store.journal = len(steps), store.journal, Journal({}, {})
     try:
         result = action()
@@ -36,18 +36,6 @@ def out_of_order(machine: Machine, action: Callable[[], Any], how: str = _LAZY) 
     for cells, key, _ in journal.changes.values():
         store.write(cells, key, machine.unknown(key if isinstance(key, str) else None, varies=True))
     return result
-
-
-def kept_for_later(machine: Machine, node: ast.GeneratorExp, items: Any, scope: Scope) -> Any:
-    """A generator that is stored reads outer variables only when it is used, and they may have changed by then."""
-    names = [each for each in ast.walk(node) if isinstance(each, ast.Name)]
-    own = {each.id for each in names if isinstance(each.ctx, ast.Store)}
-    read_at_once = set(ast.walk(node.generators[0].iter))
-    late = {each.id for each in names if each not in read_at_once} - own
-    if not any(is_number(_outer_value(scope, name)) for name in late):
-        return items
-    stream = sequences.stream_of(machine, items, None)
-    return Stream(stream.length, lambda _: machine.unknown(node, varies=True), stream.data)
 
 
 def _updated_in(steps: Iterable[Event | Loop]) -> list[Instance]:
@@ -86,7 +74,7 @@ def may_change_the_run(machine: Machine, value: Any, seen: set[Function] | None 
         return False
     seen.add(value)
     names = _names_in(value.node)
-    return names is None or any(may_change_the_run(machine, _outer_value(value.scope, name), seen) for name in names)
+    return names is None or any(may_change_the_run(machine, outer_value(value.scope, name), seen) for name in names)
 
 
 def _names_in(node: Any) -> list[str] | None:
@@ -99,7 +87,7 @@ def _names_in(node: Any) -> list[str] | None:
     return names
 
 
-def _outer_value(scope: Scope | None, name: str) -> Any:
+def outer_value(scope: Scope | None, name: str) -> Any:
     while scope and name not in scope.names:
         scope = scope.parent
     return scope.names[name] if scope else None

@@ -7,13 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from lrsched_cli.formats.python import (
-    callbacks,
-    containers,
-    generators,
-    instances,
-    unseen,
-)
+from lrsched_cli.formats.python import callbacks, containers, generators, instances, unseen
 from lrsched_cli.formats.python.objects import (
     REST,
     Bound,
@@ -27,21 +21,14 @@ from lrsched_cli.formats.python.objects import (
     Stream,
 )
 from lrsched_cli.formats.python.store import if_set, is_set
-from lrsched_cli.formats.python.terms import (
-    MISSING,
-    Choice,
-    Loop,
-    Site,
-    Unknown,
-    derived,
-    enclosing,
-)
+from lrsched_cli.formats.python.terms import MISSING, Choice, Loop, Site, Unknown, derived, enclosing
 
 if TYPE_CHECKING:
     from lrsched_cli.formats.python.machine import Machine
 
 MAX_DEPTH = 40
 RESULT, YIELDS = "<result>", "<yields>"
+_TAKES_ARGS, _TAKES_KWARGS = 0x04, 0x08  # the flags of a code object for `*args` and `**kwargs`
 
 
 @dataclass(eq=False)
@@ -92,13 +79,11 @@ def call(
     machine.spend()
     if isinstance(function, Bound):
         return call(machine, function.function, [*function.args, *args], {**function.kwargs, **kwargs}, scope)
-    if isinstance(function, Function) and function.cache is not None:
-        return _through_cache(machine, function, function.cache, args, kwargs)
-    if isinstance(function, Function) and (
-        generators.is_generator(machine, function) or _runs_later(machine, function)
-    ):
-        return callbacks.out_of_order(machine, lambda: _follow(machine, function, args, kwargs))
     if isinstance(function, Function):
+        if function.cache is not None:
+            return _through_cache(machine, function, function.cache, args, kwargs)
+        if generators.is_generator(function) or _runs_later(machine, function):
+            return callbacks.out_of_order(machine, lambda: _follow(machine, function, args, kwargs))
         return _follow(machine, function, args, kwargs)
     if isinstance(function, Class):
         return instances.construct(machine, function, args, kwargs)
@@ -143,21 +128,20 @@ def _native(
     machine: Machine, function: Native, args: Sequence[Any], kwargs: Mapping[Any, Any], scope: Scope | None
 ) -> Any:
     keywords = {key: value for key, value in kwargs.items() if isinstance(key, str)}
-    if REST in kwargs and function.name not in ("print", "open"):
+    lacks_arguments = REST in kwargs and function.name not in ("print", "open")
+    if lacks_arguments or not _accepts(function.run, len(args) + 1, keywords):
         return unseen.unseen_call(machine, machine.unknown(function.name), args, kwargs)
     outer, machine.caller = machine.caller, scope or machine.caller
     try:
-        code = function.run.__code__
-        if not _accepts(code, len(args) + 1, keywords, len(function.run.__defaults__ or ())):
-            return unseen.unseen_call(machine, machine.unknown(function.name), args, kwargs)
         return function.run(machine, *args, **keywords)
     finally:
         machine.caller = outer
 
 
-def _accepts(code: Any, count: int, keywords: Mapping[str, Any], defaults: int) -> bool:
+def _accepts(run: Callable[..., Any], count: int, keywords: Mapping[str, Any]) -> bool:
     """Whether a native's own signature takes a call. `inspect` would tell too, but is slow to do so."""
-    has_args, has_kwargs = code.co_flags & 0x04, code.co_flags & 0x08
+    code, defaults = run.__code__, len(run.__defaults__ or ())
+    has_args, has_kwargs = code.co_flags & _TAKES_ARGS, code.co_flags & _TAKES_KWARGS
     positional = code.co_varnames[: code.co_argcount]
     named = (
         code.co_varnames[max(count, code.co_posonlyargcount) : code.co_argcount]
@@ -188,7 +172,7 @@ def _follow(machine: Machine, function: Function, args: Sequence[Any], kwargs: M
         machine.frames.pop()
         store.rejoin(frame)
         machine.site, machine.node = frame.called_at
-    if generators.is_generator(machine, function):
+    if generators.is_generator(function):
         return generators.generated(machine, frame, machine.drawn[drawn:])
     result = if_set(store.read(names, RESULT))
     return machine.unknown() if result is MISSING else result

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 _MAX_CHOICES = 200  # items among which a term may pick
 
 
-def from_plain(machine: Machine, value: Any, depth: int = 0) -> Any:
+def from_plain(machine: Machine, value: Any) -> Any:
     """Data from a file or from the user, as the interpreter holds it."""
     machine.spend()
     if isinstance(value, Unresolved):
@@ -62,7 +62,7 @@ def get(machine: Machine, cells: Cells, key: Any, default: Any = MISSING) -> Any
             found = choice(operators.equal(machine, key, each), value, found)
         return found
     if not is_key(key):
-        return derived(key) if isinstance(key, Unknown) else machine.unknown()
+        return machine.unknown_from(key)
     return if_set(machine.store.read(cells, key), absent)
 
 
@@ -153,7 +153,7 @@ def spoil_stream(machine: Machine, stream: Stream, *, is_resized: bool = False) 
 def spoil(machine: Machine, container: Cells | Items, *added: Any, cause: Any = None) -> None:
     """Make unknown all that a container holds, and whatever was to be added."""
     store = machine.store
-    unknown = derived(cause) if isinstance(cause, Unknown) else machine.unknown(varies=store.loop is not None)
+    unknown = derived(cause) if isinstance(cause, Unknown) else machine.unknown_result()
     if isinstance(container, Items):
         container.maybe = [unknown]
         if store.is_whole(container):
@@ -194,9 +194,9 @@ def update(machine: Machine, cells: Cells, more: Any) -> None:
             spoil(machine, cells, cause=if_set(mapping[REST]))
         for key in [key for key in mapping if key is not REST]:
             value = machine.store.read(mapping, key)
-            machine.store.write(
-                cells, key, if_set(value, machine.store.read(cells, key)) if may_be_missing(value) else value
-            )
+            if may_be_missing(value):
+                value = if_set(value, machine.store.read(cells, key))
+            machine.store.write(cells, key, value)
         return
     pairs = [sequences.listed(machine, pair) for pair in sequences.listed(machine, more) or ()]
     if sequences.listed(machine, more) is None or not all(pair and len(pair) == 2 for pair in pairs):
@@ -223,7 +223,7 @@ def contains(machine: Machine, container: Any, value: Any) -> Any:
         return found if machine.store.is_whole(cells) else either(found, machine.unknown())
     items = None if isinstance(container, str) else sequences.listed(machine, container)
     if items is None or (is_open(value) and len(items) > _MAX_CHOICES):
-        return derived(value) if isinstance(value, Unknown) else machine.unknown()
+        return machine.unknown_from(value)
     machine.spend(len(items) // 10)
     found = False
     for each in items:

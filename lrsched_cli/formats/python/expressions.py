@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 from lrsched_cli.formats.python import (
     attributes,
-    callbacks,
     calls,
+    comprehensions,
     containers,
     failures,
     generators,
@@ -17,23 +17,20 @@ from lrsched_cli.formats.python import (
     operators,
     sequences,
 )
-from lrsched_cli.formats.python.objects import REST, Cells, Imported, Native, Scope, Stream
+from lrsched_cli.formats.python.objects import REST, Cells, Imported, Native, Scope
 from lrsched_cli.formats.python.source_text import literal
 from lrsched_cli.formats.python.store import if_set
 from lrsched_cli.formats.python.terms import (
     LARGEST,
     MISSING,
     Choice,
-    Term,
     Unknown,
     both,
     derived,
     either,
-    has_unknown,
     is_number,
     is_open,
     negated,
-    substituted,
 )
 
 if TYPE_CHECKING:
@@ -74,8 +71,8 @@ def test(machine: Machine, node: ast.expr, scope: Scope) -> Any:
 
 def look_up(machine: Machine, name: str, scope: Scope) -> Any:
     """A name's value, or `MISSING`."""
-    store, place = machine.store, scope
-    home: Scope | None = place
+    store = machine.store
+    home: Scope | None = scope
     while home:
         cells = home.outer.get(name, home.names)
         if (name in cells or REST in cells) and (home is scope or not home.is_class):
@@ -259,70 +256,6 @@ def _formatted(machine: Machine, node: ast.FormattedValue, scope: Scope) -> Any:
     )
 
 
-def _comprehension(machine: Machine, node: Any, scope: Scope) -> Any:
-    inner = Scope(machine.store.new_cells(), scope.module, scope, function=scope.function, receiver=scope.receiver)
-    inner.is_comprehension = True
-    if scope.is_class:
-        inner.names.update(scope.names)
-    is_dict = isinstance(node, ast.DictComp)
-    element = ast.Tuple([node.key, node.value], ast.Load()) if is_dict else node.elt
-    first = evaluate(machine, node.generators[0].iter, scope)
-    found = _each_element(machine, node.generators, first, element, inner)
-    if found is None:
-        is_simple = not is_dict and len(node.generators) == 1 and not node.generators[0].ifs
-        return (
-            _mapped(machine, node.generators[0].target, first, element, inner) if is_simple else machine.unknown(node)
-        )
-    if any(is_open(is_kept) for is_kept, _ in found):
-        return machine.unknown(node) if is_dict else sequences.filtered(machine, found)
-    if isinstance(node, ast.SetComp):
-        return containers.new_set(machine, [value for _, value in found])
-    if not is_dict:
-        return machine.store.new_list(value for _, value in found)
-    cells = machine.store.new_cells()
-    for _, (key, value) in found:
-        containers.set_item(machine, cells, key, value)
-    return cells
-
-
-def _each_element(
-    machine: Machine, clauses: Sequence[ast.comprehension], source: Any, element: ast.expr, scope: Scope
-) -> list[Any] | None:
-    """Whether each is kept, and its value. None if they cannot be listed."""
-    items = sequences.listed(machine, source)
-    found: list[Any] = []
-    for value in () if items is None else items:
-        machine.spend()
-        machine.assign(clauses[0].target, value, scope)
-        passes: Any = True
-        for condition in clauses[0].ifs:
-            passes = passes if passes is not True else test(machine, condition, scope)
-        if isinstance(passes, Term) and len(clauses) == len(clauses[0].ifs) == 1 and not has_unknown(passes):
-            with machine.store.given(passes):
-                found.append((passes, evaluate(machine, element, scope)))
-        elif is_open(passes):
-            callbacks.out_of_order(machine, lambda: evaluate(machine, element, scope))
-            return None
-        elif passes and len(clauses) == 1:
-            found.append((True, evaluate(machine, element, scope)))
-        elif passes:
-            inner = _each_element(machine, clauses[1:], evaluate(machine, clauses[1].iter, scope), element, scope)
-            if inner is None:
-                return None
-            found += inner
-    return None if items is None else found
-
-
-def _mapped(machine: Machine, target: ast.expr, source: Any, element: ast.expr, scope: Scope) -> Any:
-    """A comprehension over a long sequence: its element is worked out once, for any index."""
-    stream, index = sequences.stream_of(machine, source, None), Term("placeholder", ())
-    machine.assign(target, stream.item(index), scope)
-    value = callbacks.out_of_order(machine, lambda: evaluate(machine, element, scope))
-    if not is_number(value):
-        return Stream(stream.length, lambda _: machine.unknown(element, varies=True), stream.data)
-    return Stream(stream.length, lambda at: substituted(value, index, at, machine.unknown))
-
-
 def _await(machine: Machine, node: ast.Await, scope: Scope) -> Any:
     machine.awaited = node.value
     return evaluate(machine, node.value, scope)
@@ -334,6 +267,7 @@ def _yield(machine: Machine, node: ast.Yield | ast.YieldFrom, scope: Scope) -> A
     return machine.unknown(node)
 
 
+# The lambdas put off looking into modules that import this one.
 _HANDLERS: dict[type, Callable[[Machine, Any, Scope], Any]] = {
     ast.Constant: _constant,
     ast.Name: _name,
@@ -353,9 +287,9 @@ _HANDLERS: dict[type, Callable[[Machine, Any, Scope], Any]] = {
     ast.NamedExpr: _named,
     ast.JoinedStr: _text,
     ast.FormattedValue: _formatted,
-    ast.Lambda: lambda machine, node, scope: calls.define(machine, node, scope),
+    ast.Lambda: lambda *args: calls.define(*args),
     ast.Await: _await,
-    **dict.fromkeys((ast.ListComp, ast.SetComp, ast.DictComp), _comprehension),
-    ast.GeneratorExp: lambda machine, *args: callbacks.out_of_order(machine, lambda: _comprehension(machine, *args)),
+    **dict.fromkeys((ast.ListComp, ast.SetComp, ast.DictComp), lambda *args: comprehensions.collection(*args)),
+    ast.GeneratorExp: lambda *args: comprehensions.generator(*args),
     **dict.fromkeys((ast.Yield, ast.YieldFrom), _yield),
 }

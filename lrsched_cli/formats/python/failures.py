@@ -53,14 +53,14 @@ def check_attribute(machine: Machine, value: Any, name: str) -> None:
 
 def check_item(machine: Machine, container: Any, key: Any) -> None:
     store = machine.store
-    if isinstance(container, Instance) and not any(
-        machine.method(container, x) for x in ("__getitem__", "__missing__")
-    ):
+    has_own_lookup = machine.method(container, "__getitem__") or machine.method(container, "__missing__")
+    if isinstance(container, Instance) and not has_own_lookup:
         container = container.items
     if isinstance(container, Cells) and store.is_whole(container) and (containers.is_key(key) or is_number(key)):
         if waiting_for(machine, "KeyError"):
             _fail(machine, "KeyError", negated(containers.contains(machine, container, key)))
     elif is_number(key) and (type(container) is tuple or (isinstance(container, Items) and store.is_whole(container))):
+        # Index -1 needs as many items as index 0.
         place = operators.arithmetic(machine, "max", key, operators.arithmetic(machine, "sub", -1, key))
         _fail(machine, "IndexError", operators.arithmetic(machine, "ge", place, len(container)))
 

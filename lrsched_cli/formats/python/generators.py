@@ -8,26 +8,14 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from lrsched_cli.formats.python import calls, operators, sequences
-from lrsched_cli.formats.python.objects import (
-    Data,
-    Function,
-    Stream,
-)
-from lrsched_cli.formats.python.terms import (
-    MISSING,
-    Fact,
-    Unknown,
-    inputs,
-    is_number,
-    reachable,
-    text_of,
-)
+from lrsched_cli.formats.python.objects import Data, Function, Stream
+from lrsched_cli.formats.python.terms import MISSING, Unknown, inputs_but_defaults, is_number, reachable, text_of
 
 if TYPE_CHECKING:
     from lrsched_cli.formats.python.machine import Machine
 
 
-def is_generator(machine: Machine, function: Function) -> bool:
+def is_generator(function: Function) -> bool:
     node = function.node
     if not hasattr(node, "is_generator"):
         has_word = "yield" in function.scope.module.text
@@ -62,20 +50,17 @@ def count_yield(machine: Machine, value: Any, *, is_each: bool) -> None:
 
 
 def generated(machine: Machine, frame: calls.Frame, drawn: Sequence[Data]) -> Any:
-    """A generator is run at once, to count its items. `drawn` is what it has called `next` on."""
+    """What a generator that has been run gives. `drawn` is what it has called `next` on."""
     count = machine.store.read(frame.scope.names, calls.YIELDS)
     if isinstance(count, int) and count == len(frame.yielded) and MISSING not in frame.yielded:
         return machine.store.new_list(frame.yielded)
     label = f"an item of {frame.function.name}()"
     if _never_ends(frame.function.node):
         return Stream(math.inf, lambda _: machine.unknown(label, varies=True))
-    if not is_number(count) or any(isinstance(each, Unknown) and each.varies for each in _open_parts(count)):
+    if not is_number(count) or any(
+        isinstance(each, Unknown) and each.varies for each in reachable([count], inputs_but_defaults)
+    ):
         count = machine.unknown()
     length = machine.fact(count, f"len({text_of(machine.node or label)})")
     data = (frame.stream.data if frame.stream else None) or next(iter(drawn), None)
     return Stream(length, lambda _: machine.unknown(label, varies=True), data)
-
-
-def _open_parts(count: Any) -> Iterator[Any]:
-    """What a count is worked out from, down to the lengths that the user may supply."""
-    return reachable([count], lambda each: () if isinstance(each, Fact) else inputs(each))

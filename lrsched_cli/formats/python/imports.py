@@ -49,7 +49,8 @@ def text_of_file(machine: Machine, path: Path) -> str | None:
         return machine.written[path]
     if path.stat().st_size > MAX_CONFIG_BYTES:
         return None
-    machine.paths += [] if path in machine.paths else [path]
+    if path not in machine.paths:
+        machine.paths.append(path)
     try:
         return as_text(path.read_bytes(), path)
     except (OSError, LrschedError):
@@ -209,9 +210,10 @@ def import_modules(machine: Machine, node: ast.Import, scope: Scope) -> None:
     for alias in node.names:
         whole, package = module_named(machine, alias.name, scope), alias.name.partition(".")[0]
         value = whole if alias.asname else module_named(machine, package, scope)
-        machine.store.write(scope.outer.get(alias.asname or package, scope.names), alias.asname or package, value)
-        scope.module.borrowed.add(alias.asname or package)
-        _follow_if_unused(machine, whole, alias.asname or package, scope)
+        local_name = alias.asname or package
+        machine.store.write(scope.outer.get(local_name, scope.names), local_name, value)
+        scope.module.borrowed.add(local_name)
+        _follow_if_unused(machine, whole, local_name, scope)
 
 
 def import_names(machine: Machine, node: ast.ImportFrom, scope: Scope) -> None:
@@ -227,15 +229,14 @@ def import_names(machine: Machine, node: ast.ImportFrom, scope: Scope) -> None:
             continue
         if not isinstance(source, Module):
             value = machine.attribute(source, alias.name)
-        elif source.is_loaded and (value := module_attribute(machine, source, alias.name)) is not MISSING:
-            pass
-        else:
+        elif not source.is_loaded or (value := module_attribute(machine, source, alias.name)) is MISSING:
             value = Imported(source, alias.name)
-        machine.store.write(scope.names, alias.asname or alias.name, value)
-        scope.module.borrowed.add(alias.asname or alias.name)
+        local_name = alias.asname or alias.name
+        machine.store.write(scope.names, local_name, value)
+        scope.module.borrowed.add(local_name)
         if isinstance(source, Module) and source.path and source.path.name == "__init__.py" and _is_main(scope):
             submodule = _project_module(machine, alias.name, [source.path.parent])
-            _follow_if_unused(machine, submodule, alias.asname or alias.name, scope)
+            _follow_if_unused(machine, submodule, local_name, scope)
 
 
 def _is_main(scope: Scope) -> bool:

@@ -6,17 +6,8 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from lrsched_cli.formats.python import calls, containers, unseen
-from lrsched_cli.formats.python.objects import (
-    REST,
-    Class,
-    Function,
-    Instance,
-    Native,
-)
-from lrsched_cli.formats.python.terms import (
-    MISSING,
-    Unknown,
-)
+from lrsched_cli.formats.python.objects import REST, Class, Function, Instance, Native
+from lrsched_cli.formats.python.terms import MISSING, Unknown
 
 if TYPE_CHECKING:
     from lrsched_cli.formats.python.machine import Machine

@@ -7,30 +7,13 @@ from dataclasses import replace
 from functools import reduce
 from typing import Any
 
-from lrsched_cli.formats.python import (
-    callbacks,
-    leaving,
-    operators,
-    sequences,
-)
+from lrsched_cli.formats.python import callbacks, leaving, operators, sequences
 from lrsched_cli.formats.python.built_ins import argument
 from lrsched_cli.formats.python.machine import Machine
 from lrsched_cli.formats.python.natives import native
-from lrsched_cli.formats.python.objects import (
-    DRAWN,
-    Cells,
-    Instance,
-    Items,
-    Stream,
-)
+from lrsched_cli.formats.python.objects import DRAWN, Cells, Instance, Items, Stream
 from lrsched_cli.formats.python.operators import arithmetic
-from lrsched_cli.formats.python.terms import (
-    MISSING,
-    Unknown,
-    choice,
-    derived,
-    is_open,
-)
+from lrsched_cli.formats.python.terms import MISSING, Unknown, choice, is_open
 
 
 @native("builtins.range")
@@ -87,7 +70,7 @@ def _sorted(machine: Machine, value: Any, *, key: Any = None, reverse: Any = Fal
             with suppress(TypeError):
                 order = sorted(range(len(items)), key=keys.__getitem__, reverse=bool(reverse))
                 return machine.store.new_list(items[place] for place in order)
-    return derived(value) if isinstance(value, Unknown) else machine.unknown()
+    return machine.unknown_from(value)
 
 
 @native("builtins.map")
@@ -130,7 +113,7 @@ def _next(machine: Machine, iterator: Any, default: Any = MISSING) -> Any:
         return items[0] if items else default
     if method := machine.method(iterator, "__next__"):
         return machine.call(method)
-    item = machine.unknown(varies=machine.store.loop is not None)
+    item = machine.unknown_result()
     if not isinstance(iterator, Stream):
         return item
     machine.drawn += [iterator.data] if iterator.data else []

@@ -9,16 +9,7 @@ from typing import TYPE_CHECKING, Any
 from lrsched_cli.formats.python import calls
 from lrsched_cli.formats.python.objects import Guard
 from lrsched_cli.formats.python.store import all_of
-from lrsched_cli.formats.python.terms import (
-    Loop,
-    Term,
-    Unknown,
-    both,
-    either,
-    has_unknown,
-    planned,
-    reachable,
-)
+from lrsched_cli.formats.python.terms import Loop, Term, Unknown, both, either, has_unknown, planned, reachable
 
 if TYPE_CHECKING:
     from lrsched_cli.formats.python.machine import Machine
@@ -74,10 +65,6 @@ def leave_iteration(machine: Machine, *, is_break: bool) -> bool:
 def _hangs_on_a_result(condition: Any) -> bool:
     roots = (root for each in reachable([condition]) if isinstance(each, Unknown) for root in each.roots)
     return any(root.varies or isinstance(root.source, ast.Call) for root in roots)
-
-
-def leave_call(machine: Machine, frame: calls.Frame) -> None:
-    leave_for(machine, frame, True)
 
 
 def leave_program(machine: Machine, exception: str) -> None:

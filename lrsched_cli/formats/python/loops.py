@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from lrsched_cli.errors import LrschedError
 from lrsched_cli.formats.python import expressions, leaving, sequences, statements, unseen
 from lrsched_cli.formats.python.objects import DRAWN, REST, Cells, Event, Items, Scope, Stream
-from lrsched_cli.formats.python.store import Change, all_of, if_set, is_set, may_be_missing, put
+from lrsched_cli.formats.python.store import Change, if_set, is_set, may_be_missing, put
 from lrsched_cli.formats.python.terms import (
     LOST,
     MISSING,
@@ -42,8 +42,8 @@ if TYPE_CHECKING:
 
 _LONGEST_UNROLLED_LIST = 200
 _LONGEST_UNROLLED_RANGE = 64
-_MOST_EPOCHS = 300
-_MAX_LOOKS = 12
+_MOST_EPOCHS = 300  # that are followed one at a time
+_MAX_LOOKS = 12  # at one body
 _LONG_LOOP = 1_000  # iterations; a loop around another is worked out one iteration at a time
 
 
@@ -153,7 +153,7 @@ def _entered_once(
     """The loop, and each cell that it changes with what an iteration leaves in it. The cells are as they were."""
     store, site = machine.store, machine.site
     outer = store.loop, store.loop_guard, store.changes, store.exits
-    entered, escapes = all_of(store.since(store.loop_guard)), len(machine.escapes)
+    entered, escapes = store.reached_in_iteration, len(machine.escapes)
     known = {(id(change.cells), change.key): (change, last) for change, last in _remembered(machine, node, scope)}
     for looks in itertools.count(1):
         loop = Loop(site, outer[0], entered, stream.length, stream)
@@ -219,10 +219,8 @@ def _lost(machine: Machine, loop: Loop, change: Change, last: Any) -> Unknown:
     if isinstance(last, Unknown):
         unknown = derived(last)
     else:
-        unknown = Unknown(
-            change.key if isinstance(change.key, str) else "a container that a loop fills", loop.site, True
-        )
-        unknown.tag = LOST if _is_own_doing(last) else ""
+        name = change.key if isinstance(change.key, str) else "a container that a loop fills"
+        unknown = Unknown(name, loop.site, varies=True, tag=LOST if _is_own_doing(last) else "")
     if not isinstance(last, Unknown) or not isinstance(change.before, Unknown | int | float | Term):
         unknown.memory = Cells({unseen.HOLDS: (change.before, last)})
     return unknown
@@ -239,7 +237,7 @@ def _is_own_doing(value: Any) -> bool:
 def _closed(machine: Machine, loop: Loop, variables: list[tuple[Change, Any]], node: Any, scope: Scope) -> bool:
     """Put a loop in its place among the steps, and what it leaves in the variables."""
     store = machine.store
-    (store.loop.steps if store.loop else machine.steps).append(loop)
+    machine.current_steps.append(loop)
     for change, last in variables:
         if carried := loop.cells.get((id(change.cells), change.key)):
             carried.next = last

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from lrsched_cli.errors import LrschedError
 from lrsched_cli.formats.python import attributes, calls, expressions, leaving, loops, statements, unseen
 from lrsched_cli.formats.python.objects import Call, Cells, Data, Event, Instance, Module, Scope, Stream
-from lrsched_cli.formats.python.store import Store, all_of
+from lrsched_cli.formats.python.store import Store
 from lrsched_cli.formats.python.terms import Choice, Fact, Site, Term, Unknown, choice, derived
 
 MAX_STEPS = 400_000  # statements and calls; a large project takes a tenth of this
@@ -114,6 +114,11 @@ class Machine:
             except calls.Raised as raised:
                 self.ended = raised
 
+    @property
+    def current_steps(self) -> list[Any]:
+        """Where an event or a loop is recorded now."""
+        return self.store.loop.steps if self.store.loop else self.steps
+
     def spend(self, steps: int = 1) -> None:
         # Each step takes longer under many open conditions.
         self._work += steps * (1 + len(self.store.guard) ** 2 // _CHEAP_GUARD**2)
@@ -144,6 +149,14 @@ class Machine:
         """By default it is named for the call being made."""
         return Unknown(source or self.node or "a value", self.site, varies)
 
+    def unknown_result(self) -> Unknown:
+        """Of a call that cannot be followed, which within a loop may give another each time."""
+        return self.unknown(varies=self.store.loop is not None)
+
+    def unknown_from(self, value: Any) -> Unknown:
+        """What is made of a value that cannot be used. If that is an unknown, it stays the one to ask for."""
+        return derived(value) if isinstance(value, Unknown) else self.unknown()
+
     def fact(self, otherwise: Any, name: str, option: str = "") -> Fact:
         self.facts.append(Fact(otherwise, name, self.site, option))
         return self.facts[-1]
@@ -168,8 +181,8 @@ class Machine:
         if not isinstance(subject, Instance):
             raise LrschedError(f"{self.site}: cannot tell which optimizer is stepped here.")
         store = self.store
-        event = Event(subject, values, all_of(store.since(store.loop_guard)), self.site, store.loop)
-        (store.loop.steps if store.loop else self.steps).append(event)
+        event = Event(subject, values, store.reached_in_iteration, self.site, store.loop)
+        self.current_steps.append(event)
 
     def each_way(self, value: Any, action: Callable[[Any], Any]) -> Any:
         """Act on a value, or on each side of a choice under its condition."""

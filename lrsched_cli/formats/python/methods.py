@@ -20,9 +20,8 @@ _TEXT_METHODS = {
     *("split", "rsplit", "splitlines", "partition", "rpartition", "replace", "removeprefix", "removesuffix"),
     *("find", "rfind", "index", "count", "isdigit", "isalpha", "isnumeric", "isupper", "islower", "format", "join"),
 }
-_RISKY_FORMAT = re.compile(
-    r"\{[^}]*(\d{3}|:[^}]?[^}]?\{|[.\[{][A-Za-z_0-9{]*[A-Za-z_]{2})"
-)  # a huge width, or an attribute
+# A field with a huge width, or with an attribute.
+_RISKY_FORMAT = re.compile(r"\{[^}]*(\d{3}|:[^}]?[^}]?\{|[.\[{][A-Za-z_0-9{]*[A-Za-z_]{2})")
 _REWRITES = ("fill", "sort", "reverse", "put", "itemset", "partition")
 _RESIZES = ("append", "extend", "insert", "pop", "remove", "resize")
 _PATH_PARTS = ("name", "stem", "suffix", "parent")
@@ -88,7 +87,7 @@ def _of_text(machine: Machine, text: str, name: str, /, *args: Any, **kwargs: An
         return machine.unknown()
     longest = max((len(arg) for arg in given if isinstance(arg, str | tuple)), default=1)
     if not operators.is_plain(given) or (name == "format" and _RISKY_FORMAT.search(text)):
-        return machine.unknown(varies=machine.store.loop is not None)
+        return machine.unknown_result()
     if name in ("replace", "join", "format") and len(text) * longest > 100 * operators.MAX_LENGTH:
         return machine.unknown()
     try:
@@ -144,7 +143,7 @@ def _set_default(machine: Machine, cells: Cells, key: Any, default: Any = None) 
     return found
 
 
-def copied(machine: Machine, cells: Cells) -> Cells:
+def _copy_dict(machine: Machine, cells: Cells) -> Cells:
     copy = machine.store.new_cells()
     containers.update(machine, copy, cells)
     return copy
@@ -160,7 +159,7 @@ _DICT: dict[str, Callable[..., Any]] = {
     "pop": _pop_key,
     "__delitem__": _pop_key,
     "setdefault": _set_default,
-    "copy": copied,
+    "copy": _copy_dict,
     "__getitem__": lambda machine, cells, key: containers.item(machine, cells, key),
     "__setitem__": lambda machine, cells, key, value: containers.set_item(machine, cells, key, value),
     "__contains__": lambda machine, cells, key: containers.contains(machine, cells, key),
@@ -191,14 +190,6 @@ def _copy_list(machine: Machine, items: Items) -> Items:
     return copy
 
 
-def _append(machine: Machine, items: Items, value: Any) -> None:
-    containers.extend(machine, items, (value,))
-
-
-def _extend(machine: Machine, items: Items, more: Any) -> None:
-    containers.extend(machine, items, more)
-
-
 def _add_to_set(machine: Machine, items: Items, more: Any) -> None:
     added = sequences.listed(machine, more)
     if added is not None and operators.is_plain(tuple(added)) and machine.store.is_whole(items):
@@ -208,9 +199,9 @@ def _add_to_set(machine: Machine, items: Items, more: Any) -> None:
 
 
 _LIST: dict[str, Callable[..., Any]] = {
-    "append": _append,
+    "append": lambda machine, items, value: containers.extend(machine, items, (value,)),
     "add": lambda machine, items, value: _add_to_set(machine, items, (value,)),
-    "extend": _extend,
+    "extend": lambda machine, items, more: containers.extend(machine, items, more),
     "update": _add_to_set,
     **{name: _in_place(name) for name in ("pop", "insert", "sort", "reverse", "remove", "clear", "index", "count")},
     "copy": _copy_list,

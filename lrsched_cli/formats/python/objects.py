@@ -38,6 +38,14 @@ class Cells(dict[Any, Any]):
         self.guard, self.loop = guard, loop  # where it was made
 
 
+def memory_of(unknown: Unknown) -> Cells:
+    """What is noted of an unknown. Most have no need of it, so it is made on first use."""
+    if unknown.memory is None:
+        unknown.memory = Cells()
+    memory: Cells = unknown.memory
+    return memory
+
+
 class Items(list[Any]):
     """A list or a set. Once its length cannot be followed, its `state` has `REST`."""
 

@@ -9,7 +9,7 @@ from pathlib import PurePath
 from typing import TYPE_CHECKING, Any
 
 from lrsched_cli.formats.python import containers, sequences
-from lrsched_cli.formats.python.objects import Cells, Instance, Items, Stream
+from lrsched_cli.formats.python.objects import Cells, Instance, Items, Stream, memory_of
 from lrsched_cli.formats.python.terms import (
     LARGEST,
     Choice,
@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from lrsched_cli.formats.python.machine import Machine
 
 MAX_LENGTH = 100_000  # of a text or a list; a longer one is unknown
+_LONGEST_SHIFT = 64  # bits
 _WIDE_FORMAT = re.compile(r"\d{3}|\*")
 _ARITHMETIC = {
     ast.Add: "add",
@@ -173,22 +174,17 @@ def _on_other_kinds(machine: Machine, op: ast.operator, left: Any, right: Any) -
         containers.update(machine, merged, left)
         containers.update(machine, merged, right)
         return merged
-    if (
-        isinstance(op, ast.BitAnd | ast.BitOr)
-        and is_number(left)
-        and is_number(right)
-        and any(map(is_open, (left, right)))
-    ):
-        return (
-            arithmetic(machine, "min" if isinstance(op, ast.BitAnd) else "max", left, right)
-            if _are_conditions(left, right)
-            else None
-        )
+    if isinstance(op, ast.BitAnd | ast.BitOr) and _are_conditions(left, right) and (is_open(left) or is_open(right)):
+        return arithmetic(machine, "min" if isinstance(op, ast.BitAnd) else "max", left, right)
     try:
         if isinstance(op, ast.Mod) and isinstance(left, str) and is_plain(right) and not _WIDE_FORMAT.search(left):
             return left % right
         if isinstance(left, int) and isinstance(right, int):
-            return left << right if isinstance(op, ast.LShift) and right < 64 else _BITWISE[type(op)](left, right)
+            return (
+                left << right
+                if isinstance(op, ast.LShift) and right < _LONGEST_SHIFT
+                else _BITWISE[type(op)](left, right)
+            )
     except (TypeError, ValueError, KeyError, OverflowError):
         pass
     return None
@@ -257,5 +253,4 @@ def _equals_unknown(unknown: Unknown, other: Any) -> Any:
     if not is_plain(other):
         return derived(unknown, other) if isinstance(other, Unknown) else derived(unknown)
     # The same test gives the same answer, so that two branches on it stay in step.
-    unknown.memory = Cells() if unknown.memory is None else unknown.memory
-    return unknown.memory.setdefault(("==", other), derived(unknown))
+    return memory_of(unknown).setdefault(("==", other), derived(unknown))

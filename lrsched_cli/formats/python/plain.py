@@ -4,20 +4,11 @@ from collections.abc import Mapping
 from pathlib import PurePath
 from typing import Any
 
-from lrsched_cli.formats.python import (  # noqa: F401
-    built_ins,
-    containers,
-    imports,
-    iterators,
-    operators,
-    reflection,
-    sequences,
-    standard_library,
-)
+from lrsched_cli.formats.python import containers, imports, operators, sequences
 from lrsched_cli.formats.python.machine import Libraries, Machine, Outside
-from lrsched_cli.formats.python.natives import NATIVES
 from lrsched_cli.formats.python.objects import Call, Cells, Class, Function, Items, Scope, Stream
 from lrsched_cli.formats.python.source_text import parsed, pasted
+from lrsched_cli.formats.python.stock import NATIVES
 from lrsched_cli.formats.python.terms import Fact, Unknown, reachable
 from lrsched_cli.formats.values import Unresolved
 

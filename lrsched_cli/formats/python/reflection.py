@@ -1,15 +1,13 @@
 """The built-in functions that look into objects and classes, or run text as code."""
 
 import ast
+from collections.abc import Callable
 from dataclasses import replace
 from functools import reduce
 from typing import Any
 
 from lrsched_cli.errors import LrschedError
-from lrsched_cli.formats.python import (
-    attributes,
-    unseen,
-)
+from lrsched_cli.formats.python import attributes, unseen
 from lrsched_cli.formats.python.machine import Machine
 from lrsched_cli.formats.python.natives import NATIVES, native
 from lrsched_cli.formats.python.objects import (
@@ -25,16 +23,7 @@ from lrsched_cli.formats.python.objects import (
     Super,
 )
 from lrsched_cli.formats.python.source_text import parsed
-from lrsched_cli.formats.python.terms import (
-    MISSING,
-    Choice,
-    Term,
-    Unknown,
-    derived,
-    either,
-    is_number,
-    is_open,
-)
+from lrsched_cli.formats.python.terms import MISSING, Choice, Term, Unknown, derived, either, is_number, is_open
 
 
 @native("builtins.isinstance")
@@ -78,7 +67,7 @@ def _getattr(machine: Machine, value: Any, name: Any, default: Any = MISSING) ->
     def get(each: Any) -> Any:
         if not isinstance(each, str):
             unseen.escape(machine, value, "is looked into by a name that is not known")
-            return derived(each) if isinstance(each, Unknown) else machine.unknown()
+            return machine.unknown_from(each)
         found = attributes.attribute_or(machine, value, each, default, machine.node)
         return machine.unknown() if found is MISSING else found
 
@@ -105,15 +94,12 @@ native("builtins.locals")(
 )
 
 
-def _marked(kind: str) -> None:
-    def mark(machine: Machine, function: Any) -> Any:
-        return replace(function, kind=kind) if isinstance(function, Function) else function
-
-    native(f"builtins.{kind}")(mark)
+def _marker(kind: str) -> Callable[[Machine, Any], Any]:
+    return lambda machine, function: replace(function, kind=kind) if isinstance(function, Function) else function
 
 
 for _kind in ("staticmethod", "classmethod", "property"):
-    _marked(_kind)
+    native(f"builtins.{_kind}")(_marker(_kind))
 
 
 @native("builtins.super")
@@ -141,7 +127,7 @@ def _eval(machine: Machine, text: Any, *places: Any) -> Any:
     if scope is None or len(body) != 1 or not isinstance(body[0], ast.Expr):
         if machine.node is machine.discarded:  # it is run for what it does
             unseen.escape(machine, tuple(machine.watched_cells), "can be reached by text that eval runs")
-        return derived(text) if isinstance(text, Unknown) else machine.unknown()
+        return machine.unknown_from(text)
     machine.spend(len(text))
     for node in ast.walk(body[0]):
         node.lineno = machine.site.line  # type: ignore[attr-defined]
@@ -154,14 +140,10 @@ def _exec(machine: Machine, text: Any, *places: Any) -> None:
     if len(places) == 1 and isinstance(places[0], Cells) and not any(places[0] is names for names in modules):
         unseen.unseen_call(machine, machine.unknown("exec"), [*places[0].values(), places[0]], {})
         return  # it can reach only what that dict holds
-    if (
-        not isinstance(text, str)
-        or machine.caller is None
-        or any(each is not machine.caller.module.names for each in places)
-    ):
+    scope = machine.caller
+    if not isinstance(text, str) or scope is None or any(each is not scope.module.names for each in places):
         raise LrschedError(f"{machine.site}: exec runs code that cannot be seen, and that may set anything.")
     machine.spend(len(text))
-    scope = machine.caller
     if places:
         scope = Scope(scope.module.names, scope.module)
     elif scope.function:  # it cannot set a function's own variables

@@ -5,13 +5,13 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from lrsched_cli.formats.python import calls
-from lrsched_cli.formats.python.terms import (
-    has_unknown,
-)
+from lrsched_cli.formats.python.terms import has_unknown
 
 if TYPE_CHECKING:
     from lrsched_cli.formats.python.machine import Machine
-CHECKPOINT, FILE_TEST = "checkpoint", "file test"  # tags of unknowns
+
+CHECKPOINT = "checkpoint"  # the tag of an unknown that was read from one
+_ANY_EXCEPTION = "Any"  # a name that only a handler for everything catches
 
 
 def assume_fresh_run(machine: Machine) -> None:
@@ -23,12 +23,8 @@ def assume_fresh_run(machine: Machine) -> None:
             machine.assumptions.append(f"a fresh run, with no checkpoint to restore at {machine.site}")
             return
     handler = machine.handlers[-1] if machine.handlers else None
-    if (
-        handler
-        and handler.catches("FileNotFoundError")
-        and handler.loop is store.loop
-        and not store.since(handler.guard)
-    ):
+    is_surely_reached = handler and handler.loop is store.loop and not store.since(handler.guard)
+    if handler and is_surely_reached and handler.catches("FileNotFoundError"):
         raise calls.Raised("FileNotFoundError", machine.site)
 
 
@@ -36,7 +32,8 @@ def note_restoring(machine: Machine) -> None:
     """The code being followed reads a checkpoint: to resume, if the run's length turns out to hang on that."""
     if machine.store.loop is None:
         handler = machine.handlers[-1] if machine.handlers else None
-        if handler and handler.loop is None and handler.catches("FileNotFoundError") and not handler.catches("Any"):
+        expects_no_file = handler and handler.catches("FileNotFoundError") and not handler.catches(_ANY_EXCEPTION)
+        if handler and handler.loop is None and expects_no_file:
             handler.raised = "FileNotFoundError"
             machine.store.leave(handler, machine.unknown("whether the file is missing"))
         unsure = [each for each in machine.store.guard if has_unknown(each.subject)]

@@ -8,7 +8,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from lrsched_cli.formats.python import containers, operators, unseen
-from lrsched_cli.formats.python.objects import REST, Cells, Data, Instance, Items, Stream
+from lrsched_cli.formats.python.objects import REST, Cells, Data, Instance, Items, Stream, memory_of
 from lrsched_cli.formats.python.store import if_set, may_be_missing
 from lrsched_cli.formats.python.terms import (
     LOST,
@@ -65,19 +65,19 @@ def length(machine: Machine, value: Any, node: ast.AST | None) -> Any:
     if is_list := isinstance(value, Items):
         value = if_set(machine.store.read(value.state, REST))
     if not isinstance(value, Unknown):
-        return machine.unknown(varies=machine.store.loop is not None)
+        return machine.unknown_result()
     if value.memory and _SIZE in value.memory:
         return value.memory[_SIZE]
     if value.varies and machine.store.loop and not value.is_object:
         return replace(derived(value), tag=LOST) if is_list else derived(value)
-    value.memory = Cells() if value.memory is None else value.memory
-    value.memory[LENGTH] = _named(machine, value.memory.get(LENGTH), machine.unknown(), node)
-    return value.memory[LENGTH]
+    memory = memory_of(value)
+    memory[LENGTH] = _named(machine, memory.get(LENGTH), machine.unknown(), node)
+    return memory[LENGTH]
 
 
 def sized(machine: Machine, size: Any) -> Unknown:
     """An array of which only the length is known."""
-    array = machine.unknown(varies=machine.store.loop is not None)
+    array = machine.unknown_result()
     array.package, array.is_object = "numpy", True
     array.memory = Cells({_SIZE: size} if is_number(size) else ())
     return array
@@ -168,11 +168,7 @@ def stream_item(machine: Machine, stream: Stream, key: Any) -> Any:
         return stream.item(operators.arithmetic(machine, "add", stream.length, key))
     if is_number(key):
         return stream.item(key)
-    if (
-        isinstance(key, slice)
-        and key.step is None
-        and not any(isinstance(end, int) and end < 0 for end in (key.start, key.stop))
-    ):
+    if isinstance(key, slice) and _is_forward(key):
         start = key.start or 0
         stop = stream.length if key.stop is None else operators.arithmetic(machine, "min", key.stop, stream.length)
         count = operators.arithmetic(machine, "max", 0, operators.arithmetic(machine, "sub", stop, start))
@@ -183,6 +179,11 @@ def stream_item(machine: Machine, stream: Stream, key: Any) -> Any:
             base=stream if stream.is_array else None,
         )
     return MISSING
+
+
+def _is_forward(part: slice) -> bool:
+    """Whether it takes every item between two places that are counted from the start."""
+    return part.step is None and not any(isinstance(end, int) and end < 0 for end in (part.start, part.stop))
 
 
 def filtered(machine: Machine, candidates: list[tuple[Any, Any]]) -> Stream:
@@ -202,10 +203,7 @@ def filtered(machine: Machine, candidates: list[tuple[Any, Any]]) -> Stream:
 
 def counting(machine: Machine, start: Any, stop: Any, step: Any) -> Stream:
     """As `range` and `arange`."""
-
-    def do(op: str, *args: Any) -> Any:
-        return operators.arithmetic(machine, op, *args)
-
+    do = partial(operators.arithmetic, machine)
     distance = do("sub", stop, start) if start != 0 else stop
     count = distance if step == 1 and not isinstance(distance, float) else do("ceil", do("truediv", distance, step))
     if isinstance(count, int):

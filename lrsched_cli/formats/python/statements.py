@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any
 
 from lrsched_cli.formats.python import (
     attributes,
-    callbacks,
     calls,
+    comprehensions,
     containers,
     exceptions,
     expressions,
@@ -25,7 +25,6 @@ from lrsched_cli.formats.python import (
     unseen,
 )
 from lrsched_cli.formats.python.objects import Cells, Class, Event, Function, Items, Scope, Stream
-from lrsched_cli.formats.python.store import all_of
 from lrsched_cli.formats.python.terms import MISSING, Choice, Site, Unknown, both, either, is_open, same
 
 if TYPE_CHECKING:
@@ -88,7 +87,7 @@ def _assign(machine: Machine, node: ast.Assign, scope: Scope) -> None:
     node.value.assigned_to = node.targets  # type: ignore[attr-defined]
     value = machine.evaluate(node.value, scope)
     if isinstance(node.value, ast.GeneratorExp) and isinstance(node.targets[0], ast.Name | ast.Attribute):
-        value = callbacks.kept_for_later(machine, node.value, value, scope)
+        value = comprehensions.kept_for_later(machine, node.value, value, scope)
     for target in node.targets:
         assign(machine, target, value, scope)
 
@@ -150,7 +149,7 @@ def branches(machine: Machine, condition: Any, if_true: Callable[[], bool], if_f
     store = machine.store
     if not is_open(condition):
         return if_true() if condition else if_false()
-    steps = store.loop.steps if store.loop else machine.steps
+    steps = machine.current_steps
     start = len(steps)
     with store.given(condition):
         first = if_true()
@@ -158,11 +157,11 @@ def branches(machine: Machine, condition: Any, if_true: Callable[[], bool], if_f
     with store.given(condition, False):
         second = not store.is_unreachable and if_false()
     if first and second:
-        _merge_events(steps, start, middle, condition, machine)
+        _merge_events(machine, steps, start, middle, condition)
     return first or second
 
 
-def _merge_events(steps: list[Any], start: int, middle: int, condition: Any, machine: Machine) -> None:
+def _merge_events(machine: Machine, steps: list[Any], start: int, middle: int, condition: Any) -> None:
     """An update that both sides of a branch make, as with and without a loss scaler, happens either way."""
     first, second = steps[start:middle], steps[middle:]
     if len(first) != len(second) or not all(isinstance(step, Event) for step in (*first, *second)):
@@ -170,12 +169,12 @@ def _merge_events(steps: list[Any], start: int, middle: int, condition: Any, mac
     store = machine.store
     for side, holds in ((first, True), (second, False)):
         with store.given(condition, holds):
-            if not all(same(event.happens, all_of(store.since(store.loop_guard))) for event in side):
+            if not all(same(event.happens, store.reached_in_iteration) for event in side):
                 return
     if all(a.subject is b.subject and all(map(same, a.values, b.values)) for a, b in zip(first, second, strict=True)):
         del steps[middle:]
         for event in first:
-            event.happens = all_of(store.since(store.loop_guard))
+            event.happens = store.reached_in_iteration
 
 
 def _match(machine: Machine, node: ast.Match, scope: Scope, place: int = 0, subject: Any = MISSING) -> bool:
@@ -215,7 +214,7 @@ def _return(machine: Machine, node: ast.Return, scope: Scope) -> bool:
     if machine.frames and not machine.has_left:
         frame = machine.frames[-1]
         machine.store.write(frame.scope.names, calls.RESULT, value)
-        leaving.leave_call(machine, frame)
+        leaving.leave_for(machine, frame, True)
     return False
 
 
@@ -281,11 +280,8 @@ def _class(machine: Machine, node: ast.ClassDef, scope: Scope) -> None:
     for name, value in list(owner.attributes.items()):
         if tell := machine.method(value, "__set_name__"):
             machine.call(tell, owner, name)
-    hook = next(
-        (each.attributes["__init_subclass__"] for each in owner.order[1:] if "__init_subclass__" in each.attributes),
-        None,
-    )
-    if hook:
+    hooks = (each.attributes.get("__init_subclass__") for each in owner.order[1:])
+    if hook := next(filter(None, hooks), None):
         machine.call(hook, owner)
     machine.store.write(scope.names, node.name, _decorated(machine, owner, node.decorator_list, scope))
 
@@ -302,6 +298,7 @@ def _nonlocal(machine: Machine, node: ast.Nonlocal, scope: Scope) -> None:
         scope.outer[name] = (home or scope).names
 
 
+# The lambdas put off looking into modules that import this one.
 _HANDLERS: dict[type, Callable[[Machine, Any, Scope], bool | None]] = {
     ast.Expr: _expression,
     ast.Assign: _assign,

@@ -74,6 +74,11 @@ class Store:
         """The condition under which the path is taken."""
         return all_of(self.guard)
 
+    @property
+    def reached_in_iteration(self) -> Any:
+        """The same, given that the innermost loop has been entered."""
+        return all_of(self.since(self.loop_guard))
+
     def set_path(self, branches: Guard, exits: tuple[Exit, ...]) -> None:
         self.branches, self.exits = branches, exits
         self.guard = (*(each.not_taken for each in exits), *branches)

@@ -11,6 +11,8 @@ _MAX_ROOTS = 6
 LARGEST = 1e300  # a larger whole number is unknown
 _LONGEST_TEXT = 70
 _SAME_DEPTH = 12
+_LARGEST_EXACT_POWER = 1024  # a higher one could fill the memory, so it is worked out in floats
+_FEWEST_DIGITS, MOST_DIGITS = -30, 300  # to round to; beyond them it takes long
 RANDOM = "random"  # the tag of a random number
 LOST = "lost"  # the tag of an unknown that the code itself fixes, in a way that cannot be followed
 
@@ -226,20 +228,24 @@ def planned(condition: Any, loop: Loop, left: Loop) -> Any:
 
 
 def _power(base: float, exponent: float) -> float:
-    is_small = isinstance(exponent, int) and abs(exponent) <= 1024
+    is_small = isinstance(exponent, int) and abs(exponent) <= _LARGEST_EXACT_POWER
     return base**exponent if is_small else math.pow(base, exponent)
 
 
 def _rounded(number: float, digits: int | None = None) -> float:
-    return round(number) if digits is None else round(number, max(-30, min(int(digits), 300)))
+    return round(number) if digits is None else round(number, max(_FEWEST_DIGITS, min(int(digits), MOST_DIGITS)))
 
 
-# What each operation does to known numbers. `timeline` has the same for arrays.
+# The functions of one number in `math`, each with its name in numpy.
+MATH_FUNCTIONS = {
+    **{name: name for name in ("floor", "ceil", "trunc", "sqrt", "exp", "log", "log2", "log10", "log1p")},
+    **{"cos": "cos", "sin": "sin", "tan": "tan", "tanh": "tanh", "acos": "arccos", "atan": "arctan"},
+}
+# What each operation does to known numbers. `arrays` has the same for arrays.
 OPERATIONS: dict[str, Callable[..., Any]] = {
     **{name: getattr(operator, name) for name in ("add", "sub", "mul", "truediv", "floordiv", "mod", "neg", "abs")},
     **{name: getattr(operator, name) for name in ("lt", "le", "gt", "ge", "eq", "ne")},
-    **{name: getattr(math, name) for name in ("floor", "ceil", "sqrt", "exp", "log", "log2", "log10", "log1p")},
-    **{name: getattr(math, name) for name in ("cos", "sin", "tan", "tanh", "acos", "atan", "trunc")},
+    **{name: getattr(math, name) for name in MATH_FUNCTIONS},
     "pow": _power,
     "round": _rounded,
     "min": min,
@@ -306,8 +312,9 @@ def reachable(roots: list[Any], inputs_of: Callable[[Any], tuple[Any, ...]] = in
 
 
 def has_unknown(value: Any) -> bool:
-    return any(isinstance(each, Unknown) for each in reachable([value], _inputs_but_defaults))
+    return any(isinstance(each, Unknown) for each in reachable([value], inputs_but_defaults))
 
 
-def _inputs_but_defaults(value: Any) -> tuple[Any, ...]:
+def inputs_but_defaults(value: Any) -> tuple[Any, ...]:
+    """As `inputs`, but no further than the facts that the user may supply."""
     return () if isinstance(value, Fact) else inputs(value)

@@ -1,13 +1,11 @@
 """Work out terms and events over the iterations of their loops.
 
-A loop that holds others is stepped through. An innermost loop is worked out a chunk of iterations at a time, as arrays:
-each carried variable is solved as a recurrence x' = a x + b. Where that is circular, a guess is checked against the
-solution. NaN stands for unknown, and passes through conditions as in three-valued logic.
+A loop that holds others is stepped through. An innermost loop is worked out a chunk of iterations at a time, as arrays,
+with `recurrences` for its variables. NaN stands for unknown, and passes through conditions as in three-valued logic.
 """
 
 import math
-from collections import defaultdict, deque
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,6 +13,7 @@ import numpy as np
 from lrsched_cli.errors import LrschedError
 from lrsched_cli.formats.python import arrays
 from lrsched_cli.formats.python.objects import Event
+from lrsched_cli.formats.python.recurrences import HISTORY, Solver
 from lrsched_cli.formats.python.terms import (
     LOST,
     RANDOM,
@@ -38,7 +37,6 @@ _STEP_COST, _CHUNK_COST = 10, 20  # in evaluations
 _FIRST_CHUNK, _LARGEST_CHUNK = 1 << 11, 1 << 15
 _GUESSES = 4
 _POOR_PROGRESS = 32  # iterations settled by a chunk, below which stepping is quicker
-_STEPS = 2 * arrays.LONGEST_PERIOD + 1
 _LONGEST_ASIDE = 1_000_000  # iterations of a `while` loop that makes no update
 
 
@@ -80,13 +78,9 @@ class Timeline:
         self._live: set[Loop] = set()
         self._eventful: set[Loop] = set()
         self._endless: set[Loop] = set()  # that make no update, and were given up
-        self._solving: dict[Carried, bool] = {}  # those being solved, and whether their guess was used
-        self._guesses: dict[Carried, Any] = {}
-        self._history: dict[Carried, deque[float]] = defaultdict(lambda: deque(maxlen=_STEPS))
-        self._start: dict[Carried, Any] = {}
-        self._mentions: dict[tuple[Term, Carried], bool] = {}
+        self._solver = Solver(self._value, self.known)
         self._chunk_sizes: dict[Loop, int] = {}  # that suited a loop's last pass
-        self._size = self._evaluations = self._iterations = self._passages = self._count = 0
+        self._evaluations = self._iterations = self._passages = self._recorded = 0
 
     def inputs(self, value: Any) -> tuple[Any, ...]:
         """As `terms.inputs`, but nothing that a fact or an assumption has settled."""
@@ -116,6 +110,11 @@ class Timeline:
         with np.errstate(all="ignore"):
             return float(self._value(value))
 
+    def count(self, value: Any) -> int | None:
+        """The same as a whole number. None unless it is known, and at least 1."""
+        number = self.number(value)
+        return int(number) if 1 <= number < arrays.EXACT else None
+
     def bursts(self, steps: Sequence[Any]) -> list[Burst]:
         self._eventful = {loop for event in self.events for loop in enclosing(event.loop)}
         self._prepare(self.roots())
@@ -139,7 +138,7 @@ class Timeline:
         if term not in known:
             self._evaluations += 1
             if isinstance(term, Carried):
-                return self._solved(term, known)
+                return self._solver.solved(term, known)
             known[term] = np.float64(self.known[term]) if term in self.known else self._computed(term)
         return known[term]
 
@@ -175,7 +174,7 @@ class Timeline:
         """The events of one iteration, or of the code outside any loop."""
         found = []
         for step in steps:
-            if self._count >= self.enough:
+            if self._recorded >= self.enough:
                 break
             if isinstance(step, Loop) and step in self._eventful:
                 found += self._outcome(step).bursts
@@ -183,12 +182,12 @@ class Timeline:
                 found.append(
                     Burst(loop, passage, np.array([index]), [np.full(1, self._value(each)) for each in step.values])
                 )
-                self._count += 1
+                self._recorded += 1
         return found
 
     def _decided(self, condition: Any, loop: Loop | None) -> bool:
         holds = self._value(condition)
-        if holds != holds:
+        if math.isnan(holds):
             raise Undetermined(condition, loop)
         return bool(holds)
 
@@ -211,7 +210,7 @@ class Timeline:
         if not self._decided(loop.entered, loop.parent):
             return _Outcome(state, [])
         count = 1 if loop in self.once else float(self._value(loop.count))
-        if count != count or loop in self._endless:
+        if math.isnan(count) or loop in self._endless:
             raise Undetermined(loop.count, loop)
         if count > MAX_ITERATIONS and not loop.stops and self.enough == math.inf:
             raise TooLong(loop)
@@ -220,26 +219,29 @@ class Timeline:
         bursts: list[Burst] = []
         is_innermost = not any(step in self._live for step in loop.steps if isinstance(step, Loop))
         size, steps_left = self._chunk_sizes.get(loop, _FIRST_CHUNK), 0
-        while done < count and not is_stopped and self._count < self.enough:
+        while done < count and not is_stopped and self._recorded < self.enough:
             if is_innermost and steps_left <= 0:
                 rows = int(min(size, math.ceil(count - done) if count < math.inf else size))
                 settled, is_stopped = self._chunk(loop, state, range(done, done + rows), passage, bursts)
-                size = min(4 * size, _LARGEST_CHUNK) if settled == rows else max(2 * settled, _STEPS)
-                steps_left = _STEPS if settled < min(rows, _POOR_PROGRESS) else 0
+                size = min(4 * size, _LARGEST_CHUNK) if settled == rows else max(2 * settled, HISTORY)
+                steps_left = HISTORY if settled < min(rows, _POOR_PROGRESS) else 0
             else:
                 for each in state if is_innermost else ():
-                    self._history[each].append(state[each])
+                    self._solver.history[each].append(state[each])
                 settled, is_stopped, steps_left = 1, self._step(loop, state, done, passage, bursts), steps_left - 1
             done += settled
             self._iterations += settled
             if done > _LONGEST_ASIDE and count == math.inf and self._waits_aside(loop):
                 self._endless.add(loop)
                 raise Undetermined(loop.count, loop)
-            is_over = self._evaluations > _MAX_EVALUATIONS or self._iterations > MAX_ITERATIONS
-            if is_over or self._count > MAX_EVENTS:
+            if self._is_past_limits():
                 raise TooLong(loop)
-        self._chunk_sizes[loop] = min(size, max(done, _STEPS))
+        self._chunk_sizes[loop] = min(size, max(done, HISTORY))
         return _Outcome(state, bursts)
+
+    def _is_past_limits(self) -> bool:
+        evaluations = self._evaluations + self._solver.evaluations
+        return evaluations > _MAX_EVALUATIONS or self._iterations > MAX_ITERATIONS or self._recorded > MAX_EVENTS
 
     def _waits_aside(self, loop: Loop) -> bool:
         """Whether it makes no update, and ends on something unknown, as one that empties a queue does."""
@@ -255,12 +257,7 @@ class Timeline:
         return is_last
 
     def _chunk(
-        self,
-        loop: Loop,
-        state: dict[Carried, Any],
-        rows: range,
-        passage: int,
-        bursts: list[Burst],
+        self, loop: Loop, state: dict[Carried, Any], rows: range, passage: int, bursts: list[Burst]
     ) -> tuple[int, bool]:
         """Some iterations at once. How many of them are settled, and whether the last of those ends the loop."""
         indices = np.arange(rows.start, rows.stop, dtype=np.float64)
@@ -268,21 +265,19 @@ class Timeline:
         for _ in range(_GUESSES):
             self._evaluations += _CHUNK_COST
             self._now[loop] = {loop.index: indices}
-            self._size, self._start, self._guesses, self._solving = len(rows), state, guesses, {}
+            self._solver.begin(state, len(rows), guesses)
             solved = {each: self._value(each) for each in state}
-            guessed = [each for each, was_used in self._solving.items() if was_used]
-            agreed = (arrays.first_difference(guesses[each], solved[each], len(rows)) for each in guessed)
-            settled = min(agreed, default=len(rows))
+            guessed, settled = self._solver.guessed(), self._solver.rows_agreed(solved)
             stop = self._first_stop(loop, settled)
             if settled == len(rows) or stop is not None:
                 break
             guesses = solved
         settled = settled if stop is None else stop + 1
         for each in guessed:
-            self._history[each].extend(arrays.head(solved[each], settled)[-_STEPS:].tolist())
+            self._solver.history[each].extend(arrays.head(solved[each], settled)[-HISTORY:].tolist())
         if burst := self._events_of(loop, indices[:settled], passage):
             bursts.append(burst)
-            self._count += len(burst.iterations)
+            self._recorded += len(burst.iterations)
         state.update({each: arrays.at(self._value(each.next), settled - 1) for each in state})
         return settled, stop is not None
 
@@ -317,58 +312,6 @@ class Timeline:
             order = columns[0].argsort(kind="stable")
             columns = [column[order] for column in columns]
         return Burst(loop, passage, columns[0], columns[1:])
-
-    def _solved(self, variable: Carried, known: dict[Any, Any]) -> Any:
-        if variable not in self._start:
-            return np.float64("nan")
-        if variable in self._solving:
-            self._solving[variable] = True
-            if variable not in self._guesses:
-                self._guesses[variable] = arrays.continued(self._history[variable], self._start[variable], self._size)
-            return self._guesses[variable]
-        self._solving[variable] = False
-        factor, term = self._affine(variable.next, variable, {})
-        known[variable] = arrays.recurrence(self._start[variable], factor, term, self._size)
-        return known[variable]
-
-    def _affine(self, term: Any, x: Carried, done: dict[Term, tuple[Any, Any]]) -> tuple[Any, Any]:
-        """A term as a x + b, for every iteration that is not the last."""
-        if term is x:
-            return np.float64(1), np.float64(0)
-        if not self._mentions_variable(term, x) or term in self.known:
-            return np.float64(0), arrays.number(self._value(term))
-        if term not in done:
-            self._evaluations += 1
-            done[term] = self._affine_of(term, x, lambda part: self._affine(part, x, done))
-        return done[term]
-
-    def _affine_of(self, term: Term, x: Carried, part: Callable[[Any], tuple[Any, Any]]) -> tuple[Any, Any]:
-        args = term.args
-        if isinstance(term, Choice):
-            assert x.loop is not None
-            if any(args[0] is stop for stop in x.loop.stops):
-                return part(args[2])
-            condition = self._value(args[0])
-            if not condition.ndim and condition == condition:
-                return part(args[1 if condition else 2])
-            factor = arrays.chosen(condition, lambda: part(args[1])[0], lambda: part(args[2])[0])
-            return factor, arrays.chosen(condition, lambda: part(args[1])[1], lambda: part(args[2])[1])
-        if term.op in ("add", "sub"):
-            (a, b), (c, d) = part(args[0]), part(args[1])
-            return (a + c, b + d) if term.op == "add" else (a - c, b - d)
-        if term.op in ("mul", "truediv"):
-            inner, scale = args if term.op == "truediv" or self._mentions_variable(args[0], x) else args[::-1]
-            if not self._mentions_variable(scale, x):
-                scaled = arrays.OPERATIONS[term.op]
-                return scaled(part(inner)[0], self._value(scale)), scaled(part(inner)[1], self._value(scale))
-        return np.float64(0), arrays.number(self._value(term))
-
-    def _mentions_variable(self, term: Any, x: Carried) -> bool:
-        if not isinstance(term, Term) or term.loop is not x.loop:
-            return False
-        if (term, x) not in self._mentions:
-            self._mentions[term, x] = term is x or any(self._mentions_variable(each, x) for each in term.args)
-        return self._mentions[term, x]
 
 
 def records_anything(loop: Loop) -> bool:

@@ -6,39 +6,20 @@ import ast
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from lrsched_cli.formats.python import (
-    callbacks,
-    containers,
-    resuming,
-    sequences,
-)
-from lrsched_cli.formats.python.objects import (
-    Bound,
-    Call,
-    Cells,
-    Class,
-    Instance,
-    Items,
-)
-from lrsched_cli.formats.python.store import all_of
-from lrsched_cli.formats.python.terms import (
-    MISSING,
-    RANDOM,
-    Choice,
-    Site,
-    Unknown,
-    sides,
-    text_of,
-)
+from lrsched_cli.formats.python import callbacks, containers, resuming, sequences
+from lrsched_cli.formats.python.objects import Bound, Call, Cells, Class, Instance, Items
+from lrsched_cli.formats.python.terms import MISSING, RANDOM, Choice, Site, Unknown, sides, text_of
 
 if TYPE_CHECKING:
     from lrsched_cli.formats.python.machine import Machine
+
 HOLDS = ("holds",)  # in the memory of a variable that a loop sets: the objects that it may be
 RECEIVER, METHOD_NAME = ("receiver",), ("method name",)  # in the memory of an unknown method
 REPLACED = "is replaced within a loop"
 _RESTORES = ("load_state_dict", "load_weights", "load_model", "load_checkpoint", "restore")
 _RANDOM_MODULES = ("random.", "numpy.random.")
 _ESCAPE_DEPTH = 3  # containers and objects within which something still counts as handed over
+_ESCAPE_ITEMS = 100  # of a list, that are looked at for that
 _KEEPS_RECEIVER = {"to", "cuda", "cpu", "train", "eval", "float", "half", "double", "bfloat16", "requires_grad_"}
 _KEEPS_RECEIVER |= {"tolist", "numpy", "long", "astype"}  # as far as its length goes
 
@@ -77,11 +58,8 @@ def unseen_call(machine: Machine, function: Unknown, args: Sequence[Any], kwargs
     given = (*args, *kwargs.values())
     callbacks.handed_over(machine, given, name or "code", function.package)
     if not machine.libraries.is_harmless(function, name):
-        escape(
-            machine,
-            (given, receiver),
-            f"is passed to {text_of(function.path or function.source)}, which cannot be seen",
-        )
+        how = f"is passed to {text_of(function.path or function.source)}, which cannot be seen"
+        escape(machine, (given, receiver), how)
         if isinstance(receiver, Instance):
             callbacks.handed_over(machine, _hooks_of(receiver.of), name)
         if machine.node is machine.discarded:
@@ -134,7 +112,7 @@ def watched_in(machine: Machine, value: Any, depth: int = _ESCAPE_DEPTH) -> Iter
         inner = value.values() if isinstance(value, dict) else value
     elif depth and isinstance(value, Instance | Cells | Items):
         cells = value.attributes if isinstance(value, Instance) else value
-        inner, depth = cells.values() if isinstance(cells, Cells) else cells[:100], depth - 1
+        inner, depth = cells.values() if isinstance(cells, Cells) else cells[:_ESCAPE_ITEMS], depth - 1
     machine.spend(len(inner) // 4)
     for each in inner:
         if not isinstance(each, int | float | str | Unknown):
@@ -145,4 +123,4 @@ def escape(machine: Machine, value: Any, how: str, *, into: Unknown | None = Non
     if into is not None and machine.libraries.is_harmless(into, ""):
         return
     for subject in dict.fromkeys(watched_in(machine, value)):
-        machine.escapes.append(Escape(subject, machine.site, how, all_of(machine.store.guard), len(machine.steps)))
+        machine.escapes.append(Escape(subject, machine.site, how, machine.store.reached, len(machine.steps)))

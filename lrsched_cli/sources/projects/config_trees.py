@@ -10,7 +10,7 @@ from lrsched_cli.formats.python import containers, instances
 from lrsched_cli.formats.python.machine import Machine
 from lrsched_cli.formats.python.objects import REST, Cells, Class, Instance, Items
 from lrsched_cli.formats.python.store import if_set, may_be_missing
-from lrsched_cli.formats.python.terms import MISSING, Choice, Unknown, derived, is_open
+from lrsched_cli.formats.python.terms import MISSING, Choice, Unknown, is_open
 
 SCHEMA = ("schema",)  # the key under which a structured config keeps its dataclass
 _LONGEST_SETTINGS = 200_000  # characters
@@ -35,7 +35,7 @@ def tree_of(machine: Machine, value: Any) -> Any:
         machine.spend(1 + len(value) // 10)
         if not store.is_whole(value):
             rest = if_set(value[REST])
-            return derived(rest) if isinstance(rest, Unknown) else machine.unknown()
+            return machine.unknown_from(rest)
         found = {key: each if key == SCHEMA else tree_of(machine, each) for key, each in value.items()}
         return {key: each for key, each in found.items() if each is not MISSING}
     if type(value) is tuple or (isinstance(value, Items) and store.is_whole(value)):
@@ -64,7 +64,7 @@ def built(machine: Machine, tree: Any) -> Any:
 
 def parsed_tree(machine: Machine, text: Any, syntax: str, name: str = "") -> Any:
     if not isinstance(text, str) or len(text) > _LONGEST_SETTINGS:
-        return derived(text) if isinstance(text, Unknown) else machine.unknown()
+        return machine.unknown_from(text)
     try:
         data = parse_data(text, syntax, name)
     except LrschedError:

@@ -13,7 +13,7 @@ from lrsched_cli.formats.python.machine import Machine
 from lrsched_cli.formats.python.natives import native
 from lrsched_cli.formats.python.objects import Class, Function, Instance, Scope
 from lrsched_cli.formats.python.source_text import parsed
-from lrsched_cli.formats.python.terms import MISSING, Unknown, derived
+from lrsched_cli.formats.python.terms import MISSING, Unknown
 
 _PLAIN = ("int", "float", "bool", "str")
 _SEQUENCES = ("list", "tuple", "sequence")
@@ -169,7 +169,7 @@ native("lrsched.can_list")(lambda machine, value: sequences.listed(machine, valu
 def _locate(machine: Machine, path: Any) -> Any:
     """What a dotted name stands for when the script imports it."""
     if not isinstance(path, str) or not all(part.isidentifier() for part in path.split(".")):
-        return derived(path) if isinstance(path, Unknown) else machine.unknown()
+        return machine.unknown_from(path)
     main, (first, *rest) = machine.modules["__main__"], path.split(".")
     found = main if first == "__main__" else imports.module_named(machine, first, Scope(main.names, main))
     for name in rest:

@@ -123,13 +123,9 @@ class Reading:
         settings = to_plain(self.machine, self.machine.call(parse, text, "json"))
         return settings if isinstance(settings, dict) else Unresolved(name)
 
-    def _whole(self, value: Any) -> int | None:
-        number = math.nan if value is None else self.timeline.number(value)
-        return int(number) if 1 <= number < 2**53 else None
-
     def _may_drop(self) -> bool:
         """Whether the release of TRL may drop examples. The code then gives only an upper bound."""
-        if not (self.run.may_drop and self._whole(self.run.examples)) or self.run.dated_by:
+        if not (self.run.may_drop and self.timeline.count(self.run.examples)) or self.run.dated_by:
             return False
         name, _, release = self._framework().partition("@")
         return name == "trl" and (not release or version_numbers(release) >= _TRL_DROPS_FROM)
@@ -142,11 +138,11 @@ class Reading:
 
     def dataset_size(self, facts: Mapping[str, int]) -> int | None:
         """The examples in an epoch."""
-        size = facts.get("dataset_size") or (None if self._may_drop() else self._whole(self.run.examples))
+        size = facts.get("dataset_size") or (None if self._may_drop() else self.timeline.count(self.run.examples))
 
         def counted(drawn: Any) -> int | None:
-            if drawn is None or self._whole(drawn):
-                return self._whole(drawn) or size
+            if drawn is None or self.timeline.count(drawn):
+                return self.timeline.count(drawn) or size
             if isinstance(drawn, Fact):
                 return counted(drawn.args[0])
             if isinstance(drawn, Choice):
@@ -166,7 +162,7 @@ class Reading:
             # Only the length and the batch are Trainer's.
             values = {key: value for key, value in values.items() if key not in _SCHEDULER_KEYS}
             values |= {"lr_scheduler_type": "constant", "learning_rate": 1.0}
-        microbatches, (release, is_pinned) = self._whole(run.microbatches), self._release()
+        microbatches, (release, is_pinned) = self.timeline.count(run.microbatches), self._release()
         named = (overrides.framework or "").partition("@")[2] or release
         if run.keeps_ratio and "warmup_ratio" in values and version_numbers(named or "0") >= (5,):
             values = dict(values)
@@ -249,7 +245,7 @@ class Reading:
         if "dataset_size" in asked and self._may_drop():
             why = "TRL drops those whose prompt alone fills max_length"
             return MissingFacts(
-                f"{error} The code gives {self._whole(self.run.examples):,} examples, but {why}.", asked
+                f"{error} The code gives {self.timeline.count(self.run.examples):,} examples, but {why}.", asked
             )
         return error
 

@@ -4,14 +4,8 @@ import re
 import sys
 from pathlib import Path
 
-from lrsched_cli.formats.python import (  # noqa: F401 (they fill NATIVES)
-    built_ins,
-    iterators,
-    reflection,
-    standard_library,
-)
 from lrsched_cli.formats.python.machine import Libraries
-from lrsched_cli.formats.python.natives import NATIVES
+from lrsched_cli.formats.python.stock import NATIVES
 from lrsched_cli.formats.python.terms import Unknown
 from lrsched_cli.sources.frameworks import WITH_TRAIN_METHODS
 from lrsched_cli.sources.projects import (  # noqa: F401

@@ -217,7 +217,7 @@ def _select(machine: Machine, node: Any, key: Any, default: Any) -> Any:
 def _keys(machine: Machine, node: Any) -> Any:
     tree = _place_of(machine, node).value
     if not isinstance(tree, Cells) or not machine.store.is_whole(tree):
-        return derived(tree) if isinstance(tree, Unknown) else machine.unknown()
+        return machine.unknown_from(tree)
     return machine.store.new_list(key for key, _ in containers.entries(machine, tree) if key != SCHEMA)
 
 

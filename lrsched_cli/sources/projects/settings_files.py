@@ -18,10 +18,6 @@ _LONGEST_LINE = 2_000
 _MAX_NAMED = 12
 
 
-def _not_text(machine: Machine, value: Any) -> Unknown:
-    return derived(value) if isinstance(value, Unknown) else machine.unknown()
-
-
 @native("lrsched.python_literal")
 def _python_literal(machine: Machine, text: Any) -> Any:
     """As `lrsched.literal`, but only for Python's own spellings: none and true stay text."""
@@ -41,7 +37,7 @@ def _parse_ini(machine: Machine, text: Any, comments: Any) -> Any:
 
     prefixes = [] if comments is None else sequences.listed(machine, comments)
     if not isinstance(text, str) or prefixes is None or not all(isinstance(each, str) for each in prefixes):
-        return _not_text(machine, text)
+        return machine.unknown_from(text)
     machine.spend(len(text) // 20)
     parser = configparser.RawConfigParser(inline_comment_prefixes=prefixes, default_section="", strict=False)
     try:

@@ -3,17 +3,12 @@
 from collections.abc import Callable
 from typing import Any
 
-from lrsched_cli.formats.python import (  # noqa: F401 (they fill NATIVES)
-    built_ins,
-    iterators,
-    operators,
-    reflection,
-    standard_library,
-)
+from lrsched_cli.formats.python import operators
 from lrsched_cli.formats.python.machine import Machine
-from lrsched_cli.formats.python.natives import NATIVES, F, native
+from lrsched_cli.formats.python.natives import F, native
 from lrsched_cli.formats.python.objects import Bound, Class, Function, Native
 from lrsched_cli.formats.python.operators import arithmetic, as_number
+from lrsched_cli.formats.python.stock import NATIVES
 from lrsched_cli.formats.python.terms import Unknown, both, either, is_number, negated
 
 _TENSORFLOW = ("tensorflow", "tensorflow.compat.v1", "tensorflow.compat.v2")

@@ -65,12 +65,11 @@ def _reaching(methods: dict[str, tuple[Function, str]]) -> list[str]:
 
 
 def _check(machine: Machine, trainer: Instance, owner: Instance, method: Function) -> None:
-    store = machine.store
-    steps = store.loop.steps if store.loop else machine.steps
+    steps = machine.current_steps
     given = {name: machine.attribute(trainer, name) for name in ("optimizer", "lr_scheduler", "args")}
     state, count = _state(machine, trainer), len(steps)
     kwargs = {arg.arg: machine.unknown(arg.arg, varies=True) for arg in method.node.args.args[1:]} | given
-    with store.given(machine.unknown(f"a call of {method.name}", varies=True)):
+    with machine.store.given(machine.unknown(f"a call of {method.name}", varies=True)):
         calls.attempt(machine, lambda: calls.call(machine, method, [owner], kwargs), None)
     has_stepped = any(isinstance(step, Event) and step.subject is given["optimizer"] for step in steps[count:])
     if has_stepped or _state(machine, trainer) != state:

@@ -135,10 +135,6 @@ def _columns(bursts: list[Burst], timeline: Timeline, events: Sequence[Event], d
 
 
 def _batches(timeline: Timeline, bursts: list[Burst], data: Data | None) -> Batches:
-    def whole(value: Any) -> int | None:
-        number = timeline.number(value)
-        return int(number) if 1 <= number < 2**53 else None
-
     first = bursts[0]
     is_over_data = first.loop is not None and first.loop.stream.data is not None
     sizes: dict[int, int] = {}
@@ -150,8 +146,10 @@ def _batches(timeline: Timeline, bursts: list[Burst], data: Data | None) -> Batc
     if data is None:
         return Batches((Stage(workers=None),), stated_epoch=epoch)
     accumulation = _accumulation(first) if is_over_data or not _draws_within(first.loop) else None
-    stage = Stage(batch_size=whole(data.batch_size), accumulation=accumulation, workers=whole(data.workers))
-    return Batches((stage,), dataset_size=whole(data.examples), stated_epoch=epoch if is_over_data else None)
+    stage = Stage(
+        batch_size=timeline.count(data.batch_size), accumulation=accumulation, workers=timeline.count(data.workers)
+    )
+    return Batches((stage,), dataset_size=timeline.count(data.examples), stated_epoch=epoch if is_over_data else None)
 
 
 def _accumulation(first: Burst) -> int:

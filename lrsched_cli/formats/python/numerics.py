@@ -1,0 +1,136 @@
+"""The functions of `math`, `bisect` and numpy that schedules are computed with."""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial, reduce
+from typing import Any
+
+from lrsched_cli.formats.python import sequences
+from lrsched_cli.formats.python.built_ins import argument
+from lrsched_cli.formats.python.machine import Machine
+from lrsched_cli.formats.python.natives import NATIVES, native
+from lrsched_cli.formats.python.objects import Items, Native, Stream
+from lrsched_cli.formats.python.operators import arithmetic
+from lrsched_cli.formats.python.terms import MATH_FUNCTIONS, RANDOM, Unknown, choice, is_number, is_open
+
+for _name in ("pi", "e", "inf"):
+    NATIVES[f"math.{_name}"] = NATIVES[f"numpy.{_name}"] = getattr(math, _name)
+NATIVES["numpy.Inf"] = math.inf
+
+
+def _elementwise(op: str) -> Callable[[Machine, Any], Any]:
+    def apply(machine: Machine, value: Any) -> Any:
+        return arithmetic(machine, op, _array(machine, value) if isinstance(value, Items | tuple) else value)
+
+    return apply
+
+
+for _op, _numpy_name in MATH_FUNCTIONS.items():
+    if _op != "log":  # which may have a base
+        native(f"math.{_op}", f"numpy.{_numpy_name}")(_elementwise(_op))
+
+
+@native("math.log", "numpy.log")
+def _log(machine: Machine, value: Any, base: Any = None) -> Any:
+    natural = arithmetic(machine, "log", value)
+    return natural if base is None else arithmetic(machine, "truediv", natural, arithmetic(machine, "log", base))
+
+
+@native("numpy.clip")
+def _clip(machine: Machine, value: Any, low: Any, high: Any) -> Any:
+    value = value if low is None else arithmetic(machine, "max", value, low)
+    return value if high is None else arithmetic(machine, "min", value, high)
+
+
+# A run that goes as planned has no NaN.
+native("math.isnan", "math.isinf", "numpy.isnan", "numpy.isinf")(
+    lambda machine, value: False if is_open(value) else machine.unknown()
+)
+native("math.isfinite", "numpy.isfinite")(lambda machine, value: True if is_open(value) else machine.unknown())
+
+
+@native("numpy.array", "numpy.asarray")
+def _array(machine: Machine, value: Any, dtype: Any = None) -> Any:
+    if not is_number(value) and not isinstance(value, Unknown):
+        stream = sequences.stream_of(machine, value, argument(machine))
+        value = Stream(stream.length, stream.item, is_array=True)
+    is_whole = isinstance(dtype, Native) and dtype.type is int
+    return _truncated(machine, value) if is_whole else value
+
+
+def _truncated(machine: Machine, value: Any) -> Any:
+    """Each number without its fraction. An array's rows and an unknown stay as they are."""
+    if isinstance(value, Stream):
+        return replace(value, item=lambda index: _truncated(machine, value.item(index)))
+    return arithmetic(machine, "trunc", value) if is_number(value) else value
+
+
+@native("numpy.arange")
+def _arange(machine: Machine, first: Any, second: Any = None, step: Any = 1, dtype: Any = None) -> Any:
+    start, stop = (0, first) if second is None else (first, second)
+    return _array(machine, sequences.counting(machine, start, stop, step))
+
+
+@native("torch.randperm", "numpy.random.permutation")
+def _permutation(machine: Machine, of: Any, **_: Any) -> Any:
+    return sequences.sized(machine, of if is_number(of) else sequences.length(machine, of, argument(machine)))
+
+
+@native("torch.randn", "torch.rand", "numpy.random.randn", "numpy.random.rand")
+def _random_array(machine: Machine, *shape: Any, **_: Any) -> Any:
+    first = shape[0][0] if shape and type(shape[0]) is tuple and shape[0] else next(iter(shape), None)
+    drawn = sequences.sized(machine, first) if shape else machine.unknown_result()
+    drawn.tag = RANDOM if first in (None, 1, ()) else ""
+    return drawn
+
+
+@native("numpy.linspace")
+def _linspace(machine: Machine, start: Any, stop: Any, num: Any = 50) -> Any:
+    gaps = arithmetic(machine, "max", 1, arithmetic(machine, "sub", num, 1))
+    step = arithmetic(machine, "truediv", arithmetic(machine, "sub", stop, start), gaps)
+    return Stream(
+        num, lambda index: arithmetic(machine, "add", start, arithmetic(machine, "mul", index, step)), is_array=True
+    )
+
+
+@native("numpy.concatenate")
+def _concatenate(machine: Machine, parts: Any) -> Any:
+    def joined(a: Stream, b: Stream) -> Stream:
+        def item(index: Any) -> Any:
+            later = arithmetic(machine, "sub", index, a.length)
+            return machine.branch(
+                arithmetic(machine, "lt", index, a.length), lambda: a.item(index), lambda: b.item(later)
+            )
+
+        return Stream(arithmetic(machine, "add", a.length, b.length), item, is_array=True)
+
+    items = sequences.listed(machine, parts)
+    if not items or not all(isinstance(each, Stream | Items | tuple) for each in items):
+        return machine.unknown_result()
+    return reduce(joined, (sequences.stream_of(machine, each, None) for each in items))
+
+
+@native("numpy.interp")
+def _interp(machine: Machine, x: Any, xs: Any, ys: Any) -> Any:
+    places, values = sequences.listed(machine, xs), sequences.listed(machine, ys)
+    if not places or not values or len(places) != len(values):
+        return machine.unknown()
+    do, found = partial(arithmetic, machine), values[-1]
+    for left, right, low, high in reversed(list(zip(places, places[1:], values, values[1:], strict=False))):
+        slope = do("truediv", do("sub", high, low), do("sub", right, left))
+        line = do("add", do("mul", slope, do("sub", x, left)), low)
+        found = choice(do("lt", x, right), line, found)
+    return choice(do("le", x, places[0]), values[0], found)
+
+
+def _passed(op: str, machine: Machine, milestones: Any, value: Any) -> Any:
+    items = sequences.listed(machine, milestones)
+    counts = (arithmetic(machine, op, each, value) for each in items or ())
+    return machine.unknown() if items is None else reduce(lambda a, b: arithmetic(machine, "add", a, b), counts, 0)
+
+
+native("bisect.bisect", "bisect.bisect_right")(
+    lambda machine, milestones, value: _passed("le", machine, milestones, value)
+)
+native("bisect.bisect_left")(lambda machine, milestones, value: _passed("lt", machine, milestones, value))
