@@ -167,28 +167,13 @@ class _Script:
     def _is_overruled(self, name: str, assignment: Node) -> bool:
         """The user's value takes the place of the script's, unless that is worked out from the one before."""
         written = text_of(assignment).removeprefix(name)
-        return (
-            name in self.shell.given and written.startswith("=") and not re.search(rf"\b{re.escape(name)}\b", written)
-        )
+        if name not in self.shell.given or not written.startswith("="):
+            return False
+        return not re.search(rf"\b{re.escape(name)}\b", written)
 
     def _command(self, node: Node) -> None:
+        words, exported = self._expanded(node)
         variables = self.shell.variables
-        self.shell.spend(len(self.exported))
-        names = (*self.exported, *self.shell.given)
-        exported = {name: variables[name][0] for name in names if variables.get(name)}
-        words: list[str] = []
-        for child in node.named_children if node.type == "command" else [node]:
-            if child.type == "ERROR":
-                self.run(child)
-            elif _is_flag(child):
-                words.append(text_of(child))
-            elif child.type == "variable_assignment":
-                name, value = text_of(child.children[0]), child.child_by_field_name("value")
-                self.shell.asked.add(name)
-                if not self._is_overruled(name, child):
-                    exported[name] = self.shell.text(value) if value else ""
-            elif child.type not in ("comment", "file_redirect", "herestring_redirect"):
-                words += self.shell.words(child)
         inline = [i + 2 for i, word in enumerate(words[:-2]) if word.endswith("sh") and words[i + 1] in ("-c", "-lc")]
         match words:
             case [] | ["echo" | "printf" | ":", *_]:
@@ -214,18 +199,43 @@ class _Script:
             case _ if inline:
                 self._run_inline(words[inline[0]], node)
             case _ if not self._started_other_script(words, exported):
-                own = {name: variables[name][0] for name in _DEVICE_VARIABLES if variables.get(name)}
-                devices = own | {name: exported[name] for name in _DEVICE_VARIABLES if name in exported}
-                self.shell.spend(len(variables))
-                holders = {
-                    readable(each[0]): name
-                    for name, each in reversed(variables.items())
-                    if len(each) == 1 and name.isidentifier() and each[0] == unknown(each[0])
-                }
-                line, folder = node.start_point.row + 1, "".join(variables["PWD"])
-                self.commands.append(
-                    Command(line, words, devices, self.shell.unread_source, exported, folder, self.path, holders)
-                )
+                self._record(node, words, exported)
+
+    def _expanded(self, node: Node) -> tuple[list[str], dict[str, str]]:
+        """A command's words, and its environment."""
+        variables = self.shell.variables
+        self.shell.spend(len(self.exported))
+        names = (*self.exported, *self.shell.given)
+        exported = {name: variables[name][0] for name in names if variables.get(name)}
+        words: list[str] = []
+        for child in node.named_children if node.type == "command" else [node]:
+            if child.type == "ERROR":
+                self.run(child)
+            elif _is_flag(child):
+                words.append(text_of(child))
+            elif child.type == "variable_assignment":
+                name, value = text_of(child.children[0]), child.child_by_field_name("value")
+                self.shell.asked.add(name)
+                if not self._is_overruled(name, child):
+                    exported[name] = self.shell.text(value) if value else ""
+            elif child.type not in ("comment", "file_redirect", "herestring_redirect"):
+                words += self.shell.words(child)
+        return words, exported
+
+    def _record(self, node: Node, words: list[str], exported: dict[str, str]) -> None:
+        variables = self.shell.variables
+        own = {name: variables[name][0] for name in _DEVICE_VARIABLES if variables.get(name)}
+        devices = own | {name: exported[name] for name in _DEVICE_VARIABLES if name in exported}
+        self.shell.spend(len(variables))
+        holders = {
+            readable(each[0]): name
+            for name, each in reversed(variables.items())
+            if len(each) == 1 and name.isidentifier() and each[0] == unknown(each[0])
+        }
+        line, folder = node.start_point.row + 1, "".join(variables["PWD"])
+        self.commands.append(
+            Command(line, words, devices, self.shell.unread_source, exported, folder, self.path, holders)
+        )
 
     def _run_inline(self, text: str, node: Node) -> None:
         """Commands that are given as text stand on the line of the command that runs them."""

@@ -2,21 +2,20 @@
 
 import os
 import re
-from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from lrsched_cli.errors import LrschedError
 from lrsched_cli.formats.files import find_beside, real
-from lrsched_cli.formats.mappings import SYNTAX_BY_SUFFIX
 from lrsched_cli.formats.shell.statements import Command
-from lrsched_cli.formats.shell.words import START, is_known, is_wholly_unknown, readable
-from lrsched_cli.formats.values import Unresolved, brief, key_name
+from lrsched_cli.formats.shell.words import START, readable
+from lrsched_cli.formats.values import brief
 from lrsched_cli.sources.composing import Composition, joined, with_overrides
 from lrsched_cli.sources.documents import Document, LaunchCommand, LaunchScript
 from lrsched_cli.sources.frameworks import all_frameworks, not_modelled
 from lrsched_cli.sources.frameworks.contract import OwnLauncher
+from lrsched_cli.sources.launch import flags
 from lrsched_cli.sources.launch.processes import launcher_settings, processes
 from lrsched_cli.sources.launchers import ENGINE_PATTERN, is_launcher
 from lrsched_cli.sources.opening import from_text, read_file
@@ -29,51 +28,19 @@ _PROGRAMS = {
     *(program for signs in _SIGNS for program in signs.programs),
 }
 _ASSIGNING = {program for launch in _LAUNCHES if launch.takes_assignments for program in launch.programs}
-_SHORT_FLAGS = {flag: key for launch in _LAUNCHES for flag, key in launch.short_flags.items()}
 _STARTERS = tuple(starter for launch in _LAUNCHES for starter in launch.starters)
 _OWN_LAUNCHERS = {name: launch.own_launcher for launch in _LAUNCHES for name in launch.programs if launch.own_launcher}
-_SWITCH = re.compile("|".join(launch.switches for launch in _LAUNCHES if launch.switches))
-# How a variable or a file that holds several flags tends to be named.
-HOLDS_FLAGS = re.compile(r"(?<![a-z])(args|arguments|flags|opts|options|h?params)(?![a-z])", re.IGNORECASE)
 _PYTHON = re.compile(r".+\.py|python[\d.]*")
 _HOUSEKEEPING = (
-    "wget",
-    "curl",
-    "unzip",
-    "tar",
-    "apt",
-    "apt-get",
-    "conda",
-    "pip3",
-    "cp",
-    "mv",
-    "rm",
-    "cat",
-    "ls",
-    "ln",
-    "sed",
-    "git",
-    "pip",
-    "chmod",
-    "mkdir",
-    "tee",
+    *("wget", "curl", "unzip", "tar", "apt", "apt-get", "conda", "pip", "pip3", "git"),
+    *("cp", "mv", "rm", "cat", "ls", "ln", "sed", "chmod", "mkdir", "tee"),
 )
-_CONFIG_SUFFIXES = (*SYNTAX_BY_SUFFIX, ".py")
-_CONFIG_FLAG = re.compile(r"(job\.|train(ing)?_|yaml_)?(config|cfg|args)(_file|_path)?")
 _MAY_HOLD_SCHEDULE = re.compile(rf"\$\(|`|lr|sched|warm|train|optim|hyper|hparam|{ENGINE_PATTERN}", re.IGNORECASE)
 _SCHEDULE_FLAG = re.compile(
     rf"--\S*(lr|learning|warm|max.steps|epochs|train.(iters|samples|batch)|accum|\b({ENGINE_PATTERN}))"
 )
 # Schedule flags that a launcher may take as well.
 _LAUNCHER_FLAG = re.compile(f"accum|{ENGINE_PATTERN}")
-
-
-class _Parts(NamedTuple):
-    """The words of a command, sorted."""
-
-    flags: dict[str, Any]
-    program: list[str]  # the words that are not flags or their values
-    loose: list[str]  # unknown words that stand where a flag could
 
 
 class Launch(NamedTuple):
@@ -141,12 +108,14 @@ def _is_program(word: str) -> bool:
 def _launch(script: LaunchScript, command: Command, *, is_one_of_many: bool) -> Launch:
     own, start = _own_launcher(command.words)
     before, after = _handed_on(command.words[start:], own) if own else _launcher_and_program(command.words)
-    launcher_parts, parts = _split(before), _split(after)
+    launcher_parts, parts = flags.split(before), flags.split(after)
     only_assigns = bool(parts.program) and parts.program[0].rpartition("/")[2] in _ASSIGNING
-    files = [] if only_assigns else _config_files(parts.program)
-    assigned = _pairs(_rejoined(parts.program)) if only_assigns else _assignments(parts.program, files)
+    files = [] if only_assigns else flags.config_files(parts.program)
+    assigned = (
+        flags.assignments(parts.program) if only_assigns else flags.assignments_after_config(parts.program, files)
+    )
     own_flags = {flag: value for flag, value in parts.flags.items() if not (own and flag in own.keys)}
-    named = _named_config(own_flags, files)
+    named = flags.named_config(own_flags, files)
     composition = next(filter(None, (launch.composition(command.words) for launch in _LAUNCHES)), None)
     config, problem, composed = None, "", None
     try:
@@ -181,7 +150,7 @@ def _launch(script: LaunchScript, command: Command, *, is_one_of_many: bool) -> 
         loose=tuple(parts.loose),
         exported=command.exported,
         is_direct=_is_direct(command),
-        before_config=_flags_before(named, after),
+        before_config=flags.flags_before(named, after),
     )
     return Launch(command, place, document, launcher)
 
@@ -200,14 +169,6 @@ def _composed(composition: Composition, script: LaunchScript) -> tuple[Document 
 
     values, paths = settings(script.name, composition.hydra, base, composition.overrides)
     return replace(base, paths=paths) if base else None, values
-
-
-def _flags_before(config: Any, words: list[str]) -> frozenset[str]:
-    """The flags that are given before the config is named, and not again after it."""
-    place = next(
-        (at for at, word in enumerate(words) if config in (readable(word), readable(word).partition("=")[2])), 0
-    )
-    return frozenset(_split(words[:place]).flags.keys() - _split(words[place:]).flags.keys() - {"config"})
 
 
 def _is_direct(command: Command) -> bool:
@@ -257,81 +218,3 @@ def _launcher_and_program(words: list[str]) -> tuple[list[str], list[str]]:
     if end is None or any(_SCHEDULE_FLAG.match(word) and not _LAUNCHER_FLAG.search(word) for word in words[:end]):
         return words[start:], words
     return ([] if start is None else words[start:end]), words[end:]
-
-
-def _split(words: list[str]) -> _Parts:
-    groups: list[tuple[str, list[str]]] = []
-    program: list[str] = []
-    loose: list[str] = []
-    takes_values = False
-    for word in words:
-        if (word.startswith("--") and len(word) > 2) or word in _SHORT_FLAGS:
-            flag, equals, value = word.partition("=")
-            groups.append((_SHORT_FLAGS.get(flag) or key_name(flag), [value] if equals else []))
-            takes_values = not equals
-        elif is_wholly_unknown(word) and ("--" in word or not takes_values or groups[-1][1]):
-            loose.append(readable(word))
-        elif takes_values and not word.endswith(".py") and not re.match(r"-[a-z]", word):
-            if is_wholly_unknown(word) and _may_be_flags(readable(word), after=groups[-1][0]):
-                loose.append(readable(word))
-            groups[-1][1].append(word)
-            takes_values = not word.endswith(_CONFIG_SUFFIXES)
-        else:
-            program.append(word)
-            takes_values = False
-    return _Parts({flag: _value(values) for flag, values in groups}, program, loose)
-
-
-def _may_be_flags(text: str, *, after: str) -> bool:
-    """Whether unknown text that follows a flag could be further flags, and not its value."""
-    if after in text.lower():
-        return False  # --do_train $DO_TRAIN
-    return bool(_SWITCH.fullmatch(after) or (HOLDS_FLAGS.search(text) and not HOLDS_FLAGS.search(after)))
-
-
-def _value(words: list[str]) -> Any:
-    if not all(map(is_known, words)):
-        return Unresolved(readable(" ".join(words)))
-    if not words:
-        return True  # a switch
-    return words[0] if len(words) == 1 else words
-
-
-def _config_files(program: list[str]) -> list[str]:
-    """The words that name config files. The first Python file is the program itself."""
-    script = next((word for word in program if word.endswith(".py")), None)
-    return [word for word in program if word.endswith(_CONFIG_SUFFIXES) and word != script]
-
-
-def _assignments(program: list[str], files: list[str]) -> dict[str, Any]:
-    """The key=value words that follow a config file, and override it."""
-    return _pairs(program[program.index(files[0]) :] if files else [])
-
-
-def _rejoined(words: list[str]) -> list[str]:
-    """The words without a comma at their end, and with `key = value` as one."""
-    joined: list[str] = []
-    for word in (word.removesuffix(",") for word in words):
-        if joined and (word.startswith("=") or (joined[-1].endswith("=") and "=" not in word)):
-            joined[-1] += word
-        else:
-            joined.append(word)
-    return joined
-
-
-def _pairs(words: list[str]) -> dict[str, Any]:
-    pairs = (word.partition("=") for word in words if "=" in word)
-    return {key_name(key): _value([value]) for key, _, value in pairs}
-
-
-def _named_config(flags: Mapping[str, Any], files: list[str]) -> Any:
-    """The name of the run's config, which may be unresolved; None if the command names none."""
-    # Under any name but --config, a JSON file or a folder is likelier to be the model's config than the run's.
-    flagged = [
-        value
-        for flag, value in flags.items()
-        if (flag == "config" and value is not True)
-        or (_CONFIG_FLAG.fullmatch(flag) and str(value).endswith((".yaml", ".yml", ".toml", ".py")))
-    ]
-    named = next(iter(flagged + files), None)
-    return readable(named) if isinstance(named, str) else named

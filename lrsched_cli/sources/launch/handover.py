@@ -13,7 +13,8 @@ from lrsched_cli.formats.shell.statements import Command
 from lrsched_cli.formats.values import Unresolved
 from lrsched_cli.sources.documents import LaunchScript, OpenAssignment, Script
 from lrsched_cli.sources.launch.accelerate_environment import accelerate_environment
-from lrsched_cli.sources.launch.commands import HOLDS_FLAGS, Launch, hidden_flags
+from lrsched_cli.sources.launch.commands import Launch, hidden_flags
+from lrsched_cli.sources.launch.flags import HOLDS_FLAGS
 from lrsched_cli.sources.launch.programs import Found, Program, text_of
 from lrsched_cli.sources.launchers import is_launcher, passes_local_rank
 from lrsched_cli.sources.projects.refusals import setting

@@ -71,9 +71,9 @@ def _read(
         if overrides.values or sign:
             doubt = f" The code at {sign} may change the schedule." if sign and sign not in str(error) else ""
             message = f"{error}{doubt} To go by the command's flags alone, pass {option('framework', owners[0])}."
-            raise (
-                MissingFacts(message, error.keys) if isinstance(error, MissingFacts) else LrschedError(message)
-            ) from None
+            if isinstance(error, MissingFacts):
+                raise MissingFacts(message, error.keys) from None
+            raise LrschedError(message) from None
         source = read_framework(launch.document, overrides)
         if source is None:
             raise
@@ -85,14 +85,19 @@ def _read(
         # The framework's reading knows more, such as its releases and its keys for a new plan.
         by_flags = read_framework(launch.document, overrides) if owners and not overrides.values else None
         if by_flags and by_code.version in ("", by_flags.version) and _agree(by_flags, by_code):
-            if framework(owners[0]).launch.script_settles_release:
-                kept = tuple(finding for finding in by_flags.findings if finding.code != "version_dependent")
-                by_flags = replace(by_flags, findings=kept, assumptions=())
-            findings = {finding.code: finding for finding in (*by_code.findings, *by_flags.findings)}
-            paths = tuple(dict.fromkeys((*by_flags.paths, *by_code.paths)))
-            both = replace(by_flags, findings=tuple(findings.values()), paths=paths, also_read_as=by_code.document)
-            return both.assuming(*by_code.assumptions)
+            return _joined(by_flags, by_code, owners[0])
     return by_code
+
+
+def _joined(by_flags: Source, by_code: Source, owner: str) -> Source:
+    """The framework's reading, with what the code adds to it."""
+    if framework(owner).launch.script_settles_release:
+        kept = tuple(finding for finding in by_flags.findings if finding.code != "version_dependent")
+        by_flags = replace(by_flags, findings=kept, assumptions=())
+    findings = {finding.code: finding for finding in (*by_code.findings, *by_flags.findings)}
+    paths = tuple(dict.fromkeys((*by_flags.paths, *by_code.paths)))
+    both = replace(by_flags, findings=tuple(findings.values()), paths=paths, also_read_as=by_code.document)
+    return both.assuming(*by_code.assumptions)
 
 
 def _by_code(found: Found, program: Program, launch: Launch, script: LaunchScript, overrides: Overrides) -> Source:

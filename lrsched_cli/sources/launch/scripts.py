@@ -26,18 +26,19 @@ def read_script(script: LaunchScript, overrides: Overrides) -> Source:
 
 def entries(script: LaunchScript, overrides: Overrides) -> list[Entry]:
     """One for each command that may train. There is at least one, if only to say why none can be read."""
-    given = {
-        name.removeprefix("$") if name[1:2] != "(" else name: str(value) for name, value in overrides.values.items()
-    }
+    given = {_in_shell(name): str(value) for name, value in overrides.values.items()}
     taken: set[str] = set()
     found = launches(script, read_commands(script.text, script.paths[0], given, taken))
     # What the shell has taken reaches the program only by way of the shell.
-    left = {
-        name: value for (name, value), bare in zip(overrides.values.items(), given, strict=False) if bare not in taken
-    }
+    left = {name: value for name, value in overrides.values.items() if _in_shell(name) not in taken}
     overrides = overrides._replace(values=left)
     listed = [entry for launch in found for entry in _entries_of(launch, script, overrides, is_alone=len(found) == 1)]
     return listed or [Entry(script.name, "", partial(_unreadable, script, found, overrides), is_slow=False)]
+
+
+def _in_shell(name: str) -> str:
+    """A variable or an argument goes without its `$`, and `$(command)` as it is written."""
+    return name if name.startswith("$(") else name.removeprefix("$")
 
 
 def _entries_of(launch: Launch, script: LaunchScript, overrides: Overrides, *, is_alone: bool) -> Iterator[Entry]:
