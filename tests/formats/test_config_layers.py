@@ -3,7 +3,7 @@
 import pytest
 
 from lrsched_cli.errors import LrschedError
-from lrsched_cli.formats.interpolation import value_at
+from lrsched_cli.formats.interpolation import Lookup, Place
 from lrsched_cli.formats.overrides import merged, overridden, parse_override
 
 CONFIG = {"n": 4, "name": "n", "list": [1, {"x": 2.5}], "node": {"up": "${..n}", "own": "${.up}"}, "alias": "${node}"}
@@ -30,6 +30,11 @@ VALUES = {
     "{a: 1, b: ${c}}": {"a": 1, "b": "${c}"},
     r"a\,b": "a,b",
 }
+
+
+def value_at(config, key):
+    lookup = Lookup()
+    return lookup.resolved(lookup.select(Place(config), key)).value
 
 
 @pytest.mark.parametrize(("text", "expected"), TEXTS.items())

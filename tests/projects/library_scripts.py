@@ -10,10 +10,14 @@ def script(*parts):
     return "train.py"
 
 
+def total(lrsched, *words):
+    return lrsched("show --json", *words).json["total_updates"]
+
+
 def rates(lrsched, *words):
     """The rate of each update."""
-    total = lrsched("show --json", *words).json["total_updates"]
-    return [float(row["lr"]) for row in csv.DictReader(lrsched("export", *words).out.splitlines())][:total]
+    count = total(lrsched, *words)
+    return [float(row["lr"]) for row in csv.DictReader(lrsched("export", *words).out.splitlines())][:count]
 
 
 def each(count, *values):

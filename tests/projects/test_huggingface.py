@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 
 import pytest
-from library_scripts import rates, script
+from library_scripts import rates, script, total
 
 HEAD = """
     import torch
@@ -17,10 +17,6 @@ HEAD = """
 TRAIN = "Trainer(model, args, train_dataset=data).train()"
 FOUR = 'args = TrainingArguments("out", learning_rate=4.0, max_steps=4)'
 SIZE = ("--dataset-size=100", "--workers=1")
-
-
-def total(lrsched, *words):
-    return lrsched("show --json", *words).json["total_updates"]
 
 
 def trained(arguments, *more):

@@ -50,6 +50,17 @@ def rates(body, **options):
         "import runpy\ntrain(runpy.run_path('settings.py')['EPOCHS'])",
         "from importlib import util\nspec = util.spec_from_file_location('any', 'settings.py')\n"
         "settings = util.module_from_spec(spec)\nspec.loader.exec_module(settings)\ntrain(settings.EPOCHS)",
+        "loader = torch.utils.data.DataLoader(data, 10, sampler=torch.randperm(len(data)).tolist())\ntrain()",
+        "from prefetching import ahead\nclass Ahead(torch.utils.data.DataLoader):\n"
+        "    def __iter__(self):\n        return ahead(super().__iter__())\nloader = Ahead(data, 10)\ntrain()",
+        "try:\n    start = torch.load('last.pt').finished\nexcept FileNotFoundError:\n    start = 0\ntrain(3, start)",
+        "exec(model.hook, {'names': []})\ntrain()",
+        "class Short:\n    epochs = 3\nfound = dict(inspect.getmembers(sys.modules[__name__], inspect.isclass))\n"
+        "train(found['Short'].epochs)",
+        "import tensorflow as tf\ntrain(tf.contrib.training.HParams(epochs=3).epochs)",
+        "start, last = 0, model.newest()\nif last is not None:\n    start = int(last[-2:])\n"
+        "    model.load_weights(last)\ntrain(3, start)",
+        "import lrsched_cli\nlrsched_cli.guard(opt, 'plan.yaml')\ntrain()",
     ],
 )
 def test_three_epochs_at_a_constant_rate(body):
@@ -137,20 +148,6 @@ def test_unless_its_passes_matter(rate, stop):
         load(write("train.py", HEAD + BY_STEPS.format(rate=rate, stop=stop)))
 
 
-@pytest.mark.parametrize(
-    "body",
-    [
-        "loader = torch.utils.data.DataLoader(data, 10, sampler=torch.randperm(len(data)).tolist())\ntrain()",
-        "from prefetching import ahead\nclass Ahead(torch.utils.data.DataLoader):\n"
-        "    def __iter__(self):\n        return ahead(super().__iter__())\nloader = Ahead(data, 10)\ntrain()",
-        "try:\n    start = torch.load('last.pt').finished\nexcept FileNotFoundError:\n    start = 0\ntrain(3, start)",
-        "exec(model.hook, {'names': []})\ntrain()",
-    ],
-)
-def test_more_ways_to_three_epochs(body):
-    assert rates(body) == [0.1] * 30
-
-
 def test_a_value_from_unseen_code_is_asked_for_by_its_variable():
     body = "from project import settings\ndef main(epochs):\n    train(epochs)\nmain(**settings())"
     with pytest.raises(LrschedError, match=r"set=\{'epochs': VALUE"):
@@ -218,18 +215,3 @@ def test_a_check_of_the_datas_length_asks_for_nothing():
 def test_a_short_last_batch_that_is_skipped(size):
     body = f"for x, y in torch.utils.data.DataLoader(data, 30):\n    if {size} < 30:\n        continue\n    opt.step()"
     assert len(rates(body)) == 3
-
-
-@pytest.mark.parametrize(
-    "body",
-    [
-        "class Short:\n    epochs = 3\nfound = dict(inspect.getmembers(sys.modules[__name__], inspect.isclass))\n"
-        "train(found['Short'].epochs)",
-        "import tensorflow as tf\ntrain(tf.contrib.training.HParams(epochs=3).epochs)",
-        "start, last = 0, model.newest()\nif last is not None:\n    start = int(last[-2:])\n"
-        "    model.load_weights(last)\ntrain(3, start)",
-        "import lrsched_cli\nlrsched_cli.guard(opt, 'plan.yaml')\ntrain()",
-    ],
-)
-def test_registries_and_other_ways_to_three_epochs(body):
-    assert rates(body) == [0.1] * 30

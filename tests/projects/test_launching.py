@@ -206,6 +206,11 @@ def test_notebooks_that_start_a_script(cells):
     assert rates(notebook(*cells)) == (2, 7)
 
 
+def test_a_notebook_starts_a_framework_s_program():
+    line = "!CUDA_VISIBLE_DEVICES=0 swift sft --model m --max_steps 40 --learning_rate 2e-4"
+    assert lrsched_cli.load(notebook("!pip install ms-swift", line)).total == 40
+
+
 def test_a_notebook_s_loop_leaves_its_variable_open(lrsched):
     write("train.py", TRAIN)
     notebook("rate = 9", "for rate in (1, 2):\n    !python train.py --lr {rate}")

@@ -4,17 +4,13 @@ import json
 from pathlib import Path
 
 import pytest
-from library_scripts import each, rates, script
+from library_scripts import each, rates, script, total
 
 TORCH = """
 import torch
 model = torch.nn.Linear(1, 1)
 optimizer = torch.optim.SGD(model.parameters(), lr=0.8)
 """
-
-
-def total(lrsched, *words):
-    return lrsched("show --json", *words).json["total_updates"]
 
 
 @pytest.mark.parametrize(

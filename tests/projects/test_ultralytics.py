@@ -1,9 +1,9 @@
 """Ultralytics: its files, its command, and `model.train(...)` in a script."""
 
 import json
-from pathlib import Path
 
 import pytest
+from helpers import write
 from library_scripts import each, rates, script
 
 from lrsched_cli.sources.projects.yolo import copies
@@ -14,12 +14,6 @@ WORDS = SGD.replace("'", "").replace(",", "")
 SIZE = "--dataset-size=128"
 # Two microbatches an epoch, the first epoch in warmup, and a factor of 1, 0.8, 0.6 and 0.4.
 RATES = [0, 0.05, *each(2, 0.08, 0.06, 0.04)]
-
-
-def put(name, text):
-    Path(name).parent.mkdir(parents=True, exist_ok=True)
-    Path(name).write_text(text)
-    return name
 
 
 def shown(lrsched, *words):
@@ -40,15 +34,15 @@ def shown(lrsched, *words):
     ],
 )
 def test_calls(lrsched, call):
-    put("run.yaml", WORDS.replace(" ", "\n").replace("=", ": ").replace("epochs: 4", "epochs: 9"))
+    write("run.yaml", WORDS.replace(" ", "\n").replace("=", ": ").replace("epochs: 4", "epochs: 9"))
     assert rates(lrsched, script(MODEL, call), SIZE) == pytest.approx(RATES)
 
 
 def test_commands_and_notebooks(lrsched):
     command = f"yolo detect train data=d.yaml {WORDS.replace('lrf=', 'lrf = ')}"
-    assert rates(lrsched, put("run.sh", f"{command}\nyolo val data=d.yaml"), SIZE) == pytest.approx(RATES)
+    assert rates(lrsched, write("run.sh", f"{command}\nyolo val data=d.yaml"), SIZE) == pytest.approx(RATES)
     cells = [{"cell_type": "code", "source": f"!yolo task=detect mode=train data={{dataset.location}}/d.yaml {WORDS}"}]
-    assert rates(lrsched, put("n.ipynb", json.dumps({"cells": cells, "nbformat": 4})), SIZE) == pytest.approx(RATES)
+    assert rates(lrsched, write("n.ipynb", json.dumps({"cells": cells, "nbformat": 4})), SIZE) == pytest.approx(RATES)
 
 
 def test_accumulation_grows_during_the_warmup(lrsched):
@@ -59,7 +53,7 @@ def test_accumulation_grows_during_the_warmup(lrsched):
 
 def test_releases(lrsched):
     path = script(MODEL, f"model.train({SGD})")
-    put("requirements.txt", "ultralytics==8.3.40")
+    write("requirements.txt", "ultralytics==8.3.40")
     assert rates(lrsched, path, SIZE) == pytest.approx([0, 1e-3, 1.6e-3, 2.4e-3, 2.4e-3, 3e-3, 2.4e-3, 2.8e-3])
     path = script(MODEL, f"model.train({SGD[:-1]}0)")
     assert rates(lrsched, path, SIZE, "--framework=ultralytics@8.1.0") == pytest.approx(each(2, 0.1, 0.1, 0.08, 0.06))
@@ -79,7 +73,7 @@ def test_releases(lrsched):
     ],
 )
 def test_the_automatic_peak(lrsched, arguments, flags, peak):
-    put("d.yaml", "names: [a, b, c]")
+    write("d.yaml", "names: [a, b, c]")
     assert shown(lrsched, script(MODEL, f"model.train({arguments})"), *flags.split())["peak"] == peak
 
 
@@ -133,24 +127,18 @@ def test_refusals(lrsched, code, words):
 def test_a_projects_own_copy(lrsched, monkeypatch):
     trainer = "def run(self):\n    nw = 3 * nb\n"
     monkeypatch.setitem(copies._RELEASES, copies.fingerprint(trainer), "8.4.190")
-    put("ultralytics/__init__.py", "")
-    put("ultralytics/cfg/default.yaml", WORDS.replace(" ", "\n").replace("=", ": "))
-    put("ultralytics/engine/trainer.py", f"{trainer}    self.draw()  # an edit that changes no rate\n")
+    write("ultralytics/__init__.py", "")
+    write("ultralytics/cfg/default.yaml", WORDS.replace(" ", "\n").replace("=", ": "))
+    write("ultralytics/engine/trainer.py", f"{trainer}    self.draw()  # an edit that changes no rate\n")
     path = script(MODEL, "model.train()")
     assert rates(lrsched, path, SIZE) == pytest.approx(RATES)
-    put("ultralytics/engine/trainer.py", trainer.replace("3", "4"))
+    write("ultralytics/engine/trainer.py", trainer.replace("3", "4"))
     assert lrsched("show", path, SIZE).refused("engine/trainer.py", "own copy")
 
 
 def test_the_biases_own_warmup_is_no_fault(lrsched):
-    put("args.yaml", "optimizer: SGD\nlr0: 0.01\nlrf: 0.2\nnbs: 64\nbatch: 64\nepochs: 4\nwarmup_epochs: 1")
-    put("results.csv", "epoch,lr/pg0,lr/pg2\n1,0.005,0.055\n2,0.008,0.008\n3,0.006,0.006\n4,0.004,0.004\n")
+    write("args.yaml", "optimizer: SGD\nlr0: 0.01\nlrf: 0.2\nnbs: 64\nbatch: 64\nepochs: 4\nwarmup_epochs: 1")
+    write("results.csv", "epoch,lr/pg0,lr/pg2\n1,0.005,0.055\n2,0.008,0.008\n3,0.006,0.006\n4,0.004,0.004\n")
     assert lrsched("audit results.csv --config args.yaml", SIZE).code == 0
     assert lrsched("audit results.csv --config args.yaml --lr-key lr/pg2", SIZE).refused("biases")
     assert lrsched("audit results.csv --config args.yaml --lr-key lr/pg0", SIZE).code == 0
-
-
-def test_a_notebook_starts_another_frameworks_program_too(lrsched):
-    line = "!CUDA_VISIBLE_DEVICES=0 swift sft --model m --max_steps 40 --learning_rate 2e-4"
-    cells = [{"cell_type": "code", "source": source} for source in ("!pip install ms-swift", line)]
-    assert shown(lrsched, put("run.ipynb", json.dumps({"cells": cells, "nbformat": 4})))["total_updates"] == 40
