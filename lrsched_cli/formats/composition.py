@@ -161,10 +161,8 @@ class _Composer:
             content, entries = {key: each for key, each in content.items() if key != "defaults"}, content["defaults"]
         if not isinstance(entries, list | None):
             raise LrschedError(f"defaults is {brief(entries)}. Write a list.")
-        own, defaults = (
-            Config(content, parent.package, config.package is not None),
-            [_default(entry) for entry in entries or ()],
-        )
+        own = Config(content, parent.package, has_header=config.package is not None)
+        defaults = [_default(entry) for entry in entries or ()]
         if not any(each.choice == _SELF for each in defaults):
             defaults.append(_default(_SELF))
             self.unplaced = own if is_primary and entries else self.unplaced

@@ -25,6 +25,14 @@ class Place(NamedTuple):
     def name(self) -> str:
         return ".".join(map(str, self.keys))
 
+    @property
+    def holder(self) -> "Place":
+        return Place(self.parents[-1], self.parents[:-1], self.keys[:-1])
+
+    @property
+    def root(self) -> "Place":
+        return Place(self.parents[0])
+
 
 class Unresolvable(LrschedError):
     """An interpolation has no value, for want of the one at `place`."""
@@ -89,8 +97,7 @@ class Lookup:
         """What ${key} stands for when it is written at `origin`."""
         if not origin.parents:
             return Place(ABSENT, keys=(key,))
-        holder = Place(origin.parents[-1], origin.parents[:-1], origin.keys[:-1])
-        return self.resolved(self.select(holder if key.startswith(".") else Place(origin.parents[0]), key))
+        return self.resolved(self.select(origin.holder if key.startswith(".") else origin.root, key))
 
     def resolved(self, place: Place) -> Place:
         """The place with its interpolation worked out. A reference leads to the place that it names."""
@@ -138,9 +145,3 @@ class Lookup:
         if sum(map(len, pieces)) > _LONGEST_TEXT:
             raise Unresolvable(origin, f"is longer than the limit of {_LONGEST_TEXT:,} characters")
         return "".join(pieces)
-
-
-def value_at(config: dict[Any, Any], key: str) -> Any:
-    """The resolved value of a dotted key, or `ABSENT`."""
-    lookup = Lookup()
-    return lookup.resolved(lookup.select(Place(config), key)).value

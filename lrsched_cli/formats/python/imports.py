@@ -118,11 +118,19 @@ def load(machine: Machine, module: Module) -> None:
 
 
 def _model(machine: Machine, package: str) -> Module | None:
-    path = machine.libraries.models.get(package)
-    if path and str(path) not in machine.modules:
-        machine.modules[str(path)] = Module(package, package, None, text=path.read_text(), is_model=True)
-        load(machine, machine.modules[str(path)])
-    return machine.modules[str(path)] if path else None
+    files = machine.libraries.models.get(package)
+    if not files:
+        return None
+    key = str(files[0])
+    if key not in machine.modules:
+        text = "\n".join(file.read_text() for file in files)
+        machine.modules[key] = Module(package, package, None, text=text, is_model=True)
+        load(machine, machine.modules[key])
+    return machine.modules[key]
+
+
+def has_used_model(machine: Machine, package: str) -> bool:
+    return str(machine.libraries.models[package][0]) in machine.modules
 
 
 def external(machine: Machine, path: str) -> Any:

@@ -22,8 +22,8 @@ _STACK = 3_000  # Python frames
 class Libraries(NamedTuple):
     """What is known of code outside the project."""
 
-    # By top-level package: the file that models it.
-    models: Mapping[str, Path]
+    # By top-level package: the files that model it, as one module.
+    models: Mapping[str, tuple[Path, ...]]
     # By dotted name: functions that the interpreter carries out itself, and constants.
     natives: Mapping[str, Any]
     # Whether an unseen function or method, of that name, leaves its arguments as they are.

@@ -29,9 +29,8 @@ def known_values(machine: Machine, data: Data | None, flags: Mapping[str, Any]) 
             # A loader may keep its name when it is shared among workers. The name then means the whole.
             if any(isinstance(part, Fact) and name in part.names for part in reachable([fact.args[0]])):
                 continue
-            _supply(
-                known, fact, values.checked(values.count, machine.outside.values[name], f"{option_name('set')} {name}")
-            )
+            number = values.checked(values.count, machine.outside.values[name], f"{option_name('set')} {name}")
+            _supply(known, fact, number)
     return known
 
 

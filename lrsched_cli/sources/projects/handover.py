@@ -1,7 +1,6 @@
 """A call of `Trainer.train()`, read by the framework's own module with the values that the script gives it."""
 
 import math
-import re
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
@@ -9,11 +8,9 @@ from typing import Any, NamedTuple
 
 from lrsched_cli.core.batches import Batches
 from lrsched_cli.errors import LrschedError, MissingFacts
-from lrsched_cli.formats.python import containers, imports
 from lrsched_cli.formats.python.machine import Machine
-from lrsched_cli.formats.python.objects import Cells, Data, Event
-from lrsched_cli.formats.python.plain import to_plain
-from lrsched_cli.formats.python.terms import Choice, Fact, Term, Unknown, enclosing, is_open, reachable
+from lrsched_cli.formats.python.objects import Event
+from lrsched_cli.formats.python.terms import Choice, Fact, Unknown
 from lrsched_cli.formats.python.timeline import Timeline
 from lrsched_cli.formats.values import Unresolved
 from lrsched_cli.sources.documents import Script
@@ -24,18 +21,15 @@ from lrsched_cli.sources.frameworks.translate import read_framework
 from lrsched_cli.sources.frameworks.unread import refuse_code
 from lrsched_cli.sources.projects import refusals
 from lrsched_cli.sources.projects.early_stops import stopped_early
-from lrsched_cli.sources.projects.facts import known_values
-from lrsched_cli.sources.projects.requirements import pinned
+from lrsched_cli.sources.projects.train_calls import Reading, reached_timeline
 from lrsched_cli.sources.projects.trainer_intrinsics import Handover
-from lrsched_cli.sources.projects.updates import assume_reached
 from lrsched_cli.sources.source import Origin, Overrides, Source
 
 # For what a script may use, the last modelled release that has it.
 _LAST_WITH = {"TRL 0.12": "4.51", "evaluation_strategy": "4.51", "create_optimizer_and_scheduler": "4.57"}
-_NOT_CALLED_FROM = (5, 1)
-_TRL_DROPS_FROM = (1, 9)
+_NOT_CALLED_FROM = (5, 1)  # the first transformers that never calls create_optimizer_and_scheduler
+_TRL_DROPS_FROM = (1, 9)  # the first TRL that drops examples
 _SCHEDULER_KEYS = ("lr_scheduler_type", "lr_scheduler_kwargs", "warmup_steps", "warmup_ratio")
-_BATCH_ROLES = {"batch_size": "per_device_train_batch_size", "accumulation": "gradient_accumulation_steps"}
 _PROBE_SIZE = 1_000_003  # any size would do
 
 
@@ -51,14 +45,12 @@ def read_run(
 ) -> Run | None:
     """None if the script does not reach the call."""
     run: Handover = event.values[0]
-    timeline = timeline_of(machine, event, facts)
-    if not is_reached(timeline, event):
+    timeline = reached_timeline(machine, event, facts)
+    if timeline is None:
         return None
-    if run.refusal:
-        raise LrschedError(f"{run.refusal}, so the rates cannot be known. {refusals.after_the_run()}")
     if run.builds_its_own != "scheduler":
         refusals.refuse_escapes(machine, timeline, event.subject, [event])
-    reading = Reading(script, overrides, machine, event, timeline)
+    reading = _TrainerReading(script, overrides, machine, event, timeline)
     size = reading.dataset_size(facts)
     try:
         source = reading.source(size)
@@ -70,58 +62,12 @@ def read_run(
     return Run(stopped, timeline.known | {run.total: source.schedule.total, run.made: stopped.schedule.total})
 
 
-def timeline_of(machine: Machine, event: Event, facts: Mapping[str, int]) -> Timeline:
-    examples = event.values[0].examples
-    timeline = Timeline(known_values(machine, None, facts), [event])
-    assume_reached(timeline, [event])
-    if "dataset_size" not in facts or examples is None:
-        return timeline
-    fixed, size = timeline.number(examples), facts["dataset_size"]
-    # TRL drops the examples that are too long to train on, so there may be fewer than the script selects.
-    if math.isnan(fixed) or size > fixed or not event.values[0].job:
-        data = Data(examples if math.isnan(fixed) else int(fixed), None, None, event.site)
-        timeline = Timeline(timeline.known | known_values(machine, data, facts), [event])
-    return timeline
-
-
-def is_reached(timeline: Timeline, event: Event) -> bool:
-    return all(
-        timeline.number(each) != 0 for each in (event.happens, *(loop.entered for loop in enclosing(event.loop)))
-    )
-
-
-class Reading:
+class _TrainerReading(Reading):
     def __init__(self, script: Script, overrides: Overrides, machine: Machine, event: Event, timeline: Timeline):
-        self.script, self.overrides, self.machine, self.timeline = script, overrides, machine, timeline
-        self.site = event.site
-        self.run: Handover = event.values[0]
-        self.data = Data(self.run.examples, None, None, event.site)
-        self.open: dict[str, Any] = {}  # the arguments that have no value, by key
-        self.values = {key: self._plain(value, key) for key, value in self.run.values.items()}
-        self.values = {key: value for key, value in self.values.items() if value is not None} | dict(script.values)
+        super().__init__(script, overrides, machine, event, timeline)
         for key in ("deepspeed", "accelerator_config"):
             if isinstance(name := self.values.get(key), str) and name and not name.lstrip().startswith("{"):
-                self.values[key] = self._file(key, name)
-
-    def _plain(self, value: Any, key: str) -> Any:
-        timeline = self.timeline
-        while isinstance(value, Choice) and not math.isnan(side := timeline.number(value.args[0])):
-            value = value.args[1 if side else 2]
-        if is_open(value) and not math.isnan(number := timeline.number(value)):
-            return int(number) if number.is_integer() else number
-        if isinstance(value, Cells) and self.machine.store.is_whole(value):
-            entries = containers.entries(self.machine, value)
-            return {name: self._plain(item, name if key == "lr_scheduler_kwargs" else key) for name, item in entries}
-        if is_open(value):
-            self.open[key] = value
-        return to_plain(self.machine, value)
-
-    def _file(self, key: str, name: str) -> Any:
-        """A file that an argument names is looked for as the script's own are."""
-        text = self.machine.call(imports.external(self.machine, "lrsched.read_text"), name)
-        parse = imports.external(self.machine, "lrsched.parse_settings")
-        settings = to_plain(self.machine, self.machine.call(parse, text, "json"))
-        return settings if isinstance(settings, dict) else Unresolved(name)
+                self.values[key] = self._settings_in(name, "json") or Unresolved(name)
 
     def _may_drop(self) -> bool:
         """Whether the release of TRL may drop examples. The code then gives only an upper bound."""
@@ -188,28 +134,6 @@ class Reading:
             source = replace(source, schedule=replace(source.schedule, clock=replace(clock, batches=batches)))
         return self._as_the_scripts(source)
 
-    def _as_the_scripts(self, source: Source) -> Source:
-        # That another release would differ is no fault of the script's, so it goes with what was assumed.
-        by_release = [each for each in source.findings if each.code == "version_dependent"]
-        return replace(
-            source,
-            document=self.script,
-            overrides=self.overrides,
-            origins={role: self._placed(role, origin) for role, origin in source.origins.items()},
-            paths=(*self.machine.paths, *source.paths),
-            findings=tuple(each for each in source.findings if each not in by_release),
-            assumptions=(
-                *dict.fromkeys(self.machine.assumptions),
-                *(f"{source.framework} {source.version}; {each.message}" for each in by_release),
-            ),
-        )
-
-    def _pinned(self, package: str) -> str | None:
-        pin = None if "@" in (self.overrides.framework or "") else pinned(self.machine, package, self.script.text)
-        if pin:
-            self.machine.assumptions.append(f"{package} {pin.release}, as in {pin.file}")
-        return pin.release if pin else None
-
     def _release(self) -> tuple[str | None, bool]:
         """The release of transformers, where the project or the code points to one, and whether it is pinned."""
         last = _LAST_WITH.get(self.run.dated_by) or ("4.57" if "warmup_ratio" in self.values else None)
@@ -235,39 +159,15 @@ class Reading:
         return f"{own}@{version}" if at or version else own
 
     def _explained(self, error: LrschedError) -> LrschedError:
-        """If the framework has asked for an argument that the script leaves open, say what that depends on."""
+        explained = super()._explained(error)
         asked = error.keys if isinstance(error, MissingFacts) else ()
-        named = {*re.findall(r"(\w+) (?:is|=|set,) ", str(error)), *map(_BATCH_ROLES.get, asked)}
-        if gaps := {key: value for key, value in self.open.items() if key in named}:
-            return self._undetermined(gaps)
-        if "dataset_size" in asked and "dataset_size" in self.overrides.flags:
-            return self._undetermined({"the length of an epoch": self.run.drawn})
-        if "dataset_size" in asked and self._may_drop():
-            why = "TRL drops those whose prompt alone fills max_length"
-            return MissingFacts(
-                f"{error} The code gives {self.timeline.count(self.run.examples):,} examples, but {why}.", asked
+        if explained is error and "dataset_size" in asked and self._may_drop():
+            examples, why = (
+                self.timeline.count(self.run.examples),
+                "TRL drops those whose prompt alone fills max_length",
             )
-        return error
-
-    def _undetermined(self, gaps: Mapping[str, Any]) -> LrschedError:
-        for part in reachable(list(gaps.values()), self.timeline.inputs):
-            if isinstance(part, Term) and part.op in ("index", "carried") and part.loop:
-                return LrschedError(
-                    f"{part.loop.site}: this loop starts a run with another {next(iter(gaps))} each time, at "
-                    f"{self.site}. Keep one of its values."
-                )
-        subject = next(iter(gaps)) if len(gaps) == 1 else "the schedule"
-        return refusals.undetermined(self.timeline, list(gaps.values()), self.data, subject)
-
-    def _placed(self, role: str, origin: Origin) -> Origin:
-        if origin.kind == "option" and role not in self.overrides.flags:
-            return Origin("rule", "the launcher" if role == "workers" else f"train_dataset, at {self.run.trainer.site}")
-        place = self.run.places.get(origin.name.partition(".")[0]) if origin.kind == "key" else None
-        return (
-            origin._replace(wording=f"{str(place).replace('{', '{{').replace('}', '}}')} {origin.wording}")
-            if place
-            else origin
-        )
+            return MissingFacts(f"{error} The code gives {examples:,} examples, but {why}.", asked)
+        return explained
 
     def in_epochs(self) -> Source | None:
         """One rate for each epoch. Trainer moves the rate with every update, so only a constant one allows that."""

@@ -116,7 +116,8 @@ def _composed(machine: Machine, repository: _Repository, name: Any, words: list[
     settings = _settings(machine)
     chosen = {key: each for key, each in settings.items() if each.sign or composition.is_of_group(repository, each)}
     pin = pinned(machine, "hydra-core", "")
-    disputed = None if is_dated or (pin and not pin.release.startswith(("0.", "1.0"))) else machine.unknown
+    is_after_1_0 = is_dated or (pin and not pin.release.startswith(("0.", "1.0")))
+    disputed = None if is_after_1_0 else machine.unknown
     config, _ = composition.composed(repository, name, [*words, *chosen.values()], disputed)
     taken = {key: each for key, each in settings.items() if key in chosen or has_key(config, each.key)}
     machine.outside.used.update(taken)

@@ -1,22 +1,18 @@
 """What the models can ask of the interpreter, as functions of the module `lrsched`."""
 
-import ast
 import math
-import re
 from typing import Any
 
 from lrsched_cli.formats.python import containers, instances, resuming, sequences, unseen
 from lrsched_cli.formats.python.machine import Machine
 from lrsched_cli.formats.python.natives import native
-from lrsched_cli.formats.python.objects import REST, Cells, Class, Data, Function, Instance, Items, Native, Stream
+from lrsched_cli.formats.python.objects import Cells, Class, Data, Instance, Native, Stream
 from lrsched_cli.formats.python.source_text import literal
-from lrsched_cli.formats.python.store import if_set
-from lrsched_cli.formats.python.terms import MISSING, Choice, Unknown, derived, is_open, same
+from lrsched_cli.formats.python.stock import NATIVES
+from lrsched_cli.formats.python.terms import Fact, Unknown, derived, is_open, same
 from lrsched_cli.sources.projects.library_curves import LibraryCall
 
 REFUSED = "refused"  # the tag of an unknown that no option can supply; its text says why
-_GROUP_WITH_RATE = re.compile(r"""\bparams["']?\s*[:=][^{}]*\blr["']?\s*[:=]|\blr["']\s*:[^{}]*["']params""")
-_OWN_RATES = re.compile(r"group|(?<![a-z])lrs?(?![a-z])")
 
 native("lrsched.here")(lambda machine: machine.site)
 native("lrsched.new")(lambda machine, owner: Instance(owner, machine.store.new_cells(), machine.site))
@@ -25,12 +21,29 @@ native("lrsched.arguments")(lambda machine: machine.store.new_list(machine.outsi
 native("lrsched.literal")(
     lambda machine, text: text if is_open(text) else containers.from_plain(machine, literal(text))
 )
-native("lrsched.is_known")(lambda machine, value: not is_open(value))
-native("lrsched.is_unknown")(lambda machine, value: isinstance(value, Unknown))
 native("lrsched.assume_fresh_run")(lambda machine: resuming.assume_fresh_run(machine))
 native("lrsched.may_be_resuming")(lambda machine: resuming.note_restoring(machine))
+native("lrsched.assuming")(lambda machine, what: machine.assumptions.append(f"{what}, at {machine.site}"))
 native("lrsched.array_of")(lambda machine, size: sequences.sized(machine, machine.fact(size, "")))
 native("lrsched.escape")(lambda machine, value, how: unseen.escape(machine, value, how))
+
+native("lrsched.is_known")(lambda machine, value: not is_open(value))
+native("lrsched.is_unknown")(lambda machine, value: isinstance(value, Unknown))
+native("lrsched.is_same")(lambda machine, a, b: same(a, b))
+# Unlike `is None`, it takes an unknown argument to have been given.
+native("lrsched.is_none")(lambda machine, value: machine.each_way(value, lambda each: each is None))
+native("lrsched.package")(lambda machine, value: value.package if isinstance(value, Unknown) else "")
+native("lrsched.is_object")(lambda machine, value: isinstance(value, Unknown) and value.is_object)
+native("lrsched.is_imported")(lambda machine, name: name in machine.externals)
+native("lrsched.is_array")(lambda machine, value: isinstance(value, Stream) and value.is_array)
+native("lrsched.is_stream")(lambda machine, value: isinstance(value, Stream) and not value.is_array)
+
+
+@native("lrsched.is_a")
+def _is_a(machine: Machine, value: Any, kind: Any) -> Any:
+    """As `isinstance`, but false for an unknown."""
+    test = NATIVES["builtins.isinstance"]
+    return machine.each_way(value, lambda each: not isinstance(each, Unknown) and machine.call(test, each, kind))
 
 
 @native("lrsched.unknown")
@@ -44,7 +57,7 @@ def _unknown(machine: Machine, name: Any = None, *, package: str = "", is_object
 
 
 @native("lrsched.refused")
-def _refused(machine: Machine, why: str) -> Unknown:
+def refused(machine: Machine, why: str) -> Unknown:
     """A value that cannot be known before the run. `why` completes "the rate depends on"."""
     return Unknown(why, machine.site, tag=REFUSED)
 
@@ -75,88 +88,6 @@ def _field_names(machine: Machine, owner: Any) -> Any:
     return tuple(instances.field_names(owner)) if isinstance(owner, Class) else machine.unknown()
 
 
-@native("lrsched.watch")
-def _watch(machine: Machine, optimizer: Any, *groups: Any) -> None:
-    """From now on, it is an error if the optimizer or a group reaches code that cannot be seen."""
-    if isinstance(optimizer, Instance):
-        machine.watch(optimizer, *(group for group in groups if isinstance(group, Cells)))
-
-
-@native("lrsched.update")
-def _update(machine: Machine, optimizer: Any, rate: Any, position: Any = 0) -> None:
-    """An update at a rate, with the optimizer's scheduler at a position."""
-    machine.record(optimizer, rate, position)
-
-
-@native("lrsched.holds_other_optimizer")
-def _holds_other_optimizer(machine: Machine, optimizer: Instance) -> bool:
-    return any(each is not optimizer for each in unseen.watched_in(machine, tuple(optimizer.attributes.values())))
-
-
-@native("lrsched.sets_rate")
-def _sets_rate(machine: Machine, method: Any) -> bool:
-    """Whether a method writes a group's rate, itself or through others of its class."""
-    pending, seen = [method], set()
-    while pending:
-        function = pending.pop()
-        if not isinstance(function, Function) or function in seen or function.scope.module.is_model:
-            continue
-        seen.add(function)
-        for node in ast.walk(function.node):
-            if isinstance(node, ast.Subscript) and isinstance(node.ctx, ast.Store):
-                if getattr(node.slice, "value", None) == "lr":
-                    return True
-            elif isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute):
-                if node.func.attr == "update" and any(keyword.arg == "lr" for keyword in node.keywords):
-                    return True
-                pending += (
-                    [each.attributes.get(node.func.attr) for each in function.owner.order] if function.owner else []
-                )
-    return False
-
-
-@native("lrsched.parameter_groups")
-def _parameter_groups(machine: Machine, parameters: Any) -> Any:
-    """An optimizer's first argument as a list of groups. If it cannot be listed, one group stands for the first."""
-    if isinstance(parameters, Choice):
-        return machine.each_way(parameters, lambda each: _parameter_groups(machine, each))
-    items = sequences.listed(machine, parameters)
-    if items and not isinstance(items[0], Unknown):
-        return machine.store.new_list(items)
-    if isinstance(parameters, Items) and parameters.maybe and _are_groups(parameters):
-        return machine.store.new_list([_any_of(machine, parameters[:1] or parameters.maybe)])
-    group = machine.store.new_cells({"params": machine.unknown()})
-    source = items[0] if items else parameters
-    source = if_set(source.state.get(REST)) if isinstance(source, Items) else source
-    if isinstance(source, Stream):
-        source = source.item(0)
-    if isinstance(source, Unknown) and any(_may_have_own_rates(machine, root) for root in source.roots):
-        group["lr"] = _refused(machine, f"parameter groups that cannot be listed ({source.text})")
-    return machine.store.new_list([group])
-
-
-def _are_groups(parameters: Items) -> bool:
-    return all(isinstance(each, Cells) and REST not in each for each in (*parameters, *parameters.maybe))
-
-
-def _any_of(machine: Machine, groups: list[Cells]) -> Cells:
-    """A group with the settings on which all of these agree."""
-    merged = machine.store.new_cells()
-    for key in {key: None for group in groups for key in group}:
-        first, *others = (group.get(key, MISSING) for group in groups)
-        is_common = all(same(first, each) for each in others) and getattr(first, "loop", None) is None
-        merged[key] = first if is_common else _refused(machine, f"which group comes first, since {key} differs")
-    return merged
-
-
-def _may_have_own_rates(machine: Machine, unknown: Unknown) -> bool:
-    text = unknown.text
-    if "parameters()" in text and "{" not in text:
-        return False
-    modules = (module for module in machine.modules.values() if module.label == unknown.site.file)
-    return bool(_OWN_RATES.search(text)) or any(_GROUP_WITH_RATE.search(module.text) for module in modules)
-
-
 @native("lrsched.count")
 def _count(machine: Machine, iterable: Any) -> Any:
     """How many items it gives, whether or not it has a length."""
@@ -170,6 +101,13 @@ def _batches(
     """One pass over a dataset, or passes without end."""
     data = machine.last_data = Data(examples, batch_size, workers, site or machine.site)
     return Stream(count, lambda index: sequences.batch_of(machine, None if count == math.inf else data, index), data)
+
+
+@native("lrsched.steps")
+def _steps(machine: Machine, count: Any) -> Stream:
+    """Batches that are only counted. A count such as len(x) // batch_size still shows what the data is."""
+    formula = count.args[0] if isinstance(count, Fact) else count
+    return Stream(count, lambda _: machine.unknown("a batch", varies=True), sequences.batching(formula, 1))
 
 
 @native("lrsched.curve")

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from lrsched_cli.errors import LrschedError
-from lrsched_cli.formats.python import attributes, imports, sequences
+from lrsched_cli.formats.python import attributes, imports
 from lrsched_cli.formats.python.machine import Machine
-from lrsched_cli.formats.python.natives import NATIVES, native
-from lrsched_cli.formats.python.objects import Bound, Function, Instance, Stream
-from lrsched_cli.formats.python.terms import MISSING, Fact, Site, Term, Unknown, is_number, is_open
+from lrsched_cli.formats.python.natives import native
+from lrsched_cli.formats.python.objects import Bound, Function, Instance
+from lrsched_cli.formats.python.terms import MISSING, Site, Term, Unknown, is_number, is_open
 from lrsched_cli.sources.frameworks.key_reader import version_numbers
 from lrsched_cli.sources.projects import releases
 
@@ -29,30 +29,10 @@ _GONE_BY = {
         r"|(tensorflow\.)?keras\.(layers\.experimental|wrappers\.scikit_learn)$|tf_keras$|tensorflow_addons$"
     ),
 }
+_BUNDLES_KERAS_3 = (2, 16)  # the first such release of TensorFlow
 _TRAINING = ("fit", "fit_generator", "train_on_batch", "optimizer")
 
-# Unlike `is None`, it takes an unknown argument to have been given.
-native("lrsched.is_none")(lambda machine, value: machine.each_way(value, lambda each: each is None))
-native("lrsched.package")(lambda machine, value: value.package if isinstance(value, Unknown) else "")
-native("lrsched.is_object")(lambda machine, value: isinstance(value, Unknown) and value.is_object)
-native("lrsched.is_imported")(lambda machine, name: name in machine.externals)
-native("lrsched.is_array")(lambda machine, value: isinstance(value, Stream) and value.is_array)
-native("lrsched.is_stream")(lambda machine, value: isinstance(value, Stream) and not value.is_array)
 native("lrsched.main")(lambda machine: machine.attribute(machine.modules["__main__"], "main"))
-
-
-@native("lrsched.steps")
-def _steps(machine: Machine, count: Any) -> Stream:
-    """Batches that are only counted. A count such as len(x) // batch_size still shows what the data is."""
-    formula = count.args[0] if isinstance(count, Fact) else count
-    return Stream(count, lambda _: machine.unknown("a batch", varies=True), sequences.batching(formula, 1))
-
-
-@native("lrsched.is_a")
-def _is_a(machine: Machine, value: Any, kind: Any) -> Any:
-    """As `isinstance`, but false for an unknown."""
-    test = NATIVES["builtins.isinstance"]
-    return machine.each_way(value, lambda each: not isinstance(each, Unknown) and machine.call(test, each, kind))
 
 
 @native("lrsched.note_rate_set")
@@ -81,7 +61,9 @@ def _release(machine: Machine) -> releases.Release | None:
     if not (tensorflow := tensorflow or releases.of_project(machine, *_TENSORFLOW)):
         return None
     numbers = version_numbers(tensorflow)
-    return (2, 2) if numbers < (2, 0) else (3, 0) if numbers >= (2, 16) else numbers
+    if numbers < (2, 0):
+        return 2, 2
+    return (3, 0) if numbers >= _BUNDLES_KERAS_3 else numbers
 
 
 @native("lrsched.binds_second_argument")
@@ -115,9 +97,8 @@ def _compile(machine: Machine, receiver: Any, args: Sequence[Any], kwargs: Mappi
         return MISSING
     first = args[0] if args else None
     is_optimizer = isinstance(first, Instance) and first.of.is_a("_KerasOptimizer")
-    if receiver is None or not (
-        is_optimizer or "optimizer" in kwargs or (args and "loss" in kwargs) or (isinstance(first, str) and args[1:])
-    ):
+    is_followed_by_loss = (args and "loss" in kwargs) or (isinstance(first, str) and args[1:])
+    if receiver is None or not (is_optimizer or "optimizer" in kwargs or is_followed_by_loss):
         return MISSING
     model = machine.call(imports.external(machine, "keras.Model"))
     machine.call(machine.attribute(model, "compile"), *args, **{k: v for k, v in kwargs.items() if isinstance(k, str)})

@@ -8,7 +8,8 @@ from lrsched_cli.formats.python.machine import Libraries
 from lrsched_cli.formats.python.stock import NATIVES
 from lrsched_cli.formats.python.terms import Unknown
 from lrsched_cli.sources.frameworks import WITH_TRAIN_METHODS
-from lrsched_cli.sources.projects import (  # noqa: F401
+from lrsched_cli.sources.projects import (  # noqa: F401 (they fill NATIVES)
+    declarations,
     deepspeed_curves,
     dropped_states,
     hub_datasets,
@@ -17,15 +18,19 @@ from lrsched_cli.sources.projects import (  # noqa: F401
     keras_intrinsics,
     loop_intrinsics,
     omegaconf_nodes,
+    optimizer_intrinsics,
     other_trainers,
+    releases,
     settings_files,
     tensor_functions,
+    trainer_hooks,
     trainer_intrinsics,
     trainer_stops,
 )
 from lrsched_cli.sources.projects.yolo import runs  # noqa: F401
 
-# Each file of `models/`, with the packages that it stands for.
+_FOLDER = Path(__file__).with_name("models")
+# Each file of `models/`, with the packages that it stands for. Files that are named together are one module.
 _MODELS = {
     "standard": "builtins io os sys json yaml toml tomli tomllib dataclasses enum types collections tqdm rich",
     "argparse": "argparse configargparse",
@@ -42,7 +47,7 @@ _MODELS = {
     "click": "click typer optparse",
     "absl": "absl",
     "signatures": "fire tyro simple_parsing draccus pyrallis jsonargparse",
-    "torch": "torch",
+    "torch torch_schedulers torch_data": "torch",
     "accelerate": "accelerate",
     "lightning": "lightning pytorch_lightning",
     "lightning_modules": "lrsched_lightning_modules",
@@ -70,32 +75,12 @@ _MODELS = {
 _HARMLESS_PACKAGES = {
     *sys.stdlib_module_names,
     *("accelerate", "lightning", "pytorch_lightning", "lightning_fabric"),
-    *(
-        "torch",
-        "torchvision",
-        "torchaudio",
-        "numpy",
-        "pandas",
-        "scipy",
-        "sklearn",
-        "matplotlib",
-        "seaborn",
-        "PIL",
-        "cv2",
-    ),
+    *("torch", "torchvision", "torchaudio", "numpy", "pandas", "scipy", "sklearn"),
+    *("matplotlib", "seaborn", "PIL", "cv2"),
     *("keras", "tensorflow", "tf_keras", "timm", "optax", "flax", "equinox", "orbax"),
     *("wandb", "mlflow", "tensorboardX", "comet_ml", "neptune", "clearml", "swanlab", "loguru", "rich", "tqdm", "yaml"),
-    *(
-        "datasets",
-        "evaluate",
-        "torchmetrics",
-        "torchinfo",
-        "torchsummary",
-        "joblib",
-        "jax",
-        "numba",
-        "typing_extensions",
-    ),
+    *("datasets", "evaluate", "torchmetrics", "torchinfo", "torchsummary"),
+    *("joblib", "jax", "numba", "typing_extensions"),
 } - {"multiprocessing", "threading", "concurrent", "runpy", "operator", "optparse"}
 _HARMLESS_NAME = re.compile(r"(log|print|pprint|save|dump|write|plot)(_|$)|(info|debug|warn|warning|error|format)$")
 # These too, apart from their optimizers, schedulers and trainers.
@@ -118,8 +103,8 @@ def _is_harmless(function: Unknown, name: str) -> bool:
 
 LIBRARIES = Libraries(
     models={
-        package: Path(__file__).with_name("models") / f"{file}.model"
-        for file, packages in _MODELS.items()
+        package: tuple(_FOLDER / f"{file}.model" for file in files.split())
+        for files, packages in _MODELS.items()
         for package in packages.split()
     },
     natives=NATIVES,

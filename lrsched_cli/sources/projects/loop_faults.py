@@ -47,10 +47,14 @@ def scheduler_of(optimizer: Instance) -> Instance | None:
     return scheduler if isinstance(scheduler, Instance) else None
 
 
-def library_calls(updates: Updates) -> list[LibraryCall]:
-    """The library schedulers that the rates come from."""
+def _library_terms(updates: Updates) -> list[Term]:
+    """Those that the rates come from. The arguments of each are its `LibraryCall`, a position and its settings."""
     parts = reachable([updates.event.values[0]], updates.timeline.inputs)
-    return list(dict.fromkeys(part.args[0] for part in parts if isinstance(part, Term) and part.op == "apply"))
+    return [part for part in parts if isinstance(part, Term) and part.op == "apply"]
+
+
+def _library_calls(updates: Updates) -> list[LibraryCall]:
+    return list(dict.fromkeys(term.args[0] for term in _library_terms(updates)))
 
 
 def loop_faults(updates: Updates, schedule: Schedule | None, stepped_at: Site) -> Iterator[Finding]:
@@ -82,7 +86,7 @@ def _finding(code: str, found: str, updates: Updates) -> Finding:
 
 def _library_curves(updates: Updates) -> list[Schedule]:
     """The curves of a lone library scheduler, in its own steps."""
-    calls = library_calls(updates)
+    calls = _library_calls(updates)
     is_lone = len({call.site for call in calls}) == 1
     return [curve.schedule for call in calls for curve in call.curves.values()] if is_lone else []
 
@@ -109,13 +113,14 @@ def _per_epoch(updates: Updates, schedule: Schedule | None, scheduler: Instance,
     if updates.in_epochs:
         is_in_updates = _counts_updates(updates) and length >= _FEWEST_IN_AN_EPOCH * epochs * jump
     elif _counts_updates(updates):
+        # By ratio, it is nearer to the run's updates than to its epochs.
         is_in_updates = length / jump > math.sqrt(total * epochs)
     else:
         # A length in epochs may be any number, as when a run is cut short. Only the run's own length is a sign.
-        is_in_updates = abs(length / jump - total) <= epochs or (
-            length / jump > total / _NEAR and _is_from_the_data(updates)
-        )
-    if is_in_updates and length > 2 * epochs * jump and not _steps_within_an_epoch(updates):
+        is_the_runs = abs(length / jump - total) <= epochs
+        is_in_updates = is_the_runs or (length / jump > total / _NEAR and _is_from_the_data(updates))
+    is_mostly_unused = length > 2 * epochs * jump
+    if is_in_updates and is_mostly_unused and not _steps_within_an_epoch(updates):
         is_lightnings = _noted(updates.optimizer, "_loop", "") == "lightning"
         who = (
             f"Lightning steps the scheduler of {scheduler.site}"
@@ -127,13 +132,12 @@ def _per_epoch(updates: Updates, schedule: Schedule | None, scheduler: Instance,
 
 
 def _counts_updates(updates: Updates) -> bool:
-    return any(call.name.startswith(_COUNT_UPDATES) for call in library_calls(updates))
+    return any(call.name.startswith(_COUNT_UPDATES) for call in _library_calls(updates))
 
 
 def _is_from_the_data(updates: Updates) -> bool:
     """Whether a library scheduler's lengths were worked out from the number of examples."""
-    parts = reachable([updates.event.values[0]], updates.timeline.inputs)
-    settings = [each for part in parts if isinstance(part, Term) and part.op == "apply" for each in part.args[2:]]
+    settings = [each for term in _library_terms(updates) for each in term.args[2:]]
     return updates.data is not None and updates.data.examples in reachable(settings)
 
 

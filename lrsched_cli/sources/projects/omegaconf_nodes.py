@@ -89,8 +89,7 @@ def _lookup(machine: Machine) -> Lookup:
         if name == "oc.select" and arguments and isinstance(arguments[0], str):
             found = lookup.referred(origin, arguments[0])
             return [*arguments, None][1] if found.value is ABSENT or is_mandatory(found.value) else found
-        holder = Place(origin.parents[-1], origin.parents[:-1], origin.keys[:-1])
-        given = (_argument(machine, list(arguments)), _view(machine, holder), _view(machine, Place(origin.parents[0])))
+        given = (_argument(machine, list(arguments)), _view(machine, origin.holder), _view(machine, origin.root))
         texts = _as_written(machine, name, arguments, origin)
         return machine.call(imports.external(machine, "omegaconf._resolve"), name, origin.name, *given, texts)
 
@@ -116,11 +115,9 @@ def _has_old_resolvers(machine: Machine) -> bool:
 def _argument(machine: Machine, value: Any) -> Any:
     if isinstance(value, Place):
         return _value(machine, value)
-    return (
-        machine.store.new_list(_argument(machine, each) for each in value)
-        if type(value) is list
-        else built(machine, value)
-    )
+    if type(value) is list:
+        return machine.store.new_list(_argument(machine, each) for each in value)
+    return built(machine, value)
 
 
 def _view(machine: Machine, place: Place) -> Instance:

@@ -30,6 +30,7 @@ _TRAINERS = {
     "ktrain": ("ktrain", "fit fit_onecycle autofit"),
     "KerasTuner": ("keras_tuner kerastuner", "search"),
 }
+_SIGNS_OF_TRAINER = ("runner", "trainer", "model(")  # in the code that makes an object
 
 
 def _refusal(library: str, name: str) -> Any:
@@ -48,9 +49,7 @@ def _refusal(library: str, name: str) -> Any:
 
 def _is_network(receiver: Any) -> bool:
     maker = receiver.of.unseen_base if isinstance(receiver, Instance) else receiver
-    return isinstance(maker, Unknown) and not any(
-        word in maker.text.lower() for word in ("runner", "trainer", "model(")
-    )
+    return isinstance(maker, Unknown) and not any(word in maker.text.lower() for word in _SIGNS_OF_TRAINER)
 
 
 for _library, (_packages, _names) in _TRAINERS.items():

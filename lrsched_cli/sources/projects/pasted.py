@@ -71,15 +71,15 @@ def read_pasted(document: PastedCode, overrides: Overrides) -> Source:
             f"{document.name}: the code does not say how long the run is. Pass {option('total')}.", ["total"]
         )
     by_epoch = str(flags.get("indexed_by", "updates")).startswith("epoch")
-    in_epochs = (
-        by_epoch and "epoch" in str(flags["total"]) and flags.keys().isdisjoint(("dataset_size", "updates_per_epoch"))
-    )
+    has_epoch_length = "dataset_size" in flags or "updates_per_epoch" in flags
+    in_epochs = by_epoch and "epoch" in str(flags["total"]) and not has_epoch_length
     run = _run(document.name, overrides.with_flags({"updates_per_epoch": 1}) if in_epochs else overrides)
     period = (run.batches.updates_per_epoch or 1) if by_epoch else 1
     peak = checked(positive, flags["peak"], option_name("peak")) if "peak" in flags else None
     source = _at_peak(document.name, partial(_script, document, subject, run.total, period), peak, overrides)
     schedule = source.schedule
-    if flags.keys() & set(_RUN_KEYS) != {"total"} and not in_epochs:
+    describes_batches = any(key in flags for key in _RUN_KEYS if key != "total")
+    if describes_batches and not in_epochs:
         schedule = schedule_from_rates(schedule.lr(np.arange(run.total)), run.batches)
     origins = {key: origin for key, origin in source.origins.items() if key in ("peak", "warmup", "decay", "floor")}
     origins = dict.fromkeys(origins, Origin("rule", "the pasted code")) | {key: Origin("option", key) for key in flags}

@@ -8,6 +8,7 @@ from typing import Any
 from lrsched_cli.core.batches import Batches
 from lrsched_cli.core.from_rates import schedule_from_rates
 from lrsched_cli.errors import LrschedError
+from lrsched_cli.formats.python.imports import has_used_model
 from lrsched_cli.formats.python.machine import Machine, Outside
 from lrsched_cli.formats.python.objects import Event, Instance
 from lrsched_cli.formats.python.terms import Site, enclosing
@@ -44,7 +45,7 @@ def candidates(script: Script, overrides: Overrides) -> list[Candidate]:
     library, _, release = (overrides.framework or "").lower().partition("@")
     outside.releases = {library: release} if release else {}
     machine = follow(script, outside)
-    is_used = library in _DATED and str(machine.libraries.models[library]) in machine.modules
+    is_used = library in _DATED and has_used_model(machine, library)
     if overrides.framework and not is_used and not any(map(_is_handover, events_in(machine.steps))):
         from lrsched_cli.sources.frameworks.unread import refuse_code
 
@@ -62,7 +63,7 @@ def candidates(script: Script, overrides: Overrides) -> list[Candidate]:
                 found.append(Candidate(name, str(site), error))
             else:
                 found += [Candidate(name, str(site), source)] if source else []
-    known_values(machine, None, facts)
+    known_values(machine, None, facts)  # which marks the lengths that `--set` gives as used
     if unused := [name for name in overrides.values if name not in {*outside.used, *script.used_values}]:
         raise NotTaken(
             f"{script.name} takes no value called {unused[0]} from outside. "
@@ -92,8 +93,9 @@ def _readings(
         yield name, optimizer.site, partial(_source, script, overrides, machine, optimizer, events)
     elif steps:
         yield name, optimizer.site, partial(_stepped_by_trainer, script, overrides, machine, runs, steps)
-    for run in () if steps else runs:
-        yield run.values[0].trainer.of.name, run.site, partial(_handed_over, script, overrides, machine, run)
+    else:
+        for run in runs:
+            yield run.values[0].trainer.of.name, run.site, partial(_handed_over, script, overrides, machine, run)
 
 
 def _handed_over(script: Script, overrides: Overrides, machine: Machine, event: Event) -> Source | None:
@@ -196,9 +198,8 @@ def _origins(updates: Updates, set_at: Site, facts: Mapping[str, int]) -> dict[s
     sites |= {"total": loops[-1].site if loops else updates.event.site, "accumulation": updates.event.site}
     if updates.data:
         sites |= dict.fromkeys(("batch_size", "workers", "dataset_size"), updates.data.site or updates.event.site)
-    return {key: Origin("rule", str(site)) for key, site in sites.items()} | {
-        key: Origin("option", key) for key in facts
-    }
+    origins = {key: Origin("rule", str(site)) for key, site in sites.items()}
+    return origins | {key: Origin("option", key) for key in facts}
 
 
 def _no_training(script: Script, machine: Machine) -> LrschedError:

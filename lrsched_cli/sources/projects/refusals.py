@@ -43,11 +43,8 @@ def undetermined(timeline: Timeline, terms: Sequence[Any], data: Data | None, su
     def open_inputs(value: Any) -> tuple[Any, ...]:
         if isinstance(value, Fact) and (value.option or _is_bare(value) or (data and value is data.examples)):
             return ()
-        if (
-            isinstance(value, Choice)
-            and value not in timeline.known
-            and not math.isnan(side := _outer(timeline, value.args[0]))
-        ):
+        is_open_choice = isinstance(value, Choice) and value not in timeline.known
+        if is_open_choice and not math.isnan(side := _outer(timeline, value.args[0])):
             return (value.args[1 if side else 2],)
         return tuple(each for each in timeline.inputs(value) if math.isnan(_outer(timeline, each)))
 
@@ -92,6 +89,7 @@ def _is_expression(unknown: Unknown) -> bool:
 
 
 def _outer(timeline: Timeline, value: Any) -> float:
+    """NaN if it is unknown, or changes with a loop."""
     return math.nan if isinstance(value, Term) and value.loop else timeline.number(value)
 
 

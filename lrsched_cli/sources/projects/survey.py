@@ -24,7 +24,8 @@ _CALLS_TRAINING = re.compile(
     r"(?<!def )(?<![a-z])(?:pre)?(?:train|fit|fine_?tune)(?!(?:ing|ed)?_?(?:data|load|set|trans|test))\w*\("
     r"|Trainer\b|Solver\("
 )
-_NAMED_FOR_TRAINING = re.compile(r"train|main|run|tune|sft|dpo|experiment", re.IGNORECASE)
+_NAMED_FOR_TRAINING = re.compile(r"train(?!(ing|ed)?.?(data|set|token))|fine.?tun|^sft|^dpo")
+_NAMED_FOR_A_RUN = re.compile(r"train|main|run|tune|sft|dpo|experiment", re.IGNORECASE)
 _NAMED_FOR_OTHER_WORK = re.compile(r"test|eval|infer|predict|demo|sampl|generat|export|convert|prep|setup|visual|plot")
 # A guard for being run, or a statement at the top level that does more than define something.
 _RUNS = re.compile(
@@ -36,7 +37,7 @@ _SCHEDULE_FLAG = re.compile(r"--(?:lr|learning.rate|num.train.epochs|train.iters
 
 
 def _is_named_for_training(path: Path) -> bool:
-    return re.search(r"(train(?!(ing|ed)?.?(data|set|token))|fine.?tun|^sft|^dpo)", path.stem.lower()) is not None
+    return _NAMED_FOR_TRAINING.search(path.stem.lower()) is not None
 
 
 def _code_in(text: str, path: Path) -> str:
@@ -132,7 +133,7 @@ class Survey:
         is_named = _is_named_for_training(path)
         if not is_named and _NAMED_FOR_OTHER_WORK.search(path.stem.lower()):
             return False
-        is_likely = _NAMED_FOR_TRAINING.search(path.stem) or _CALLS_TRAINING.search(text)
+        is_likely = _NAMED_FOR_A_RUN.search(path.stem) or _CALLS_TRAINING.search(text)
         return bool(is_likely) and self.may_train(path)
 
     def _starts_training(self, path: Path, scripts: set[str]) -> bool:

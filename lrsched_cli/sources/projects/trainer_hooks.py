@@ -98,10 +98,9 @@ def callbacks_in(
             yield value, is_sure
         elif isinstance(value, Class):
             made = machine.call(value) if is_sure else None
-            yield (
-                made if isinstance(made, Instance) else Instance(value, machine.store.new_cells(), machine.site),
-                is_sure,
-            )
+            if not isinstance(made, Instance):
+                made = Instance(value, machine.store.new_cells(), machine.site)
+            yield made, is_sure
         elif isinstance(value, Choice):
             yield from callbacks_in(machine, value.args[1:], False)
         elif isinstance(value, Items | tuple):

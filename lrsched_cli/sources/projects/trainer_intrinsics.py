@@ -57,7 +57,6 @@ class Handover:
         return None
 
 
-native("lrsched.is_same")(lambda machine, a, b: same(a, b))
 native("lrsched.run_length")(lambda machine: machine.fact(machine.unknown("the updates of the run"), "", "total"))
 
 
@@ -77,9 +76,6 @@ def _is_imported_after(machine: Machine, package: str, instance: Instance) -> bo
         if name.startswith("trl.") and isinstance(value, Class) and value in instance.of.order:
             break
     return False
-
-
-native("lrsched.assuming")(lambda machine, what: machine.assumptions.append(f"{what}, at {machine.site}"))
 
 
 @native("lrsched.places_of_arguments")
@@ -162,7 +158,8 @@ def _hand_over(
     may_drop: Any,
 ) -> None:
     """Record what `train()` is called with. `has_own_scheduler` is whether that is Trainer's own."""
-    run = Handover(trainer, total, machine.attribute(trainer, "_job"), {}, {}, examples, drawn, microbatches)
+    run = Handover(trainer, total, machine.attribute(trainer, "_job"))
+    run.examples, run.drawn, run.microbatches = examples, drawn, microbatches
     run.made, run.stops, run.may_drop = made, stops, may_drop is not False
     arguments = machine.attribute(trainer, "args")
 

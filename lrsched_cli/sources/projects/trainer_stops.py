@@ -18,7 +18,7 @@ from lrsched_cli.sources.projects import refusals
 from lrsched_cli.sources.projects.trainer_hooks import callbacks_in, own_methods, site_of
 from lrsched_cli.sources.projects.updates import events_in
 
-_STOPS = ("should_training_stop", "should_epoch_stop")
+_ENDS_RUN, _ENDS_EPOCH = "should_training_stop", "should_epoch_stop"
 _OUTSIDE_THE_LOOP = ("on_init_end", "on_train_begin", "on_train_end", "on_predict")
 _TIMED = ("on_step_end", "on_epoch_end")  # when the others are called depends on settings that are not modelled
 
@@ -74,8 +74,8 @@ def _planned_stops(machine: Machine, trainer: Instance, callbacks: Any, total: T
             continue
         hooks = [name for name in methods if name.startswith("on_") and name not in _OUTSIDE_THE_LOOP]
         others = [methods[name] for name in hooks if name not in _TIMED]
-        is_timed = not any("self." in text or _STOPS[0] in text for _, text in others)
-        is_timed &= not any(_STOPS[1] in text for _, text in methods.values())
+        is_timed = not any("self." in text or _ENDS_RUN in text for _, text in others)
+        is_timed &= not any(_ENDS_EPOCH in text for _, text in methods.values())
         epoch = EpochLength(*(machine.fact(machine.unknown("the length of an epoch"), "") for _ in range(3)))
         steps = _rehearsed(machine, callback, machine.attribute(trainer, "args"), tuple(methods), total, *epoch)
         stops.append(Stop(sites[0], steps, epoch, is_timed and is_sure and keeps_all))
@@ -84,7 +84,7 @@ def _planned_stops(machine: Machine, trainer: Instance, callbacks: Any, total: T
 
 def _stopping_lines(method: Function) -> list[Site]:
     nodes = (node for node in ast.walk(method.node) if isinstance(node, ast.Attribute))
-    return [site_of(method)._replace(line=node.lineno) for node in nodes if node.attr in _STOPS]
+    return [site_of(method)._replace(line=node.lineno) for node in nodes if node.attr in (_ENDS_RUN, _ENDS_EPOCH)]
 
 
 def _rehearsed(machine: Machine, callback: Instance, *arguments: Any) -> list[Any]:

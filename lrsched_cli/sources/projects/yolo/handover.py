@@ -20,7 +20,7 @@ from lrsched_cli.sources.frameworks.translate import read_framework
 from lrsched_cli.sources.frameworks.ultralytics import DEFAULTS, KEYS, TrainCall
 from lrsched_cli.sources.frameworks.unread import refuse_code
 from lrsched_cli.sources.projects import refusals
-from lrsched_cli.sources.projects.handover import Reading, is_reached, timeline_of
+from lrsched_cli.sources.projects.train_calls import Reading, reached_timeline
 from lrsched_cli.sources.projects.yolo import copies
 from lrsched_cli.sources.projects.yolo.runs import YoloRun
 from lrsched_cli.sources.source import Overrides, Source
@@ -34,12 +34,8 @@ def read_yolo_run(
     script: Script, overrides: Overrides, machine: Machine, event: Event, facts: Mapping[str, int]
 ) -> Source | None:
     """None if the script does not reach the call."""
-    timeline = timeline_of(machine, event, facts)
-    if not is_reached(timeline, event):
-        return None
-    if refusal := event.values[0].refusal:
-        raise LrschedError(f"{refusal}, so the rates cannot be known. {refusals.after_the_run()}")
-    return _YoloReading(script, overrides, machine, event, timeline).read()
+    timeline = reached_timeline(machine, event, facts)
+    return None if timeline is None else _YoloReading(script, overrides, machine, event, timeline).read()
 
 
 class _YoloReading(Reading):
@@ -61,16 +57,11 @@ class _YoloReading(Reading):
         try:
             source = read_framework(document, overrides._replace(framework=framework))
         except LrschedError as error:
-            explained = self._explained(error)
-            if (
-                isinstance(error, MissingFacts)
-                and "peak" in error.keys
-                and "auto" in str(error)
-                and not document.classes
-            ):
+            asked = error.keys if isinstance(error, MissingFacts) else ()
+            if "peak" in asked and "auto" in str(error) and not document.classes:
                 hint = f"{refusals.setting(_CLASSES, 'CLASSES')} can take the place of {option('peak')}."
-                explained = MissingFacts(f"{error} {hint}", error.keys)
-            raise explained from None
+                raise MissingFacts(f"{error} {hint}", asked) from None
+            raise self._explained(error) from None
         assert source is not None
         return self._as_the_scripts(replace(source, paths=()))
 
@@ -87,8 +78,10 @@ class _YoloReading(Reading):
             base = {key: self._plain(value, key) for key, value in written.items()}
         # An argument of None still replaces the value in a file.
         settings = defaults | base | dict.fromkeys(self.run.values) | self.values
-        if len(counts := self._device_counts(self.open.get("device"))) == 1 and "device" in self.open:
-            settings["device"] = list(range(count)) if (count := counts.pop()) else settings["device"]
+        # Which devices it takes may stay open, as long as their number does not.
+        counts = self._device_counts(self.open["device"]) if "device" in self.open else set()
+        if len(counts) == 1 and (count := counts.pop()):
+            settings["device"] = list(range(count))
         return settings
 
     def _device_counts(self, device: Any) -> set[int | None]:
@@ -109,14 +102,8 @@ class _YoloReading(Reading):
                 "Pass it in this call too."
             )
 
-    def _yaml(self, name: Any) -> dict[str, Any] | None:
-        text = self.machine.call(imports.external(self.machine, "lrsched.read_text"), str(name))
-        parse = imports.external(self.machine, "lrsched.parse_settings")
-        settings = to_plain(self.machine, self.machine.call(parse, text, "yaml"))
-        return settings if isinstance(settings, dict) else None
-
     def _needed(self, name: Any) -> dict[str, Any]:
-        if (settings := self._yaml(name)) is None:
+        if (settings := self._settings_in(name, "yaml")) is None:
             raise LrschedError(f"{self.site}: train() reads its settings from {name}, which was not found.")
         return settings
 
@@ -128,9 +115,7 @@ class _YoloReading(Reading):
         if not isinstance(data, str):
             return None
         if imports.project_file(self.machine, data):
-            return files.classes_in(self._yaml(data), data)
-        return (
-            files.classes_in(self._yaml(package / "cfg/datasets" / data), data)
-            if package
-            else files.stock_classes(data)
-        )
+            return files.classes_in(self._settings_in(data, "yaml"), data)
+        if package:
+            return files.classes_in(self._settings_in(package / "cfg/datasets" / data, "yaml"), data)
+        return files.stock_classes(data)
