@@ -20,6 +20,7 @@ VERL = (
         ("--to batch_size=8 --to accumulation=8", {"batch": 8}),
         ("--to batch_size=32 --scale-lr linear", {"batch": 32, "nbs": 128, "lr0": 0.02}),
         ("--to total=100epochs", {"epochs": 100, "warmup_epochs": 6}),
+        ("--peak 0.02 --to batch_size=32 --scale-lr linear", {"batch": 32, "nbs": 128, "lr0": 0.04}),
     ],
 )
 def test_ultralytics(lrsched, words, keys):
@@ -32,6 +33,21 @@ def test_what_ultralytics_keys_cannot_do(lrsched):
     assert lrsched("rescale --dataset-size 5000 --to total=400%", auto).refused("optimizer=auto")
     assert lrsched("rescale --dataset-size 5000 --to workers=2 --at 100", run).refused("under way")
     assert lrsched("rescale --dataset-size 5000 --to workers=2 -o new.yaml", run).refused("no spec")
+
+
+@pytest.mark.parametrize("batch", [16, -1])
+def test_a_new_total_keeps_a_batch_size_that_a_flag_gives(batch):
+    plan = load(write("run.sh", YOLO.replace("batch=16", f"batch={batch}")), dataset_size=5000, batch_size=8)
+    assert rescale(plan, total="100 epochs").schedule.batches.first.batch_size == 8
+
+
+@pytest.mark.parametrize("flag", ["--total 400", "--warmup 40"])
+def test_a_flag_in_updates_cannot_follow_a_new_batch(lrsched, flag):
+    assert lrsched(f"rescale {flag} --to batch_size=128", write("run.sh", VERL)).refused("hides the keys")
+
+
+def test_a_flag_that_is_a_share_follows_a_new_batch():
+    assert rescale(load(write("run.sh", VERL), warmup="10%"), batch_size=128).schedule.warmup == 80
 
 
 def test_verl():
@@ -53,3 +69,5 @@ def test_kohya_names_the_batch_size_that_counts():
         "batch_size of each dataset in data.toml": 8,
     }
     assert rescale(plan, workers=2).framework_keys == {"max_train_steps": 500}
+    # Without the workers the batch is unknown, and is left alone.
+    assert rescale("run.toml", total=500).framework_keys == {"max_train_steps": 500}

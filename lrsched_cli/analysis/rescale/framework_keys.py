@@ -13,6 +13,7 @@ from lrsched_cli.errors import LrschedError
 from lrsched_cli.formats.values import integer
 from lrsched_cli.sources.documents import LaunchCommand, Script
 from lrsched_cli.sources.frameworks import framework
+from lrsched_cli.sources.frameworks.contract import Restating
 from lrsched_cli.sources.resolve import revised
 from lrsched_cli.sources.source import Source, setting_value
 from lrsched_cli.sources.spec.from_schedule import plan_of
@@ -28,23 +29,24 @@ class Edits(NamedTuple):
 
 def framework_edits(source: Source, plan: Plan, wanted: Schedule, at: int) -> Edits | None:
     """The edits that give the `wanted` rates of `plan` from update `at` on. None unless reading them back does."""
-    restating = framework(source.framework).restating if source.framework else None
+    restating = _restating_of(source)
     if restating is None:
         return None
     stated = restating.keys(source.document, plan)
-    keys = _changed_keys(
-        source, {k: v for k, v in stated.items() if plan.batches.known or k not in restating.batch_keys}
-    )
-    flags, size = _flags_after_edit(source, plan), plan.batches.stages[-1].batch_size
-    if place := restating.size_elsewhere(source.document):
+    if not plan.batches.known:
+        stated = {key: value for key, value in stated.items() if key not in restating.batch_keys}
+    keys, flags = _changed_keys(source, stated), _flags_after_edit(source, plan)
+    size = plan.batches.stages[-1].batch_size
+    size_place = restating.size_elsewhere(source.document) if plan.batches.known else None
+    if size_place:  # no key of this file sets it, so it is read back as a flag
         keys.pop(restating.batch_keys[0], None)
         flags["batch_size"] = size
     try:
         theirs = revised(source, flags, keys).schedule
     except LrschedError:
         return None
-    if place and size != source.schedule.batches.first.batch_size:
-        keys[place] = size
+    if size_place and size != source.schedule.batches.first.batch_size:
+        keys[size_place] = size
     if restating.lag and plan_of(source.schedule) is None and (meant := without_lag(source, theirs, at)):
         is_same = _agree(wanted, meant, at, may_start_otherwise=False)
         return Edits(keys, restating.as_flags, restating.lag.caveat) if is_same else None
@@ -52,6 +54,10 @@ def framework_edits(source: Source, plan: Plan, wanted: Schedule, at: int) -> Ed
         return None
     has_new_warmup = bool(keys) and wanted.warmup != source.schedule.warmup
     return Edits(keys, restating.as_flags, restating.warmup_caveat if has_new_warmup else "")
+
+
+def _restating_of(source: Source) -> Restating | None:
+    return framework(source.framework).restating if source.framework else None
 
 
 def _changed_keys(source: Source, keys: Mapping[str, Any]) -> dict[str, Any]:
@@ -70,10 +76,11 @@ def _stated(source: Source, key: str) -> Any:
 
 def without_lag(source: Source, schedule: Schedule, at: int) -> Schedule | None:
     """A curve of the source's framework without its repeated first rate, unless a run is under way on a late one."""
-    restating = framework(source.framework).restating if source.framework else None
+    restating = _restating_of(source)
     lag = restating.lag if restating else None
     first, *rest = schedule.segments
-    if lag is None or (at and lag.updates) or first.shape != "constant" or not rest or rest[0].start != 1:
+    holds_update_zero = first.shape == "constant" and bool(rest) and rest[0].start == 1
+    if lag is None or (at and lag.updates) or not holds_update_zero:
         return None
     first, *rest = (segment.delayed(-lag.updates) for segment in rest)
     warmup_end = max(0, schedule.warmup_end - lag.updates)

@@ -14,7 +14,7 @@ from lrsched_cli.sources.frameworks import framework
 from lrsched_cli.sources.frameworks.contract import Aim, OwnClock
 from lrsched_cli.sources.resolve import revised
 from lrsched_cli.sources.source import Source
-from lrsched_cli.sources.spec.lengths import Length
+from lrsched_cli.sources.spec.lengths import Length, length
 from lrsched_cli.spelling import option_name
 
 
@@ -26,12 +26,12 @@ def rekeyed(
     source: Source, clock: OwnClock, batch: Mapping[str, Any], total: Length | None, rule: str | None
 ) -> tuple[Schedule, Edits]:
     """The keys for a new batch or total, and the schedule that they read back as."""
-    if flagged := next((key for key in ("warmup", "total") if key in source.overrides.flags and total), None):
-        raise LrschedError(f"{option_name(flagged)} hides the keys that would change. Set it in {source.name}.")
-    old = source.schedule.batches.stages[-1]
+    old, old_peak = source.schedule.batches.stages[-1], source.schedule.peak
     stage = replace(old, **batch)
-    factor = ((stage.examples or 1) / (old.examples or 1)) ** SCALE_RULES[rule] if rule else 1
-    aim = Aim(stage, old, Fraction(1), source.schedule.peak * factor)
+    growth = (stage.examples or 1) / (old.examples or 1)
+    _refuse_flagged_lengths(source, has_new_total=total is not None, has_new_batch=growth != 1)
+    peak = old_peak * growth ** SCALE_RULES[rule] if rule else old_peak
+    aim = Aim(batch=stage, old_batch=old, stretch=Fraction(1), peak=peak, old_peak=old_peak)
     after, keys = _read_back(source, clock, aim)
     if total:
         after, keys = _read_back(source, clock, aim._replace(stretch=_stretch(total, after)))
@@ -41,14 +41,27 @@ def rekeyed(
             f"{clock.peak_fix}"
         )
     caveat = f"No spec states this curve, so these are the rates that {source.framework} gives the keys below. "
-    return after.schedule, Edits(keys, False, f"{caveat}Its lengths are whole {clock.unit}.")
+    return after.schedule, Edits(keys, as_flags=False, caveat=f"{caveat}Its lengths are whole {clock.unit}.")
+
+
+def _refuse_flagged_lengths(source: Source, *, has_new_total: bool, has_new_batch: bool) -> None:
+    """A length that a flag gives follows no key, and if it counts updates, no batch either."""
+    for key in ("warmup", "total"):
+        typed = source.overrides.flags.get(key)
+        if typed is not None and (has_new_total or (has_new_batch and length(typed).unit == "updates")):
+            raise LrschedError(f"{option_name(key)} hides the keys that would change. Set it in {source.name}.")
 
 
 def _read_back(source: Source, clock: OwnClock, aim: Aim) -> tuple[Source, dict[str, Any]]:
     keys = {key: value for key, value in clock.keys(source.settings, aim).items() if value != source.settings.get(key)}
-    flags: dict[str, Any] = {"batch_size": None, "accumulation": None}
-    wanted = {"workers": aim.batch.workers, "peak": aim.peak}
-    flags |= {key: value for key, value in wanted.items() if key in source.overrides.flags}
+    # Flags would hide the new keys. Those for what stays as it was must still count.
+    flags: dict[str, Any] = {}
+    if aim.batch != aim.old_batch:
+        flags |= {"batch_size": None, "accumulation": None}
+    if aim.peak != aim.old_peak:
+        flags["peak"] = None
+    if "workers" in source.overrides.flags:
+        flags["workers"] = aim.batch.workers
     return revised(source, flags, keys), keys
 
 

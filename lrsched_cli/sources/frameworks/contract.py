@@ -95,6 +95,7 @@ class Aim(NamedTuple):
     old_batch: Stage
     stretch: Fraction  # of every length, in examples
     peak: float
+    old_peak: float
 
 
 class OwnClock(NamedTuple):

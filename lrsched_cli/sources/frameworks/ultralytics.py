@@ -266,7 +266,9 @@ def rekey(settings: Mapping[str, Any], aim: Aim) -> dict[str, Any]:
     if aim.stretch != 1:
         keys["epochs"] = math.ceil(settings["epochs"] * aim.stretch)
         keys["warmup_epochs"] = round(settings["warmup_epochs"] * keys["epochs"] / settings["epochs"], 3)
-    return keys | ({"lr0": aim.peak} if "lr0" in settings else {})
+    if aim.peak != aim.old_peak:
+        keys["lr0"] = aim.peak
+    return keys
 
 
 FRAMEWORK = Framework(
