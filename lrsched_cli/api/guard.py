@@ -1,6 +1,5 @@
 """`lrsched_cli.guard`."""
 
-import logging
 import sys
 import warnings
 import weakref
@@ -12,10 +11,11 @@ from lrsched_cli.analysis.running.optimizer import LiveOptimizer
 from lrsched_cli.api.counts import update_number
 from lrsched_cli.api.plans import PlanLike, source_of
 from lrsched_cli.errors import LrschedError, MissingFacts, ScheduleFault
-from lrsched_cli.training.probe.lrsched_tap import OWN_COUNT, Start, Tap, notice_skips, unwrapped
+from lrsched_cli.training.callers import LOGGER
+from lrsched_cli.training.probe.lrsched_tap import OWN_COUNT, SCALER_MODULES, Start, Tap, notice_skips, unwrapped
 
 _TAPS: "weakref.WeakKeyDictionary[Any, Tap]" = weakref.WeakKeyDictionary()
-_HOOKED_SCALERS: set[type] = set()
+_HOOKED_MODULES: set[str] = set()
 
 
 class Guard:
@@ -75,7 +75,7 @@ class _Sink:
 
     def skip(self, rates: list[float]) -> None:
         if not self._live.skipped:
-            logging.getLogger("lrsched").warning("The loss scaler skipped an update, as is usual with fp16.")
+            LOGGER.warning("The loss scaler skipped an update, as is usual with fp16.")
         self._live.skip(rates)
 
 
@@ -115,8 +115,7 @@ def _report(error: Exception, on_fault: str) -> None:
 
 
 def _hook_scalers() -> None:
-    for name in ("torch.amp.grad_scaler", "torch.cuda.amp.grad_scaler"):
-        scaler = getattr(sys.modules.get(name), "GradScaler", None)
-        if scaler and "step" in vars(scaler) and scaler not in _HOOKED_SCALERS:
-            _HOOKED_SCALERS.add(scaler)
-            notice_skips(scaler, _TAPS.get)
+    for name in SCALER_MODULES:
+        if name in sys.modules and name not in _HOOKED_MODULES:
+            _HOOKED_MODULES.add(name)
+            notice_skips(sys.modules[name], _TAPS.get)

@@ -8,7 +8,7 @@ import numpy as np
 
 from lrsched_cli.api.counts import update_number
 from lrsched_cli.api.plans import PlanLike, load
-from lrsched_cli.core.batches import Batches
+from lrsched_cli.core.batches import Batches, ceil_div
 from lrsched_cli.core.from_rates import schedule_from_rates
 from lrsched_cli.core.schedule import Schedule
 from lrsched_cli.errors import LrschedError, MissingFacts
@@ -16,7 +16,7 @@ from lrsched_cli.training.attachment import Attachment
 from lrsched_cli.training.continuing import Continuing
 from lrsched_cli.training.optimizers import Optimizer, listed
 from lrsched_cli.training.scheduler import SteppedSchedule
-from lrsched_cli.training.tracing import check_group, traced, unwrapped
+from lrsched_cli.training.tracing import check_group, inner_scheduler, traced
 
 MAX_TRACED = 20_000_000  # each rate is computed and held
 
@@ -82,20 +82,21 @@ def trace(
     """
     updates, epoch = update_number(total, "total"), update_number(updates_per_epoch, "updates_per_epoch")
     index = update_number(group, "group") or 0
-    inner = unwrapped(source)[0]
+    inner = inner_scheduler(source)[0]
     if isinstance(inner, SteppedSchedule):
         check_group(index, len(inner.group_ratios))
         plan, share = inner.schedule, inner.group_ratios[index]
         if share == 1 and updates in (None, plan.total) and epoch is None:
             return plan
-        source, updates, index = (lambda t: share * plan.lr(t)), plan.total if updates is None else updates, 0
+        source, index = (lambda t: share * plan.lr(t)), 0
+        updates = plan.total if updates is None else updates
     if updates is None:
         raise MissingFacts("a live schedule does not say how long the run is. Pass total=, in updates.", ["total"])
     if not 0 < updates <= MAX_TRACED:
         raise LrschedError(f"total is {updates:,}, and trace runs from 1 to {MAX_TRACED:,} updates.")
     if epoch == 0:
         raise LrschedError("updates_per_epoch is 0, and must be at least 1.")
-    rates, float32 = traced(source, -(-updates // (epoch or 1)), index)
+    rates, float32 = traced(source, ceil_div(updates, epoch or 1), index)
     if epoch:
         rates = rates[np.arange(updates) // epoch]
     schedule = schedule_from_rates(rates, Batches(stated_epoch=epoch))

@@ -8,9 +8,10 @@ from lrsched_cli.core.schedule import Schedule
 from lrsched_cli.errors import MissingFacts
 from lrsched_cli.training import optimizers
 from lrsched_cli.training.attached_state import KEY, Place, from_entries, plan_text, to_entries
-from lrsched_cli.training.callers import LOGGER, is_allocating_state, steps_under_way
+from lrsched_cli.training.callers import LOGGER, steps_under_way
 from lrsched_cli.training.continuing import Continuing
-from lrsched_cli.training.optimizers import Group, base_rate, own_count, ratio, reference_rate, set_rates, uncompiled
+from lrsched_cli.training.optimizers import Group, base_rate, ratio, reference_rate, set_rates, uncompiled
+from lrsched_cli.training.probe.lrsched_tap import is_allocating_state, own_count
 
 _HOOKS = "_lrsched_hooks"
 
@@ -101,7 +102,8 @@ def _foreign_count(
     own = own_count(states, groups)
     if continuing.updates_done is not None:
         return continuing.updates_done, continuing.updates_done - (own or 0)
-    if own == 0 or not (is_loaded or own or any(states.values())):
+    is_fresh = own is None and not is_loaded and not any(states.values())
+    if own == 0 or is_fresh:
         return 0, 0
     if own is None:
         raise MissingFacts(
@@ -142,8 +144,7 @@ class _Hooks:
     def remove(self, optimizer: Any) -> None:
         for handle in self._handles:
             handle.remove()
-        for name in (_HOOKS, "_lrsched_applied"):
-            vars(optimizer).pop(name, None)
+        vars(optimizer).pop(_HOOKS, None)
 
     def _before_step(self, optimizer: Any, args: Any, kwargs: Any) -> None:
         # A step that raised has left its depth behind, so only the stack can say whether this one is nested.
@@ -154,12 +155,10 @@ class _Hooks:
         is_overwritten = groups[0]["lr"] is not self._rate_left
         self._is_allocating = is_overwritten and not optimizer.state and is_allocating_state()
         if self._is_allocating:
-            optimizer._lrsched_applied = [0.0] * len(groups)
             return
         if not self._catch_up(optimizer) and is_overwritten:
             self._warn_of_rival(groups[0]["lr"])
         set_rates(groups, self.rates)
-        optimizer._lrsched_applied = self.rates
 
     def _after_step(self, optimizer: Any, args: Any, kwargs: Any) -> None:
         if self._depth != 1:

@@ -2,7 +2,7 @@
 
 import math
 import sys
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Protocol, TypeAlias
 
 from lrsched_cli.errors import LrschedError
@@ -84,9 +84,3 @@ def set_rates(groups: Iterable[Group], rates: Iterable[float]) -> None:
             held.fill_(rate)
         else:
             group["lr"] = rate
-
-
-def own_count(states: Mapping[Any, Any], groups: Sequence[Group]) -> int | None:
-    """The updates that an optimizer such as Adam has counted. A parameter that missed some counts fewer."""
-    holders = [each for each in (*states.values(), *groups) if isinstance(each, Mapping)]
-    return max((int(each["step"]) for each in holders if each.get("step") is not None), default=None)

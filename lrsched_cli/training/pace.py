@@ -61,6 +61,7 @@ class Pace:
 
 def _convict(streak: list[tuple[int, bool]]) -> None:
     steps = [count for count, _ in streak]
+    # The latest updates whose idle steps cannot have been skips.
     sure = next((index for index, (_, may_be_skips) in enumerate(reversed(streak)) if may_be_skips), len(streak))
     is_even = sure >= _EVENLY and len(set(steps[-_EVENLY:])) == 1
     if is_even or sure >= _UNEVENLY or len(streak) >= _WITH_CLEARED_GRADIENTS:

@@ -19,12 +19,12 @@ from lrsched_cli.training.optimizers import (
     base_rate,
     has_hooks,
     innermost,
-    own_count,
     ratio,
     reference_rate,
     set_rates,
 )
 from lrsched_cli.training.pace import Pace
+from lrsched_cli.training.probe.lrsched_tap import own_count
 from lrsched_cli.training.stored_state import from_state, to_state
 
 
@@ -36,7 +36,7 @@ class SteppedSchedule:
         torch_class = getattr(sys.modules.get("torch.optim.lr_scheduler"), "LRScheduler", None)
         own_class: type = cls
         is_plain = torch_class is None or issubclass(cls, torch_class)
-        return object.__new__(own_class if is_plain else _also(own_class, torch_class))
+        return object.__new__(own_class if is_plain else _with_base(own_class, torch_class))
 
     def __init__(self, optimizers: Sequence[Optimizer], continuing: Continuing) -> None:
         if any(is_attached(innermost(each)) for each in optimizers):
@@ -145,7 +145,7 @@ class SteppedSchedule:
 
 
 @cache
-def _also(own_class: type, torch_class: type) -> type:
+def _with_base(own_class: type, torch_class: type) -> type:
     names = {"__module__": own_class.__module__, "__doc__": own_class.__doc__, "_own_class": own_class}
     return type(own_class.__name__, (own_class, torch_class), names)
 
@@ -178,7 +178,12 @@ def _foreign_count(state: Mapping[str, Any], optimizer: Optimizer, continuing: C
     continuing.require_leave("the state was saved by a torch scheduler, under an unknown schedule")
     # A scheduler that stepped for each epoch, microbatch or worker has counted something else.
     own = own_count(getattr(optimizer, "state", {}), optimizer.param_groups)
-    if own and not own <= counter <= min(own + most_skips(own), 2 * own - 1):
+    if own and not _may_lead_by_skips(counter, own):
         message = f"the state's last_epoch is {counter:,}, but the optimizer has made {own:,} updates. {ask}"
         raise MissingFacts(message, ["updates_done"])
     return counter
+
+
+def _may_lead_by_skips(counter: int, updates: int) -> bool:
+    """Early in a run, skips could double the count. Two steps for each update are likelier."""
+    return updates <= counter <= updates + most_skips(updates) and counter < 2 * updates

@@ -23,7 +23,7 @@ class Traced(NamedTuple):
     float32: bool
 
 
-def unwrapped(source: Any) -> tuple[Any, int]:
+def inner_scheduler(source: Any) -> tuple[Any, int]:
     """The scheduler inside Accelerate's wrapper, and its steps for each of the wrapper's."""
     if type(source).__module__ == ACCELERATE_WRAPPER:
         return source.scheduler, calls_per_update(source)
@@ -37,7 +37,7 @@ def check_group(group: int, count: int) -> None:
 
 def traced(source: Any, ticks: int, group: int) -> Traced:
     """The rate after 0 to `ticks` - 1 steps."""
-    source, stride = unwrapped(source)
+    source, stride = inner_scheduler(source)
     is_scheduler = hasattr(source, "optimizer") and any(hasattr(each, "last_epoch") for each in _family(source))
     if not (is_scheduler or callable(source)):
         raise LrschedError(

@@ -75,7 +75,6 @@ def test_the_rates_and_what_watchers_read():
     optimizer = build(0.25, 1.0)
     handle = attach(optimizer, PLAN)
     assert train(optimizer, 4, group=1) == RATES[:4]
-    assert optimizer._lrsched_applied == [0.875 / 4, 0.875]
     assert optimizer.param_groups[0]["lrsched"]["updates_done"] == handle.updates_done == 4
     assert [group["lr"] for group in optimizer.param_groups] == handle.get_last_lr() == [0.1875, 0.75]
 
@@ -166,7 +165,7 @@ def test_a_tensor_rate_is_filled_and_never_read():
         optimizer.step()
     Unreadable.is_locked = False
     assert optimizer.param_groups[0]["lr"] is rate
-    assert (rate.item(), optimizer._lrsched_applied) == (0.875, [1.0])
+    assert rate.item() == 0.875
 
 
 def test_a_list_shares_its_ratios_and_each_counts_its_own_updates():

@@ -75,6 +75,30 @@ def test_guard_asks_where_a_resumed_sgd_is(guarded):
         guarded("guard sgd resume")
 
 
+def test_guard_takes_a_step_of_none_for_no_count():
+    import torch
+
+    optimizer = torch.optim.SGD([{"params": [torch.nn.Parameter(torch.ones(1))], "step": None}], lr=1.0)
+    guard = lrsched_cli.guard(optimizer, peak=1, total=10, decay="constant")
+    optimizer.step()
+    assert guard.updates == 1
+
+
+def test_guard_places_a_run_after_the_step_that_allocates_its_state():
+    import torch
+    from torch.distributed.checkpoint.state_dict import get_optimizer_state_dict
+
+    model = torch.nn.Linear(1, 1)
+    optimizer = torch.optim.AdamW(model.parameters(), lr=1.0)
+    scheduler = torch.optim.lr_scheduler.LambdaLR(optimizer, lambda t: 1 - t / 10)
+    guard = lrsched_cli.guard(optimizer, peak=1, total=10, decay="linear")
+    get_optimizer_state_dict(model, optimizer)
+    for _ in range(6):
+        optimizer.step()
+        scheduler.step()
+    assert guard.updates == 6
+
+
 def test_guard_only_warns_if_asked_and_reads_few_tensors(monkeypatch):
     import torch
 

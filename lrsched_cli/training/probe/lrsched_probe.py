@@ -13,9 +13,9 @@ import weakref
 from typing import TYPE_CHECKING, Any, Callable
 
 if TYPE_CHECKING or __package__:
-    from lrsched_cli.training.probe.lrsched_tap import Start, Tap, notice_skips
+    from lrsched_cli.training.probe.lrsched_tap import SCALER_MODULES, Start, Tap, notice_skips
 else:
-    from lrsched_tap import Start, Tap, notice_skips
+    from lrsched_tap import SCALER_MODULES, Start, Tap, notice_skips
 
 FOLDER_VARIABLE = "LRSCHED_WATCH_FOLDER"
 HEADER = struct.Struct("<BII")  # the kind, the optimizer's number, and how many values follow
@@ -128,15 +128,9 @@ def _on_any_step(optimizer: Any, args: Any, kwargs: Any) -> None:
     _tap_of(optimizer)
 
 
-def _hook_scaler(module: Any) -> None:
-    if "step" in vars(module.GradScaler):  # in later releases, the class in torch.cuda only inherits it
-        notice_skips(module.GradScaler, _tap_of)
-
-
 _AFTER_IMPORT: dict[str, Callable[[Any], Any]] = {
     "torch.optim.optimizer": lambda module: module.register_optimizer_step_pre_hook(_on_any_step),
-    "torch.amp.grad_scaler": _hook_scaler,
-    "torch.cuda.amp.grad_scaler": _hook_scaler,
+    **dict.fromkeys(SCALER_MODULES, lambda module: notice_skips(module, _tap_of)),
 }
 
 
@@ -157,7 +151,8 @@ def _then_hooked(execute: Callable[[Any], None]) -> Callable[[Any], None]:
     def execute_and_hook(module: Any) -> None:
         execute(module)
         try:
-            _AFTER_IMPORT.get(module.__name__, id)(module)
+            if hook := _AFTER_IMPORT.get(module.__name__):  # one loader may serve other modules too
+                hook(module)
         except Exception as error:
             _complain(error)
 

@@ -1,15 +1,22 @@
-"""Read the rates of a torch optimizer's real updates, for `guard` and for the probe of `watch`."""
+"""Read the rates of a torch optimizer's real updates, for `guard` and for the probe of `watch`.
+
+The probe can import nothing else of the package, so what it shares with `attach` and `Scheduler` is here too.
+"""
 
 from __future__ import annotations
 
 import functools
 import sys
+from collections.abc import Iterable, Iterator, Mapping
+from types import FrameType
 from typing import Any, Callable, NamedTuple, Protocol
 
 # A rate in a tensor is copied, and read with the next few, since each reading waits for the GPU.
 # Most faults show at a launch's start, so there the wait is short.
 _EARLY_UPDATES, _EARLY_BATCH, _LATER_BATCH = 100, 4, 32
 OWN_COUNT = "lrsched_updates"  # the key under which `guard` counts for an optimizer that does not
+SCALER_MODULES = ("torch.amp.grad_scaler", "torch.cuda.amp.grad_scaler")
+_is_float = float.__instancecheck__  # for `map`, which is quicker than a generator in the hook of each update
 
 
 class Start(NamedTuple):
@@ -42,20 +49,20 @@ class Tap:
         self._unread: list[tuple[list[Any], Any]] = []
         self._is_started = self._has_dummy_step = False
         self._done_before: int | None = None
-        self.handles = [optimizer.register_step_pre_hook(self.before), optimizer.register_step_post_hook(self.after)]
+        self._handles = [optimizer.register_step_pre_hook(self.before), optimizer.register_step_post_hook(self.after)]
         if hasattr(optimizer, "register_load_state_dict_post_hook"):  # from torch 2.1
-            self.handles.append(optimizer.register_load_state_dict_post_hook(self.loaded))
+            self._handles.append(optimizer.register_load_state_dict_post_hook(self.loaded))
 
     def remove(self) -> None:
-        for handle in self.handles:
+        for handle in self._handles:
             handle.remove()
 
     def before(self, optimizer: Any, args: Any, kwargs: Any) -> None:
         if not self._is_started:
-            if _is_called_from("_init_optim_state"):  # torch.distributed.checkpoint steps once, to build the state
+            if is_allocating_state():
                 self._has_dummy_step = True
                 return
-            self._done_before = updates_done(optimizer)
+            self._done_before = _updates_done(optimizer)
         Tap._innermost = self
         self.calls += 1
         self._rates = [group.get("lr") for group in optimizer.param_groups]
@@ -68,7 +75,7 @@ class Tap:
             self._start(optimizer)
         # A fused optimizer is called even for an update that overflows, and is told so in a tensor.
         overflow = getattr(optimizer, "found_inf", None)
-        if overflow is None and not self._unread and all(map(float.__instancecheck__, rates)):
+        if overflow is None and not self._unread and all(map(_is_float, rates)):
             self.sink.update(rates)
         else:
             self._defer(rates, overflow)
@@ -92,7 +99,8 @@ class Tap:
         done = 0 if self._has_dummy_step and self._done_before in (1, None) else self._done_before
         is_float32 = any(hasattr(rate, "dtype") for rate in self._rates)
         base_rates = [_number(group.get("initial_lr")) for group in optimizer.param_groups]
-        self.sink.start(Start(done, _own_count(optimizer) is not None, is_float32, self.has_scaler, base_rates))
+        has_count = own_count(optimizer.state, optimizer.param_groups) is not None
+        self.sink.start(Start(done, has_count, is_float32, self.has_scaler, base_rates))
 
     def _defer(self, rates: list[Any], overflow: Any) -> None:
         values = [each.clone() if hasattr(each, "clone") else each for each in (*rates, overflow)]
@@ -106,37 +114,48 @@ def _number(rate: Any) -> float:
     return float("nan") if rate is None else float(rate)
 
 
-def _is_called_from(function: str) -> bool:
-    frame: Any = sys._getframe()
-    while frame is not None and frame.f_code.co_name != function:
+def frames_in(*packages: str) -> Iterator[FrameType]:
+    """The calls under way in these packages, the innermost first."""
+    frame: FrameType | None = sys._getframe(1)
+    while frame:
+        if str(frame.f_globals.get("__name__")).startswith(packages):
+            yield frame
         frame = frame.f_back
-    return frame is not None
 
 
-def updates_done(optimizer: Any) -> int | None:
+def is_allocating_state() -> bool:
+    """Whether this step is the one at rate 0 by which torch.distributed.checkpoint fills an empty optimizer."""
+    return any(frames_in("torch.distributed.checkpoint."))
+
+
+def _updates_done(optimizer: Any) -> int | None:
     """By the optimizer's own state. None if it has one without a count, as SGD with momentum does."""
     first = optimizer.param_groups[0]
-    for count in (first.get("lrsched", {}).get("updates_done"), first.get(OWN_COUNT), _own_count(optimizer)):
+    by_attach, by_guard = first.get("lrsched", {}).get("updates_done"), first.get(OWN_COUNT)
+    for count in (by_attach, by_guard, own_count(optimizer.state, optimizer.param_groups)):
         if count is not None:
             return int(count)
     return None if any(optimizer.state.values()) else 0
 
 
-def _own_count(optimizer: Any) -> int | None:
-    # A parameter that gets no gradient in some updates has a lower count than the rest.
-    holders = (*optimizer.state.values(), *optimizer.param_groups)
-    return max((int(each["step"]) for each in holders if isinstance(each, dict) and "step" in each), default=None)
+def own_count(states: Mapping[Any, Any], groups: Iterable[Mapping[str, Any]]) -> int | None:
+    """The updates that an optimizer such as Adam has counted. A parameter that missed some counts fewer."""
+    holders = [each for each in (*states.values(), *groups) if isinstance(each, Mapping)]
+    return max((int(each["step"]) for each in holders if each.get("step") is not None), default=None)
 
 
 def unwrapped(optimizer: Any) -> Any:
-    """The optimizer within those of Accelerate and Lightning."""
+    """The optimizer within those of Accelerate and Lightning. Unlike `innermost`, it is cheap enough for each step."""
     while hasattr(getattr(optimizer, "optimizer", None), "param_groups"):
         optimizer = optimizer.optimizer
     return optimizer
 
 
-def notice_skips(scaler_class: Any, tap_of: Callable[[Any], Tap | None]) -> None:
+def notice_skips(scaler_module: Any, tap_of: Callable[[Any], Tap | None]) -> None:
     """Have `GradScaler.step` tell an optimizer's tap when it does not call that optimizer. It has no hook for that."""
+    scaler_class = scaler_module.GradScaler
+    if "step" not in vars(scaler_class):  # in later releases, the class in torch.cuda only inherits it
+        return
     plain_step = scaler_class.step
 
     @functools.wraps(plain_step)
