@@ -29,22 +29,16 @@ class Preflight:
 def preflight(source: Source) -> Preflight:
     """The source's own findings, and those that its rates show."""
     schedule, top = source.schedule, highest(source.schedule)
-    unkept = (each for each in _unkept_promises(schedule, top, source.tick) if each.code not in source.own_findings)
-    findings = (
-        *source.findings,
-        *(each for each in unkept if not _is_of_fitted_peak(each, source)),
-        *_past_the_curve(schedule, source.tick),
-    )
+    waived = set(source.own_findings)
+    if source.is_code:  # its peak is worked out from its rates, so no one has promised it
+        waived.add("peak_not_reached")
+    unkept = (each for each in _unkept_promises(schedule, top, source.tick) if each.code not in waived)
+    findings = (*source.findings, *unkept, *_past_the_curve(schedule, source.tick))
     return Preflight(source, top, totals(schedule), findings)
 
 
-def _is_of_fitted_peak(finding: Finding, source: Source) -> bool:
-    """The peak of code is worked out from its rates, so no one has promised it."""
-    return source.is_code and finding.code == "peak_not_reached"
-
-
 def _unkept_promises(schedule: Schedule, top: int, tick: str) -> Iterator[Finding]:
-    total, warmup, horizon, last = schedule.total, schedule.warmup, schedule.horizon, schedule.lr(schedule.total - 1)
+    total, warmup, last = schedule.total, schedule.warmup, schedule.lr(schedule.total - 1)
     if warmup >= total:
         message = f"The warmup of {warmup:,} {tick}s fills the run of {total:,}, which ends at {last:.4g}. Shorten it."
         yield Finding("warmup_covers_run", message)
@@ -59,28 +53,27 @@ def _unkept_promises(schedule: Schedule, top: int, tick: str) -> Iterator[Findin
         fix = "Take a phase to 100%, or lower the peak." if schedule.is_phased else fix
         message = f"The highest rate is {schedule.lr(top):.6g}, {share:.2%} of the peak, at {tick} {top:,}. {fix}"
         yield Finding("peak_not_reached", message)
-    if warmup >= total:
-        return
-    if (
-        horizon is not None
-        and horizon > _first_tick_after(schedule)
-        and schedule.floor < schedule.peak
-        and last != schedule.floor
-    ):
-        message = (
+    if warmup < total and (reason := _why_unfinished(schedule, top, tick)):
+        yield Finding("decay_unfinished", reason)
+
+
+def _why_unfinished(schedule: Schedule, top: int, tick: str) -> str | None:
+    total, horizon, last = schedule.total, schedule.horizon, schedule.lr(schedule.total - 1)
+    outlasts_run = horizon is not None and horizon > _first_tick_after(schedule)
+    if outlasts_run and schedule.floor < schedule.peak and last != schedule.floor:
+        return (
             f"The decay ends at {tick} {horizon:,}, but the run stops at {total:,}, with a rate of {last:.4g} "
             f"rather than {schedule.floor:.4g}. {_MATCH}"
         )
-        yield Finding("decay_unfinished", message)
-    elif (
-        schedule.decay != "constant" and schedule.indexed_by == "epochs" and not schedule.position("epochs", total - 1)
-    ):
-        message = f"The run of {total:,} updates ends in its first epoch, so the rate never moves."
-        yield Finding("decay_unfinished", f"{message} Write the total with its unit, such as '90 epochs'.")
-    elif schedule.decay == "step" and last == schedule.lr(top) and last > schedule.floor:
-        yield Finding(
-            "decay_unfinished", f"No drop falls within the run's {total:,} {tick}s. Move the first one earlier."
+    ends_in_first_epoch = schedule.indexed_by == "epochs" and not schedule.position("epochs", total - 1)
+    if ends_in_first_epoch and schedule.decay != "constant":
+        return (
+            f"The run of {total:,} updates ends in its first epoch, so the rate never moves. "
+            "Write the total with its unit, such as '90 epochs'."
         )
+    if schedule.decay == "step" and last == schedule.lr(top) and last > schedule.floor:
+        return f"No drop falls within the run's {total:,} {tick}s. Move the first one earlier."
+    return None
 
 
 def _first_tick_after(schedule: Schedule) -> int:
@@ -102,10 +95,8 @@ def _passes_peak_between_updates(schedule: Schedule) -> bool:
     if end >= schedule.total:
         return False
     if following.unit == "epochs":
-        is_between, rates = (
-            schedule.position("epochs", end) > following.start,
-            following.rates(np.array([following.start], dtype=np.float64)),
-        )
+        is_between = schedule.position("epochs", end) > following.start
+        rates = following.rates(np.array([following.start], dtype=np.float64))
     else:
         is_between, rates = end % 1 != 0, schedule.lr(np.array([end]))
     return bool(is_between and np.isclose(rates[0], schedule.peak, rtol=_ROUNDING, atol=0))
@@ -114,19 +105,17 @@ def _passes_peak_between_updates(schedule: Schedule) -> bool:
 def _past_the_curve(schedule: Schedule, tick: str) -> Iterator[Finding]:
     last, horizon = schedule.total - 1, schedule.horizon
     updates = landmarks(schedule, 0, last)
-    fix = _MATCH
     if horizon is not None and horizon < last and schedule.segment_at(last) is schedule.last_span:
         rates = schedule.lr(landmarks(schedule, horizon, last))
         if rates.max() > rates[0]:
-            message = f"The decay ends at {tick} {horizon:,}, then the rate climbs again, to {rates.max():.4g}. {fix}"
-            yield Finding("rises_after_end", message)
+            message = f"The decay ends at {tick} {horizon:,}, then the rate climbs again, to {rates.max():.4g}."
+            yield Finding("rises_after_end", f"{message} {_MATCH}")
     if (first := first_where(lambda t: schedule.lr(t) < 0, updates)) is not None:
-        yield Finding(
-            "negative_rate", f"From {tick} {first:,} the rate is below zero, and training undoes itself. {fix}"
-        )
+        message = f"From {tick} {first:,} the rate is below zero, and training undoes itself."
+        yield Finding("negative_rate", f"{message} {_MATCH}")
     alive = updates[schedule.lr(updates) != 0]
     after = landmarks(schedule, int(alive[-1]) if len(alive) else 0, last)
     # One last update at zero is how several frameworks end.
     if (first := first_where(lambda t: schedule.lr(t) == 0, after)) is not None and first < last:
-        message = f"The last {last - first + 1:,} {tick}s, from {first:,}, have a rate of 0 and change nothing. {fix}"
-        yield Finding("dead_updates", message)
+        message = f"The last {last - first + 1:,} {tick}s, from {first:,}, have a rate of 0 and change nothing."
+        yield Finding("dead_updates", f"{message} {_MATCH}")

@@ -1,7 +1,7 @@
 """Every cause is tried on the observations, and the explanation that assumes least wins."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -43,6 +43,21 @@ class Verdict:
     def ok(self) -> bool:
         return isinstance(self.cause, Healthy)
 
+    @property
+    def causes(self) -> tuple[Cause, ...]:
+        """The cause, and then its rivals."""
+        return self.cause, *self.rivals
+
+    def may_be(self, kind: type[Cause]) -> bool:
+        return any(isinstance(cause, kind) for cause in self.causes)
+
+    def with_causes(self, causes: Sequence[Cause]) -> "Verdict":
+        return replace(self, cause=causes[0], rivals=tuple(causes[1:]))
+
+    def preferring(self, kind: type[Cause]) -> "Verdict":
+        """With a rival of this kind in the first place, if there is one."""
+        return self.with_causes(sorted(self.causes, key=lambda cause: not isinstance(cause, kind)))
+
 
 HEALTHY = Verdict(Healthy())
 
@@ -55,30 +70,31 @@ def diagnose(schedule: Schedule, observed: Observations, solving: Solving = Solv
     found.append(Explanation(Unexplained(), Rank.UNEXPLAINED))
     found.sort(key=lambda explanation: (explanation.rank, explanation.tie_break))
     best = found[0]
-    rivals = {each.cause.code: each.cause for each in reversed(found) if _is_worth_naming(each, best, search)}
-    ranked = tuple(rivals[code] for code in dict.fromkeys(each.cause.code for each in found) if code in rivals)
-    return Verdict(
-        best.cause,
-        ranked,
-        search.onset,
-        best.rank,
-        tuple(_attempts([each for each in found if each.rank != Rank.UNEXPLAINED], search)),
-    )
+    attempts = _attempts([each for each in found if each.rank != Rank.UNEXPLAINED], search)
+    return Verdict(best.cause, _rivals(found, search), search.onset, best.rank, tuple(attempts))
+
+
+def _rivals(ranked: Sequence[Explanation], search: Search) -> tuple[Cause, ...]:
+    """The best of each code that is worth naming beside the winner."""
+    by_code = {each.cause.code: each.cause for each in reversed(ranked) if _is_worth_naming(each, ranked[0], search)}
+    codes = dict.fromkeys(each.cause.code for each in ranked)
+    return tuple(by_code[code] for code in codes if code in by_code)
 
 
 def _is_worth_naming(rival: Explanation, best: Explanation, search: Search) -> bool:
     if rival.cause.code in (best.cause.code, Unexplained.code) or best.rank < Rank.SKIPS_IN_THE_LOG:
         return False
+    is_suggested_throughout = best.rank.is_suggested and not best.cause.at_update
     if isinstance(rival.cause, Jumped):
         # A jump is the general form of every shift, and says nothing beside the same one by name.
-        is_plain = search.size == 1 or (best.rank.is_suggested and not best.cause.at_update)
+        is_plain = search.size == 1 or is_suggested_throughout
         return not is_plain and rival.cause.offset != _shift(best.cause)
     is_surely_flat = search.tolerance.max() < _FINE * search.schedule.peak
     is_far_fetched = Rank.STRETCHED <= rival.rank <= Rank.BOTH_LENGTHS
     if best.rank in (Rank.NEVER_STEPPED, Rank.FLAT) and (is_surely_flat or is_far_fetched):
         # With an absurd enough value, almost any cause gives a flat line.
         return isinstance(rival.cause, PerEpoch | Restarted)
-    return not (best.rank.is_suggested and rival.rank >= Rank.SOLVED_FROM_MID_RUN and not best.cause.at_update)
+    return not (is_suggested_throughout and rival.rank >= Rank.SOLVED_FROM_MID_RUN)
 
 
 def _shift(cause: Cause) -> int | None:

@@ -11,7 +11,7 @@ from lrsched_cli.core.segments import Segment, Unit
 
 End = Literal["from", "to"]
 
-_SHORTEST = 1e-9  # a length of 0 would divide by zero
+SHORTEST = 1e-9  # a length of 0 would divide by zero
 _UPDATE_DECIMALS = 6  # further ones are the noise of a conversion
 _LOWEST = 1e-30  # an exponential has no end at 0
 
@@ -47,7 +47,7 @@ def with_end(schedule: Schedule, index: int, followers: int, until: int) -> Sche
     for place in range(index, min(index + followers + 2, len(old))):
         segment = old[place].delayed(starts[place] - old[place].start)
         if place + 1 < len(old) and is_whole(schedule, place):
-            segment = replace(segment, length=max(starts[place + 1] - segment.origin, _SHORTEST))
+            segment = replace(segment, length=max(starts[place + 1] - segment.origin, SHORTEST))
         segments[place] = segment
     return replace(schedule, segments=tuple(segments))
 

@@ -165,12 +165,12 @@ class Search:
                     break
                 value = roundest_first(kept)[0]
                 missed = np.flatnonzero(~self.agrees(_rates_at(curve, positions(value, self.updates))))
+                later = missed[missed >= self.first_bad]
+                if len(later):  # the sample had none of these rows
+                    rows = later[grid(0, len(later) - 1, _SAMPLE)]
+                    continue
                 # A value that also fits the rows before the first bad one assumes less, so look for that first.
-                if len(missed) and (len(kept) > 1 or missed[-1] >= self.first_bad):
-                    later = missed[missed >= self.first_bad]
-                    if len(later):
-                        rows = later[grid(0, len(later) - 1, _SAMPLE)]
-                        continue
+                if len(missed) and len(kept) > 1:
                     earlier = grid(0, self.first_bad - 1, _SAMPLE)
                     whole, lasted = self.longest_lasting(kept, positions, earlier, curve)
                     if lasted == len(earlier) and len(whole) < len(kept):

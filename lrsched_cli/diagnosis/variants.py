@@ -9,11 +9,9 @@ from typing import Literal
 from lrsched_cli.core.schedule import Schedule
 from lrsched_cli.core.segments import Segment, in_force, rise
 from lrsched_cli.core.shapes import SPANS
-from lrsched_cli.diagnosis.phase_variants import with_level
+from lrsched_cli.diagnosis.phase_variants import SHORTEST, with_level
 
 Keeps = Literal["start", "length", "share"]
-
-_SHORTEST = 1e-9  # a length of 0 would divide by zero
 
 
 def with_peak(schedule: Schedule, peak: float) -> Schedule:
@@ -59,7 +57,7 @@ def with_warmup(schedule: Schedule, warmup: int) -> Schedule:
 
     def moved(segment: Segment) -> Segment:
         if segment.phase == "warmup" and segment.start <= old:
-            return replace(segment, length=max(segment.length + delta, _SHORTEST))
+            return replace(segment, length=max(segment.length + delta, SHORTEST))
         # Frameworks put their boundaries up to one update to either side of W.
         start = segment.start + delta if abs(segment.start - old) <= tick else segment.start
         segment = replace(segment, start=max(start, new))
@@ -86,7 +84,7 @@ def with_total(schedule: Schedule, total: int, keeps: Keeps = "start") -> Schedu
     delay = {"start": 0.0, "length": growth, "share": span.origin * growth / max(old_end, 1)}[keeps]
     if keeps == "share":
         delay = math.ceil(span.origin + delay - 1e-9) - span.origin  # a share is rounded up to a whole update
-    changed = replace(span.delayed(delay), length=max(span.length + growth - delay, _SHORTEST))
+    changed = replace(span.delayed(delay), length=max(span.length + growth - delay, SHORTEST))
     if delay:
         changed = replace(changed, start=max(changed.start, schedule.warmup_end))
     index = schedule.segments.index(span)
@@ -101,7 +99,7 @@ def with_decay(schedule: Schedule, decay: str) -> Schedule:
     if decay == "constant":
         rest = [Segment(start, "stable", "constant", first=schedule.peak, unit=unit)]
     else:
-        end = max(schedule.position(unit, schedule.total), start + _SHORTEST)
+        end = max(schedule.position(unit, schedule.total), start + SHORTEST)
         floor = schedule.floor if schedule.floor < schedule.peak else 0.0
         rest = [
             Segment(

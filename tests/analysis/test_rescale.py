@@ -1,3 +1,5 @@
+"""`rescale` keeps the rate at each example, and the rates already applied."""
+
 import json
 import random
 from pathlib import Path
@@ -94,9 +96,8 @@ def test_a_framework_is_answered_in_its_own_keys(lrsched):
     write("a.yaml", "learning_rate: 1\nmax_steps: 100\nwarmup_ratio: 0.1\nlr_scheduler_type: cosine")
     keys = lrsched("rescale a.yaml --json --workers 2 --to workers=4").json["framework_keys"]
     assert keys.items() >= {"max_steps": 50, "warmup_steps": 5, "warmup_ratio": None}.items()
-    keys = lrsched("rescale --json --workers 8 --to workers=16", write("c.py", "max_iters = 600000")).json[
-        "framework_keys"
-    ]
+    write("c.py", "max_iters = 600000")
+    keys = lrsched("rescale c.py --json --workers 8 --to workers=16").json["framework_keys"]
     assert keys.items() >= {"gradient_accumulation_steps": 80, "max_iters": 300_000, "warmup_iters": 1000}.items()
     assert "cannot express" in lrsched("rescale a.yaml --workers 2 --at 50 --to total=300").out
     assert "set --global-batch-size to 1024" in lrsched("rescale --to workers=16", SAMPLES / "megatron.sh").out

@@ -92,9 +92,8 @@ INTENDED = load(peak=1e-3, warmup=50, total=1000).lr
     ],
 )
 def test_faults_that_begin_mid_run_or_that_the_config_does_not_suggest(lrsched, rates, cause, facts):
-    report = audited(
-        lrsched, rates, f"--peak 1e-3 -W {0 if rates[0] and cause == 'total_mismatch' else 50} -T 1000 -K 4"
-    )
+    warmup = 0 if cause == "total_mismatch" else 50  # torch's cosine has none
+    report = audited(lrsched, rates, f"--peak 1e-3 -W {warmup} -T 1000 -K 4")
     assert (report["cause"], {key: report["facts"].get(key) for key in facts}) == (cause, facts)
 
 
@@ -135,10 +134,8 @@ def test_short_batches_padding_and_rounded_epochs_are_not_drift(lrsched, seed):
 
 def test_stairs_keep_falling_past_the_total(lrsched):
     rates = load(call="StepLR(o, 300, 0.5)", peak=1, total=1000).lr(4 * T + 3)
-    assert (
-        audited(lrsched, rates, "--peak 1 -T 1000 --decay step --gamma 0.5 --every 300 -K 4")["cause"]
-        == "per_microbatch"
-    )
+    report = audited(lrsched, rates, "--peak 1 -T 1000 --decay step --gamma 0.5 --every 300 -K 4")
+    assert report["cause"] == "per_microbatch"
 
 
 def test_a_restart_on_a_plateau_shows_only_later(lrsched):

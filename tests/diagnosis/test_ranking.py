@@ -21,123 +21,96 @@ RAMP = plan(warmup=500, decay="constant")
 FALL = plan(decay="linear", warmup=0)
 BY_EPOCH = plan(batch_size=1, dataset_size=100, workers=10, indexed_by="epochs")
 
-# The winner's rank, the loser's code, the plan, the updates, their rates, and what else the evidence states.
+
+def tie(winner, loser, schedule, updates, rates, solving=Solving.ANYTHING, **stated):
+    """The winner's rank and the loser's code, for these rates and what else the evidence states."""
+    observed = Observations(np.array(updates), np.array(rates), np.full(len(rates), 1e-13), **stated)
+    return winner, loser, schedule, observed, solving
+
+
 TIES = {
-    "counted skips over an off-by-one": (
-        *(Rank.SKIPS_IN_THE_LOG, "off_by_one", COSINE, ALL[1:], COSINE.lr(ALL[:-1])),
-        {"skipped": np.ones(999, dtype=int)},
+    "counted skips over an off-by-one": tie(
+        Rank.SKIPS_IN_THE_LOG, "off_by_one", COSINE, ALL[1:], COSINE.lr(ALL[:-1]), skipped=np.ones(999, dtype=int)
     ),
-    "an off-by-one over one skip": (Rank.OFF_BY_ONE, "skipped_updates", COSINE, ALL[1:], COSINE.lr(ALL[:-1]), {}),
-    "a fresh scheduler over one that never stepped": (Rank.FRESH_SCHEDULER, "never_stepped", COSINE, [500], [0.0], {}),
-    "an off-by-one over a fresh scheduler": (Rank.OFF_BY_ONE, "restarted", COSINE, [1], [0.0], {}),
-    "a fresh scheduler over microbatches that ran out": (
-        Rank.FRESH_SCHEDULER,
-        "per_microbatch",
-        BATCHED,
-        [500],
-        [0.0],
-        {},
+    "an off-by-one over one skip": tie(Rank.OFF_BY_ONE, "skipped_updates", COSINE, ALL[1:], COSINE.lr(ALL[:-1])),
+    "a fresh scheduler over one that never stepped": tie(Rank.FRESH_SCHEDULER, "never_stepped", COSINE, [500], [0.0]),
+    "an off-by-one over a fresh scheduler": tie(Rank.OFF_BY_ONE, "restarted", COSINE, [1], [0.0]),
+    "a fresh scheduler over microbatches that ran out": tie(
+        Rank.FRESH_SCHEDULER, "per_microbatch", BATCHED, [500], [0.0]
     ),
-    "workers over updates for epochs": (Rank.PER_WORKER, "per_update", BY_EPOCH, WARMUP, BY_EPOCH.lr(10 * WARMUP), {}),
-    "updates for epochs that ran out over never stepped": (
-        *(Rank.PER_UPDATE, "never_stepped", plan(batch_size=1, dataset_size=10, workers=1, indexed_by="epochs")),
-        *(SPARSE, 0.0 * SPARSE, {}),
+    "workers over updates for epochs": tie(Rank.PER_WORKER, "per_update", BY_EPOCH, WARMUP, BY_EPOCH.lr(10 * WARMUP)),
+    "updates for epochs that ran out over never stepped": tie(
+        Rank.PER_UPDATE,
+        "never_stepped",
+        plan(batch_size=1, dataset_size=10, workers=1, indexed_by="epochs"),
+        SPARSE,
+        0.0 * SPARSE,
     ),
-    "a stated peak over a stated total": (
-        *(Rank.STATED_PEAK, "total_mismatch", FALL, [500], [7.5e-4]),
-        {"peak": 1.5e-3, "total": 2000},
+    "a stated peak over a stated total": tie(
+        Rank.STATED_PEAK, "total_mismatch", FALL, [500], [7.5e-4], peak=1.5e-3, total=2000
     ),
-    "a restart over a stretch by the batch": (Rank.RESTART, "stretched", plan(workers=2), [40], [4e-4], {}),
-    "a shape over a peak": (Rank.DECAY, "peak_mismatch", LINE, [240], [1e-3], {"solving": Solving.VALUE}),
-    "a total over a warmup": (Rank.TOTAL, "warmup_mismatch", FALL, [100], [8e-4], {"solving": Solving.VALUE}),
-    "a jump over a peak that changes": (Rank.JUMP, "peak_mismatch", RAMP, [0, 100, 200], [0, 2e-4, 5e-4], {}),
-    "microbatches over workers": (Rank.PER_MICROBATCH, "per_worker", BATCHED, [100], [COSINE.lr(400)], {}),
-    "workers over microbatches without their lead": (
-        *(Rank.PER_WORKER, "per_microbatch", BATCHED, ALL, COSINE.lr(4 * ALL)),
-        {"holds": "applied"},
+    "a restart over a stretch by the batch": tie(Rank.RESTART, "stretched", plan(workers=2), [40], [4e-4]),
+    "a shape over a peak": tie(Rank.DECAY, "peak_mismatch", LINE, [240], [1e-3], solving=Solving.VALUE),
+    "a total over a warmup": tie(Rank.TOTAL, "warmup_mismatch", FALL, [100], [8e-4], solving=Solving.VALUE),
+    "a jump over a peak that changes": tie(Rank.JUMP, "peak_mismatch", RAMP, [0, 100, 200], [0, 2e-4, 5e-4]),
+    "microbatches over workers": tie(Rank.PER_MICROBATCH, "per_worker", BATCHED, [100], [COSINE.lr(400)]),
+    "workers over microbatches without their lead": tie(
+        Rank.PER_WORKER, "per_microbatch", BATCHED, ALL, COSINE.lr(4 * ALL), holds="applied"
     ),
-    "workers over a shorter warmup": (
-        Rank.PER_WORKER,
-        "warmup_mismatch",
-        plan(workers=2),
-        WARMUP,
-        COSINE.lr(2 * WARMUP),
-        {},
+    "workers over a shorter warmup": tie(
+        Rank.PER_WORKER, "warmup_mismatch", plan(workers=2), WARMUP, COSINE.lr(2 * WARMUP)
     ),
-    "never stepped over an unfinished epoch": (
-        *(Rank.NEVER_STEPPED, "per_epoch", plan(batch_size=1, dataset_size=500), WARMUP, 0.0 * WARMUP),
-        {},
+    "never stepped over an unfinished epoch": tie(
+        Rank.NEVER_STEPPED, "per_epoch", plan(batch_size=1, dataset_size=500), WARMUP, 0.0 * WARMUP
     ),
-    "a stated peak over a stretch": (
-        *(Rank.STATED_PEAK, "stretched", plan(workers=2), WARMUP, COSINE.lr(WARMUP) / 2),
-        {"peak": 5e-4},
+    "a stated peak over a stretch": tie(
+        Rank.STATED_PEAK, "stretched", plan(workers=2), WARMUP, COSINE.lr(WARMUP) / 2, peak=5e-4
     ),
-    "a stated total over a round floor": (
-        *(Rank.STATED_TOTAL, "floor_mismatch", LINE, ALL, plan(decay="linear", total=1950).lr(ALL)),
-        {"total": 1950},
+    "a stated total over a round floor": tie(
+        Rank.STATED_TOTAL, "floor_mismatch", LINE, ALL, plan(decay="linear", total=1950).lr(ALL), total=1950
     ),
-    "a stated epoch over a stretch": (
-        *(Rank.STATED_EPOCH, "stretched", plan(batch_size=1, dataset_size=10), SPARSE, COSINE.lr(SPARSE // 10)),
-        {},
+    "a stated epoch over a stretch": tie(
+        Rank.STATED_EPOCH, "stretched", plan(batch_size=1, dataset_size=10), SPARSE, COSINE.lr(SPARSE // 10)
     ),
-    "a restart over skips": (
-        Rank.RESTART,
-        "skipped_updates",
-        COSINE,
-        [10, 40, 70, 100],
-        COSINE.lr([10, 10, 40, 70]),
-        {},
+    "a restart over skips": tie(
+        Rank.RESTART, "skipped_updates", COSINE, [10, 40, 70, 100], COSINE.lr([10, 10, 40, 70])
     ),
-    "a stretch by the batch over a peak": (
-        *(Rank.STRETCHED_BY_THE_BATCH, "peak_mismatch", plan(workers=2), WARMUP, COSINE.lr(WARMUP) / 2),
-        {},
+    "a stretch by the batch over a peak": tie(
+        Rank.STRETCHED_BY_THE_BATCH, "peak_mismatch", plan(workers=2), WARMUP, COSINE.lr(WARMUP) / 2
     ),
-    "a peak over a warmup": (Rank.PEAK, "warmup_mismatch", COSINE, WARMUP, COSINE.lr(WARMUP) / 2, {}),
-    "a peak over a round floor": (Rank.PEAK, "floor_mismatch", LINE, [525], [6e-4], {"solving": Solving.VALUE}),
-    "a total over a peak that the optimizer denies": (
-        *(Rank.TOTAL, "peak_mismatch", LINE, [525], plan(decay="linear", total=550).lr([525])),
-        {"solving": Solving.VALUE, "peak": 1e-3},
-    ),
-    "a round floor over a total": (
-        Rank.ROUND_FLOOR,
-        "total_mismatch",
-        LINE,
-        ALL,
-        plan(decay="linear", floor=5e-4).lr(ALL),
-        {},
-    ),
-    "a total over an odd floor": (
+    "a peak over a warmup": tie(Rank.PEAK, "warmup_mismatch", COSINE, WARMUP, COSINE.lr(WARMUP) / 2),
+    "a peak over a round floor": tie(Rank.PEAK, "floor_mismatch", LINE, [525], [6e-4], solving=Solving.VALUE),
+    "a total over a peak that the optimizer denies": tie(
         Rank.TOTAL,
-        "floor_mismatch",
+        "peak_mismatch",
         LINE,
-        ALL,
-        plan(decay="linear", total=1250).lr(ALL),
-        {},
+        [525],
+        plan(decay="linear", total=550).lr([525]),
+        solving=Solving.VALUE,
+        peak=1e-3,
     ),
-    "an odd floor over a total that the run denies": (
-        *(Rank.ODD_FLOOR, "total_mismatch", LINE, ALL, plan(decay="linear", total=1250).lr(ALL)),
-        {"total": 1000},
+    "a round floor over a total": tie(
+        Rank.ROUND_FLOOR, "total_mismatch", LINE, ALL, plan(decay="linear", floor=5e-4).lr(ALL)
     ),
-    "a warmup over a stretch": (Rank.WARMUP, "stretched", RAMP, ALL, plan(warmup=1000, decay="constant").lr(ALL), {}),
-    "a stretch over epochs that do not show": (Rank.STRETCHED, "per_epoch", COSINE, SPARSE, COSINE.lr(SPARSE // 5), {}),
-    "workers by another factor over microbatches": (
-        *(Rank.PER_WORKER_BY_ANOTHER_FACTOR, "per_microbatch", COSINE, ALL, COSINE.lr(7 * ALL)),
-        {},
+    "a total over an odd floor": tie(Rank.TOTAL, "floor_mismatch", LINE, ALL, plan(decay="linear", total=1250).lr(ALL)),
+    "an odd floor over a total that the run denies": tie(
+        Rank.ODD_FLOOR, "total_mismatch", LINE, ALL, plan(decay="linear", total=1250).lr(ALL), total=1000
     ),
-    "another factor over both lengths": (
-        *(Rank.PER_WORKER_BY_ANOTHER_FACTOR, "total_mismatch", COSINE, ALL[:200], COSINE.lr(5 * ALL[:200])),
-        {},
+    "a warmup over a stretch": tie(Rank.WARMUP, "stretched", RAMP, ALL, plan(warmup=1000, decay="constant").lr(ALL)),
+    "a stretch over epochs that do not show": tie(Rank.STRETCHED, "per_epoch", COSINE, SPARSE, COSINE.lr(SPARSE // 5)),
+    "workers by another factor over microbatches": tie(
+        Rank.PER_WORKER_BY_ANOTHER_FACTOR, "per_microbatch", COSINE, ALL, COSINE.lr(7 * ALL)
     ),
-    "a stretch over both lengths": (Rank.STRETCHED, "total_mismatch", COSINE, ALL, COSINE.lr(ALL / 3), {}),
+    "another factor over both lengths": tie(
+        Rank.PER_WORKER_BY_ANOTHER_FACTOR, "total_mismatch", COSINE, ALL[:200], COSINE.lr(5 * ALL[:200])
+    ),
+    "a stretch over both lengths": tie(Rank.STRETCHED, "total_mismatch", COSINE, ALL, COSINE.lr(ALL / 3)),
 }
 
 
 @pytest.mark.parametrize("name", TIES)
 def test_tie(name):
-    rank, loser, schedule, updates, rates, stated = TIES[name]
-    stated = dict(stated)
-    solving = stated.pop("solving", Solving.ANYTHING)
-    observed = Observations(np.array(updates), np.array(rates), np.full(len(rates), 1e-13), **stated)
+    rank, loser, schedule, observed, solving = TIES[name]
     verdict = diagnose(schedule, observed, solving)
     assert verdict.rank == rank
     assert loser in [cause.code for cause in verdict.rivals]

@@ -24,12 +24,11 @@ def applied(make_scheduler, peak, total):
     return rates
 
 
-def assert_same(schedule, rates, label, tolerance=1e-9):
+def assert_same(schedule, rates, label, *, float32=False):
     # The absolute term covers the frameworks' own loss of digits near zero.
+    relative, of_the_peak = (1e-5, 1e-6) if float32 else (1e-9, 1e-12)
     ours = schedule.lr(range(len(rates))).tolist()
-    assert ours == pytest.approx(
-        rates, rel=tolerance, abs=max(rates) * min(tolerance, 1e-6) * 1e-3 ** (tolerance < 1e-6)
-    ), label
+    assert ours == pytest.approx(rates, rel=relative, abs=of_the_peak * max(rates)), label
 
 
 @pytest.mark.parametrize("seed", seeds(15))
@@ -166,7 +165,7 @@ def test_optax(seed):
         f"join_schedules([{rng.choice(calls)}, {inner}, {rng.choice(calls)}], [{warmup + 3}, {steps}])",
     ]:
         rates = np.broadcast_to(eval(call, vars(optax.schedules))(np.arange(120)), 120).tolist()
-        assert_same(load(call=call, total=120), rates, call, tolerance=1e-5)  # optax computes in float32
+        assert_same(load(call=call, total=120), rates, call, float32=True)
 
 
 @pytest.mark.parametrize("is_zip", [True, False])

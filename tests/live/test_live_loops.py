@@ -1,12 +1,12 @@
 """Scripts as lrsched reads them, against the rates that live Accelerate and Lightning apply."""
 
 import json
-import runpy
 import subprocess
 import sys
 
 import pytest
 from loop_scripts import ACCUMULATED, CLI_CASES, HEAD, PREPARE, accelerate_script, cli_script, lightning_script
+from real_runs import applied_rates
 
 import lrsched_cli
 
@@ -227,15 +227,7 @@ def assert_read_as(path, rates, workers):
 
 
 def assert_same_in_this_process(path):
-    from torch.optim.optimizer import register_optimizer_step_post_hook
-
-    rates = []
-    hook = register_optimizer_step_post_hook(lambda optimizer, *_: rates.append(optimizer.param_groups[0]["lr"]))
-    try:
-        runpy.run_path(str(path), run_name="__main__")
-    finally:
-        hook.remove()
-    assert_read_as(path, rates, workers=1)
+    assert_read_as(path, applied_rates(path), workers=1)
 
 
 @pytest.mark.parametrize("name", ACCELERATE)

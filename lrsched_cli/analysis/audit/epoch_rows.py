@@ -51,8 +51,7 @@ def epoch_conventions(schedule: Schedule, log: Log, habits: LoopHabits) -> list[
             f"Pass {option(how)}.",
             [how],
         )
-    first = min(int(series.steps[0]) for series in log.groups)
-    bases = [habits.step_base] if habits.step_base is not None else [first] if first < 2 else [1, 0]
+    bases = _bases(log) if habits.step_base is None else [habits.step_base]
     logged = habits.logged or (log.conventions[0].holds if log.conventions else None)
     return [
         EpochConvention(-base, moment.holds, why)
@@ -62,12 +61,21 @@ def epoch_conventions(schedule: Schedule, log: Log, habits: LoopHabits) -> list[
     ]
 
 
+def _bases(log: Log) -> list[int]:
+    """The numbers that the loop may give its first epoch."""
+    first = min(int(series.steps[0]) for series in log.groups)
+    return [first] if first <= 1 else [1, 0]
+
+
 def _can_be_told(schedule: Schedule, why: str) -> bool:
     """Whether a moment differs from the others under this plan, or would if its scheduler stepped too often."""
     moment = _MOMENTS[why]
     if moment.share == _MEAN:
         return moves_within_epochs(schedule)
-    return moment.holds == "next" or (why == _ONLY) == (schedule.batches.updates_per_epoch == 1)
+    if moment.holds == "next":
+        return True
+    has_one_update = schedule.batches.updates_per_epoch == 1
+    return has_one_update if why == _ONLY else not has_one_update
 
 
 def moves_within_epochs(schedule: Schedule) -> bool:
@@ -99,7 +107,8 @@ def misses_of_the_mean(schedule: Schedule, series: Series, convention: Conventio
 
 def _epochs(schedule: Schedule, series: Series, convention: Convention) -> tuple[Series, Ints, Ints]:
     """The rows from epoch 0 on, with the first update that each may hold, and the updates of its epoch."""
-    series = series.part(slice(int(series.steps[0] + convention.offset < 0), None))
+    if series.steps[0] + convention.offset < 0:
+        series = series.part(slice(1, None))
     epochs = (series.steps + convention.offset).astype(np.float64)
     starts, ends = (schedule.batches.epoch_starts(each).astype(np.int64) for each in (epochs, epochs + 1))
     return series, starts + _MOMENTS[convention.why].ahead, ends - starts

@@ -9,10 +9,7 @@ from lrsched_cli.analysis.audit.reader import Reader
 from lrsched_cli.analysis.audit.result import Audit, Reading
 from lrsched_cli.analysis.audit.undecided import refuse_if_undecided, refuse_if_within_epochs
 from lrsched_cli.analysis.groups import GroupVerdict
-from lrsched_cli.analysis.step_conventions import (
-    LoopHabits,
-    conventions,
-)
+from lrsched_cli.analysis.step_conventions import LoopHabits, conventions
 from lrsched_cli.core.schedule import Schedule
 from lrsched_cli.diagnosis.causes.batch_drift import BatchDrift, consumption
 from lrsched_cli.diagnosis.causes.mismatch import Mismatch

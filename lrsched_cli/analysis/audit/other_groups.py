@@ -87,9 +87,8 @@ def _likely_peaks(schedule: Schedule, observed: Observations) -> list[float]:
 
 
 def _is_copy(other: Reading, lead: Reading) -> bool:
-    return np.array_equal(other.series.steps, lead.series.steps) and np.array_equal(
-        other.series.rates, lead.series.rates
-    )
+    ours, theirs = lead.series, other.series
+    return np.array_equal(ours.steps, theirs.steps) and np.array_equal(ours.rates, theirs.rates)
 
 
 def _is_proportional(other: Reading, lead: Reading) -> bool:

@@ -87,9 +87,9 @@ class Reader:
         if not reading.observed.follows(self.schedule):
             return False
         series, convention = reading.series, reading.convention
-        return not is_mean(convention) or misses_of_the_mean(self.schedule, series, convention).max() <= self._slack(
-            series
-        )
+        if not is_mean(convention):
+            return True
+        return bool(misses_of_the_mean(self.schedule, series, convention).max() <= self._slack(series))
 
     def _likely_leads(self, log: Log) -> list[Series]:
         nearest = min(log.groups, key=lambda series: abs(series.rates.max() - self.schedule.peak))
@@ -105,9 +105,8 @@ class Reader:
             return best
         # The loop may log after scheduler.step(). That does not clear a run, but it may explain its fault.
         # Skips take long to solve for, and need not be found twice.
-        solving = (
-            Solving.POSITION | Solving.VALUE if isinstance(best.verdict.cause, SkippedUpdates) else Solving.ANYTHING
-        )
+        has_found_skips = isinstance(best.verdict.cause, SkippedUpdates)
+        solving = Solving.POSITION | Solving.VALUE if has_found_skips else Solving.ANYTHING
         after_step = self._simplest(log, leads, conventions(log, self.habits._replace(logged="next")), solving)
         return after_step if Rank.HEALTHY < after_step.verdict.rank < best.verdict.rank else best
 
@@ -150,7 +149,7 @@ def _with_rivals(best: Verdict, others: Sequence[Verdict]) -> Verdict:
         is_named = Rank.HEALTHY < other.rank < Rank.UNEXPLAINED
         is_far_behind = best.rank.is_suggested and other.rank.is_strained
         if is_named and not is_far_behind:
-            for cause in (other.cause, *other.rivals):
+            for cause in other.causes:
                 rivals.setdefault(cause.code, cause)
     rivals.pop(best.cause.code, None)
     return replace(best, rivals=tuple(rivals.values()))
@@ -168,7 +167,9 @@ def _epoch_lengths(log: Log) -> Ints | None:
     if epochs is None or epochs.values[-1] < 1:
         return None
     step, epoch = int(epochs.steps[-1]), float(epochs.values[-1])
-    return np.arange(max(2, int(step / (epoch + 1))), min(int(step / max(epoch - 1, 0.5)), _LONGEST_EPOCH) + 2)
+    # The number may count from 0 or from 1, and its epoch may be anywhere from begun to done.
+    shortest, longest = int(step / (epoch + 1)), int(step / max(epoch - 1, 0.5))
+    return np.arange(max(2, shortest), min(longest, _LONGEST_EPOCH) + 2)
 
 
 def _in_updates(schedule: Schedule, log: Log) -> Log:

@@ -41,12 +41,8 @@ def refuse_if_undecided(reader: Reader, lead: Reading) -> None:
 def refuse_if_within_epochs(schedule: Schedule, reading: Reading) -> None:
     """Several rows for an epoch were read at updates that the log does not give."""
     log = reading.log
-    if (
-        not reading.verdict.ok
-        and log.unit == "epochs"
-        and reading.series.shares_steps
-        and moves_within_epochs(schedule)
-    ):
+    has_several_rows = log.unit == "epochs" and reading.series.shares_steps
+    if not reading.verdict.ok and has_several_rows and moves_within_epochs(schedule):
         raise NoVerdict(
             f"{log.name}: has several rows for each epoch, and no count of updates to place them. "
             f"Log one, or name it with {option('step_key')}."
@@ -149,9 +145,9 @@ def _may_count_batches(schedule: Schedule, lead: Reading) -> bool:
 
 def _may_count_within_epochs(schedule: Schedule, lead: Reading) -> bool:
     """The step starts over though the run goes on, or it is too small for the epoch beside it."""
-    log, verdict = lead.log, lead.verdict
+    log = lead.log
     if log.start_over:
-        rates_carry_on = any(isinstance(cause, Jumped) for cause in (verdict.cause, *verdict.rivals))
+        rates_carry_on = lead.verdict.may_be(Jumped)
         return rates_carry_on or log.start_over.loss_carries_on is not False
     epochs = log.counters.get("epochs")
     if epochs is None or (epochs.values % 1).any():
@@ -168,7 +164,8 @@ def _may_count_epochs(schedule: Schedule, lead: Reading) -> bool:
     length = schedule.batches.updates_per_epoch or schedule.total // len(lead.series.steps)
     if length < _SHORTEST_EPOCH or steps[-1] * length > schedule.total:
         return False
-    starts = [(steps - first) * length for first in range(min(int(steps[0]), 1) + 1)]
+    bases = (0, 1) if steps[0] > 0 else (0,)
+    starts = [(steps - base) * length for base in bases]
     offsets = (0, length - 1, length)  # the epoch's first rate, its last, and the next
     return any(lead.observed.agrees(schedule.lr(start + offset)).all() for start in starts for offset in offsets)
 

@@ -22,6 +22,8 @@ _LEAST_OUTLIER, _OUTLIER_NOISES = 1e-3, 1.5  # a residual beyond both counts lin
 _NUDGE = 1e-6
 _MOST_STEPS, _MOST_RETRIES = 40, 8
 _LEAST_GAIN = 1e-4
+_FIRST_DAMPING, _LEAST_DAMPING, _DAMPING_STEP = 1e-3, 1e-9, 5
+_RIDGE = 1e-18  # keeps the system solvable where a parameter has no slope
 
 
 class Member(NamedTuple):
@@ -66,13 +68,13 @@ class _Problem:
         )
 
     def solved(self, free: int, prior: float) -> Member:
-        values, trust, damping = _CENTRE, np.ones(len(self._losses)), 1e-3
+        values, trust, damping = _CENTRE, np.ones(len(self._losses)), _FIRST_DAMPING
 
         def misses(values: Floats) -> Floats:
             return np.concatenate([self._solve(values, trust)[1] * trust, prior * (values - _CENTRE) / _SCALE])
 
         for number in range(_MOST_STEPS):
-            if number:
+            if number:  # outliers of the last step count for less in this one
                 trust = np.sqrt(self._outlier / np.maximum(np.abs(self._solve(values, trust)[1]), self._outlier))
             now = misses(values)
             slopes = np.array([misses(values + nudge) - now for nudge in _NUDGE * np.diag(_SCALE)[:free]]) / _NUDGE
@@ -82,13 +84,13 @@ class _Problem:
             curvature, gain = slopes @ slopes.T, 0.0
             for _ in range(_MOST_RETRIES):
                 step = np.zeros(len(values))
-                step[:free] = np.linalg.solve(curvature + np.diag(damping * curvature.diagonal() + 1e-18), downhill)
+                step[:free] = np.linalg.solve(curvature + np.diag(damping * curvature.diagonal() + _RIDGE), downhill)
                 trial = np.clip(values + step * _SCALE, _LOWEST, _HIGHEST)
                 then = misses(trial)
                 if (gain := float(now @ now - then @ then)) > 0:
-                    values, damping = trial, max(damping / 5, 1e-9)
+                    values, damping = trial, max(damping / _DAMPING_STEP, _LEAST_DAMPING)
                     break
-                damping *= 5
+                damping *= _DAMPING_STEP
             if number and not gain > _LEAST_GAIN * (now @ now):
                 break
         return Member(Shape(*values.tolist()), self._solve(values, trust)[0])

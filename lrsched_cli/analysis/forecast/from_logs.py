@@ -50,7 +50,8 @@ def run_of(log: Log, plan: Source | None, target: Target, *, is_plan_stated: boo
         raise LrschedError(f"{log.name}: its rates are not those of {plan.name}. An audit of the log says why.")
     else:
         history, rates_from = _interpolated(log.name, steps, series.rates, target, notes), "the log"
-        notes += [f"{log.name} does not follow the plan that it carries, so its own rates are used."] if plan else []
+        if plan:
+            notes.append(f"{log.name} does not follow the plan that it carries, so its own rates are used.")
     if names.loss_rank(log.loss.name) == names.TRAINING_LOSS_RANK and names.words_of(log.loss.name) != "loss":
         notes.append(f"{log.name}: {log.loss.name} is a training loss. On noisy logs the band held less often.")
     if steps[-1] > updates[-1] + 2 * max(usual_gap(updates), usual_gap(steps)):
@@ -101,7 +102,8 @@ def _interpolated(name: str, steps: Floats, rates: Floats, target: Target, notes
         raise another_warmup(name, f"{count(earliest)} to {count(latest)}", target)
     fall = abs(rates[min(top + 1, len(rates) - 1)] - rates[top])
     reaches_peak = abs(target.history.peak - highest) <= _ROWS_TO_THE_PEAK * fall + (1 - _AT_THE_TOP) * highest
-    if not same_warmup(steps[0] - 2 * usual_gap(steps), steps[0], warmup) and steps[0] > warmup:
+    starts_mid_run = steps[0] > warmup and not same_warmup(steps[0] - 2 * usual_gap(steps), steps[0], warmup)
+    if starts_mid_run:
         if not reaches_peak:
             how = spelled(command=f"--run {name}=CONFIG", python="runs=[(log, plan)]")
             raise LrschedError(

@@ -20,6 +20,11 @@ PROPOSED = "proposed"
 _SKIPPED_SHARE = 0.1  # of the shortest run: the law does not describe the start
 _CURVE_POINTS, _MOST_CORNERS = 256, 16
 _AFTER_A_CORNER = np.append(0, np.geomspace(1e-4, 0.05, 24))  # shares of the run: the loss answers a drop quickly
+_MUCH_LONGER = 2  # times the longest run
+_PEAKS_DIFFER = 1.01
+# The band is a rounded 90% quantile regression on public runs, and no confidence interval.
+_BAND_LEAST, _BAND_OF_ONE_RUN, _BAND_PER_DOUBLING = 0.001, 0.004, 0.002  # of the loss
+_BAND_OF_SPREAD = 0.6  # between the law's members
 
 
 class Curve(NamedTuple):
@@ -105,8 +110,8 @@ def _curve(law: Law, target: Target, start: int, runs: Sequence[Run]) -> Curve:
     members = law.losses([(target.history, updates.astype(np.float64))])
     losses = members.mean(axis=0)
     doublings = np.log2(np.maximum(1, updates / max(run.history.total for run in runs)))
-    # A rounded 90% quantile regression on public runs, and no confidence interval.
-    half_width = losses * (0.001 + 0.004 / len(runs) + 0.002 * doublings) + 0.6 * np.ptp(members, axis=0)
+    share = _BAND_LEAST + _BAND_OF_ONE_RUN / len(runs) + _BAND_PER_DOUBLING * doublings
+    half_width = losses * share + _BAND_OF_SPREAD * np.ptp(members, axis=0)
     return Curve(target, updates, losses, losses - half_width, losses + half_width)
 
 
@@ -119,8 +124,8 @@ def _cautions(runs: Sequence[Run], targets: Sequence[Target]) -> Iterator[str]:
             yield f"{name} repeats its data. Overfitting that starts after the runs' last row cannot be foreseen."
         if len(targets) > 1 and history.plateaus > 1:
             yield f"{name} has several plateaus. On public runs, such schedules were often ranked wrongly."
-    if len(targets) > 1 and any(target.history.total > 2 * longest for target in targets):
+    if len(targets) > 1 and any(target.history.total > _MUCH_LONGER * longest for target in targets):
         yield "Do not rely on the order of schedules that are much longer than the runs."
     peaks = [target.history.peak for target in targets]
-    if max(peaks) > 1.01 * min(peaks):
+    if max(peaks) > _PEAKS_DIFFER * min(peaks):
         yield "The schedules' peaks differ. The law cannot tell which peak is better."

@@ -13,6 +13,7 @@ _MOST_POINTS = 256
 _MOST_SCREENED = 16 * _MOST_POINTS  # a longer log is averaged first, so that looking for spikes stays cheap
 _WINDOW = 15
 _LEAST_SPIKE, _SPIKE_NOISES = 0.005, 4
+_DEVIATIONS_PER_MEDIAN = 1.4826  # a normal noise's standard deviation over its median size
 
 
 class Run(NamedTuple):
@@ -40,7 +41,7 @@ def median(values: Floats) -> float:
 
 def noise_of(losses: Floats) -> float:
     """The relative noise of one loss. Second differences remove the trend, and have six times its variance."""
-    return 1.4826 * median(np.abs(np.diff(np.log(losses), 2))) / math.sqrt(6)
+    return _DEVIATIONS_PER_MEDIAN * median(np.abs(np.diff(np.log(losses), 2))) / math.sqrt(6)
 
 
 def cleaned(run: Run, start: int) -> Points:

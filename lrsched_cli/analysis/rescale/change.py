@@ -153,6 +153,7 @@ def change_plan(
 def _without_a_spec(
     source: Source, batch: Mapping[str, Any], total: Length | None, rule: str | None, *, is_under_way: bool
 ) -> Change:
+    """The change in the keys of a framework that has a clock of its own. Any other such source is refused."""
     clock = own_clock_of(source)
     if clock is None or is_under_way:
         curve = "custom curve, which follows no formula" if source.schedule.has_table else "curve"
@@ -162,7 +163,8 @@ def _without_a_spec(
             "keep the global batch, by changing the accumulation along with the workers or the batch size."
         )
     after, edits = rekeyed(source, clock, batch, total, rule)
-    before, keeps_curve, counts_epochs = source.schedule, not (total or rule), source.at_epoch_ends is not None
+    before = source.schedule
+    keeps_curve, counts_epochs = not (total or rule), source.at_epoch_ends is not None
     same_batch = _same_batch_accumulation(before.batches.stages[-1], after.batches.stages[-1])
     return Change(
         source=source,

@@ -55,8 +55,7 @@ def replan(
         )
     rounder = _Rounder()
     if batch:
-        batches = _new_batches(plan, batch, at)
-        batches = _with_epoch(plan.batches, batches, new_epoch)
+        batches = _with_epoch(plan.batches, _new_batches(plan, batch, at), new_epoch)
         growth = (batches.stage_at(at).examples or 1) / (plan.batches.stage_at(at).examples or 1)
         plan = _rebatched(plan, batches, at, rounder)
         plan = _scaled(plan, growth ** SCALE_RULES[rule], at) if rule else plan
@@ -141,7 +140,7 @@ def _rebatched(plan: Plan, new: Batches, at: int, rounder: _Rounder) -> Plan:
     ratio = Fraction(old.first.examples or 1, new.first.examples or 1)
     converted = _converted(plan, same_examples, ratio, rounder, exact=at > 0)
     if at:
-        rounder("total", same_examples(plan.totals[-1]))
+        rounder("total", same_examples(plan.totals[-1]))  # only to report it: the plan keeps the exact total
     indexed_by = "examples" if new.varies else plan.indexed_by
     return replace(converted, batches=new, indexed_by=indexed_by, every_unit="examples")
 
@@ -153,7 +152,7 @@ def _same_epochs(plan: Plan, new: Batches, rounder: _Rounder) -> Plan:
     def convert(updates: Exact) -> Exact:
         return new.updates_for(old.consumed(updates, "epochs"), "epochs")
 
-    rounder("total", convert(plan.totals[-1]))
+    rounder("total", convert(plan.totals[-1]))  # only to report it
     # A change of length takes effect from the start of its epoch, so it may be moved there.
     epochs = {math.floor(old.consumed(at, "epochs")): total for at, total in plan.total_changes}
     stretches = {math.ceil(new.updates_for(epoch, "epochs")): convert(total) for epoch, total in epochs.items()}
@@ -170,12 +169,11 @@ def _marks(plan: Plan, convert: Callable[[str, Exact], Exact]) -> dict[str, Any]
     """The fields of a plan that hold updates counted from 0, converted. `convert` also gets a name for each."""
     marks: dict[str, Any] = {key: convert(key, at) for key in _LENGTHS if (at := getattr(plan, key)) is not None}
     marks["milestones"] = tuple(convert(f"milestone {i}", at) for i, at in enumerate(plan.milestones, 1))
-    marks["phases"] = tuple(
-        replace(
-            each, until=marks["total"] if each.until == plan.total else convert(f"the end of phase {i}", each.until)
-        )
-        for i, each in enumerate(plan.phases, 1)
-    )
+
+    def end_of_phase(number: int, until: Exact) -> Any:
+        return marks["total"] if until == plan.total else convert(f"the end of phase {number}", until)
+
+    marks["phases"] = tuple(replace(each, until=end_of_phase(i, each.until)) for i, each in enumerate(plan.phases, 1))
     marks["cooldowns"] = tuple(
         each._replace(at=convert(f"cooldown {i}", each.at), total=convert(f"the end of cooldown {i}", each.total))
         for i, each in enumerate(plan.cooldowns, 1)

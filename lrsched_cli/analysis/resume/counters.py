@@ -17,7 +17,8 @@ from lrsched_cli.diagnosis.search import Solving
 from lrsched_cli.errors import NoVerdict
 from lrsched_cli.evidence.records import Checkpoint, OptimizerState
 
-_FAR = 2.0**62
+_FAR = 2.0**62  # past any counter
+_UNDER_ONE_STEP = 0.25  # as a tolerance, it lets only the same count agree
 
 
 def is_in_step(schedule: Schedule, counter: int, done: int) -> bool:
@@ -39,17 +40,17 @@ def counter_verdict(
     observed = Observations(
         updates=np.array([done]),
         rates=np.array([float(counter)]),
-        tolerance=np.array([0.25]),
+        tolerance=np.array([_UNDER_ONE_STEP]),
         updates_per_epoch=np.array([epoch_length]) if counts_epochs else None,
         skipped=None if skipped is None else np.array([skipped]),
     )
     verdict = diagnose(line, observed, Solving.POSITION | Solving.SKIPS)
     # One counter only brackets the length of an epoch.
-    causes = [PerEpoch() if isinstance(cause, PerEpoch) else cause for cause in (verdict.cause, *verdict.rivals)]
+    verdict = verdict.with_causes([PerEpoch() if isinstance(cause, PerEpoch) else cause for cause in verdict.causes])
     if isinstance(verdict.cause, Restarted | PerEpoch) and (counter == 0 or counts_epochs):
         # A counter that is still 0 never stepped, and one that equals the epoch counts epochs, however small it is.
-        causes.sort(key=lambda cause: not isinstance(cause, NeverStepped if counter == 0 else PerEpoch))
-    return replace(verdict, cause=causes[0], rivals=tuple(causes[1:]))
+        return verdict.preferring(NeverStepped if counter == 0 else PerEpoch)
+    return verdict
 
 
 def _is_epoch(saved: Checkpoint, counter: int) -> bool:

@@ -20,6 +20,8 @@ from lrsched_cli.errors import LrschedError
 from lrsched_cli.evidence.records import Checkpoint
 from lrsched_cli.evidence.tables.precision import FLOAT32_STEP
 
+_FLOAT64_NOISE = 1e-12  # of a rate that a scheduler derives from the one before
+
 
 class Judged(NamedTuple):
     verdict: Verdict | None
@@ -34,7 +36,7 @@ class Judge:
     needs_no_state: bool
 
     def done(self, group: Group) -> int:
-        return self.progress.updates_done(group.optimizer)
+        return self.progress.counted(group.optimizer)[0]
 
     def against(self, schedule: Schedule, group: Group) -> Judged:
         scheduler, done = group.optimizer.scheduler, self.done(group)
@@ -53,7 +55,8 @@ class Judge:
         if counter is None or is_in_step(schedule, counter, done):
             if not by_rate.rank.is_suggested and by_rate.rank != Rank.UNEXPLAINED:
                 notes.append("One saved rate cannot prove which value differs. Audit the run's log to be sure.")
-            return Judged(_blaming_updates(by_rate) if counter == done else by_rate, notes)
+            # A cosine that runs far past its end may be anywhere, but a counter that equals the updates shows why.
+            return Judged(by_rate.preferring(PerUpdate) if counter == done else by_rate, notes)
         self.progress.refuse_if_unclear(counter)
         if group.rates and by_rate.ok and (excuse := why_harmless(schedule, self.saved, counter, done)):
             return Judged(by_rate, [excuse])
@@ -80,10 +83,4 @@ class Judge:
 
 def _saved_rate(schedule: Schedule, update: int, rate: float) -> Observations:
     is_float32 = abs(rate) < float(np.finfo(np.float32).max) and float(np.float32(rate)) == rate
-    return Observations.lone(schedule, update, rate, abs(rate) * (FLOAT32_STEP if is_float32 else 1e-12))
-
-
-def _blaming_updates(verdict: Verdict) -> Verdict:
-    """A cosine that runs far past its end may be anywhere, but a counter that equals the updates shows why."""
-    causes = sorted((verdict.cause, *verdict.rivals), key=lambda cause: not isinstance(cause, PerUpdate))
-    return replace(verdict, cause=causes[0], rivals=tuple(causes[1:]))
+    return Observations.lone(schedule, update, rate, abs(rate) * (FLOAT32_STEP if is_float32 else _FLOAT64_NOISE))

@@ -15,11 +15,8 @@ class Progress:
     saved: Checkpoint
     step: int | None  # as the user gives it
 
-    def updates_done(self, optimizer: OptimizerState) -> int:
-        return self.counted(optimizer)[0]
-
     def counted(self, optimizer: OptimizerState) -> tuple[int, str]:
-        """The count, and where it comes from."""
+        """The updates done, and where that count comes from."""
         saved, scheduler = self.saved, optimizer.scheduler
         if self.step is not None:
             return self.step, option_name("step")

@@ -20,6 +20,7 @@ from lrsched_cli.spelling import option_name
 
 _FLOAT32_DIGITS, _FLOAT64_DIGITS = 7, 15
 _USUAL_DIGITS = 4  # of a format that drops trailing zeros, such as %.4g
+_FLOAT32_ROUNDING, _FLOAT64_NOISE = 2.0**-24, 1e-13  # of a rate
 
 
 class _Typed(NamedTuple):
@@ -49,7 +50,7 @@ def _typed(given: str | float) -> _Typed:
         precision = min(precision, max(0.5 * 10.0**-FEWEST_DECIMALS, float(half_step(np.array(rate), FEWEST_DIGITS))))
     # A rate copied from TensorBoard has been through float32, however many digits it shows.
     is_float32 = abs(float(np.float32(rate)) - rate) <= half_step(np.array(rate), min(digits, _FLOAT64_DIGITS))
-    noise = rate * (2.0**-24 if is_float32 and digits > _FLOAT32_DIGITS else 1e-13)
+    noise = rate * (_FLOAT32_ROUNDING if is_float32 and digits > _FLOAT32_DIGITS else _FLOAT64_NOISE)
     return _Typed(text, rate, digits, precision * (1 + 1e-9) + noise, not is_padded(text))
 
 
@@ -67,16 +68,17 @@ def check_rate(schedule: Schedule, updates_done: int, given: str | float) -> Res
             f"{option_name('lr')} is {typed.text}: that may be a rounded lr({updates_done}) = "
             f"{shown(resume.expected_lr, 7)}, but it fits {' and '.join(faults)} as well. Give more digits."
         )
-    notes = (
-        _off_by_one_note(schedule, updates_done, typed) if OffByOne.code in not_ruled_out(schedule, observed) else ()
-    )
+    may_be_one_off = OffByOne.code in not_ruled_out(schedule, observed)
+    notes = _off_by_one_note(schedule, updates_done, typed) if may_be_one_off else ()
     return replace(resume, found_lr=typed.rate, verdict=verdict, notes=notes)
 
 
 def _exactly_a_fault(schedule: Schedule, updates_done: int, typed: _Typed) -> list[str]:
     """The fault whose rate this is if it is not rounded, or hardly."""
+    if not typed.may_be_exact:
+        return []
     hardly = float(half_step(np.array(typed.rate), max(typed.digits, _USUAL_DIGITS)))
-    for precision in (typed.rate * 1e-13, hardly) if typed.may_be_exact else ():
+    for precision in (typed.rate * _FLOAT64_NOISE, hardly):
         verdict = diagnose(schedule, Observations.lone(schedule, updates_done, typed.rate, precision), Solving.NOTHING)
         if verdict.ok:
             break

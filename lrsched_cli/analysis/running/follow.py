@@ -80,14 +80,14 @@ class Follower:
         if verdict.ok:
             self._say_once("following", f"Following {log.name}. The rates so far follow the plan.")
             return False
-        reason = None if only_skips(found) else doubt(self._plan_of(log).schedule, found, self._habits)
         if only_skips(found):
             self._say_once("skips", f"{verdict.cause.code}: {verdict.cause.message()} Following goes on.")
-        elif reason:
+            return False
+        if reason := doubt(self._plan_of(log).schedule, found, self._habits):
             seen = f"From update {verdict.first_bad_update:,} the rates look like {verdict.cause.code}"
             self._say_once("doubt", f"{seen}, but {reason}. Following goes on.")
             self.so_far = replace(found, notes=(*found.notes, f"More rates may change this verdict: {reason}."))
-        return not (reason or only_skips(found))
+        return not reason
 
     def _mark(self, rows: Log, found: Audit) -> None:
         """Keep the first bad row in the sample."""

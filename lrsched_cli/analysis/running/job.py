@@ -42,11 +42,12 @@ class LiveJob:
 
     def _judge(self, siblings: list[LiveOptimizer], optimizer: LiveOptimizer, found: Audit) -> None:
         """What looks like one optimizer's fault may be none, given the others."""
-        suspect, optimizer.check, verdict = optimizer.check, None, found.verdict
+        suspect, verdict = optimizer.check, found.verdict
         assert suspect is not None
-        is_jump = any(isinstance(cause, Jumped) for cause in (verdict.cause, *verdict.rivals))
-        is_far_on = is_jump and not verdict.rank.is_suggested and optimizer.updates == suspect.doubts
-        if optimizer.may_have_resumed and is_far_on:
+        optimizer.check = None
+        never_fitted = optimizer.updates == suspect.doubts
+        starts_far_on = never_fitted and verdict.may_be(Jumped) and not verdict.rank.is_suggested
+        if optimizer.may_have_resumed and starts_far_on:
             optimizer.is_placed = False
             return
         if any(other.check and other.check.is_confirmed for other in siblings):
@@ -73,11 +74,12 @@ class LiveJob:
         return None
 
     def notes(self) -> Iterator[str]:
+        has_several = any(len(siblings) > 1 for siblings in self._launches.values())
         for optimizer in self.optimizers:
-            whose = f" of {optimizer.name}" if any(len(each) > 1 for each in self._launches.values()) else ""
+            whose = f" of {optimizer.name}" if has_several else ""
             if optimizer.skipped:
                 yield f"The loss scaler skipped {optimizer.skipped:,} updates{whose}, as is usual with fp16."
-            if self.schedule and not self.fault and optimizer.updates and optimizer.check is None and whose:
+            if self.schedule and not self.fault and optimizer.updates and optimizer.check is None and has_several:
                 yield f"The rates{whose} follow another curve, which may be a plan of its own, and were not checked."
             if self.schedule and optimizer.position > self.schedule.total:
                 yield f"The updates{whose} went past the plan's total of {self.schedule.total:,}."
@@ -85,10 +87,7 @@ class LiveJob:
 
 def _without_a_refuted_peak(found: Audit, base_rates: list[float], peak: float) -> Audit:
     """Early in a warmup, another peak gives the same rates as another length. The optimizer's base rate tells."""
-    verdict = found.verdict
-    others = [cause for cause in (verdict.cause, *verdict.rivals) if not isinstance(cause, PeakMismatch)]
+    others = [cause for cause in found.verdict.causes if not isinstance(cause, PeakMismatch)]
     if not others or not any(math.isclose(base, peak, rel_tol=1e-6) for base in base_rates):
         return found
-    return replace(
-        found, reading=replace(found.reading, verdict=replace(verdict, cause=others[0], rivals=tuple(others[1:])))
-    )
+    return replace(found, reading=replace(found.reading, verdict=found.verdict.with_causes(others)))

@@ -78,7 +78,9 @@ class LiveOptimizer:
 
     def _catches_up(self, check: AppliedRates, rates: list[float]) -> bool:
         """Whether skips that were left open explain the rate. If so, the position moves by them."""
-        leads = range(1, 0 if check.doubts else self._spare + 1)
+        if check.doubts:
+            return False
+        leads = range(1, self._spare + 1)
         lead = next((lead for lead in leads if check.fits(self.position - 1 + lead, rates)), 0)
         self.position, self._spare = self.position + lead, self._spare - lead
         return lead > 0

@@ -69,7 +69,8 @@ def is_at_end(schedule: Schedule, log: Log, found: Audit | None) -> bool:
         length = {"updates": 1, "epochs": schedule.batches.updates_per_epoch}.get(log.unit)
         return length is not None and _next(log.groups[0].steps) * length >= schedule.total
     reading = found.reading
-    updates, last = reading.observed.updates, schedule.total - (reading.convention.holds == "applied")
+    updates = reading.observed.updates
+    last = schedule.total - 1 if reading.convention.holds == "applied" else schedule.total
     if len(updates) < _FEWEST_ROWS and log.unit == "updates" and log.last_step is not None:
         return max(log.last_step + reading.convention.offset, int(updates[-1])) >= last
     return _next(updates) > last

@@ -21,6 +21,11 @@ _EXACT_DECIMALS = 9
 _CHANGES_AT_A_RESUME = 2  # of the pace: a leap, and then the new pace
 _NEAR_THE_CHANGE = 3  # intervals
 _ABRUPT_SHARE = 0.7  # of a change in the pace, that must come within those intervals
+_TOKEN_WOBBLES = 4  # a change must be so many times the usual one between two intervals
+_FEWEST_SLOW, _FEWEST_FAST = 3, 2  # intervals on either side of a change; the slow ones may be short last batches
+_NEAR_ONE_WORKER = 0.1
+# Short last batches may lower a healthy pace by some tenths, but not to a whole number of microbatches.
+_SLOWEST_PACE, _SLOWEST_WHOLE_PACE = 0.6, 0.9
 
 
 class Consumption(NamedTuple):
@@ -65,7 +70,8 @@ def _running_counts(counters: Mapping[str, Track]) -> Iterator[Consumption]:
     """Tokens also change with the lengths of the examples, so they come after an epoch that has fractions."""
     epochs = counters.get("epochs")
     has_fractions = epochs is not None and bool((epochs.values % 1).any())
-    for kind in ("examples", "batch", *(("epochs", "tokens") if has_fractions else ("tokens", "epochs"))):
+    less_sure = ("epochs", "tokens") if has_fractions else ("tokens", "epochs")
+    for kind in ("examples", "batch", *less_sure):
         track = counters.get(kind)
         if track is None or len(track.steps) <= _MIN_INTERVALS:
             continue
@@ -92,7 +98,7 @@ def _paces(batches: Batches, consumed: Consumption) -> tuple[Ints, Floats, float
     steps, paces = steps[:-1][paces > 0], paces[paces > 0]
     noise = _LEAST_CHANGE + 2 * error / stride
     if consumed.kind == "tokens" and len(paces) > 1:  # padding makes the tokens of a batch vary
-        noise += min(4 * _middle(np.abs(np.diff(np.log(paces)))), _MOST_WOBBLE)
+        noise += min(_TOKEN_WOBBLES * _middle(np.abs(np.diff(np.log(paces)))), _MOST_WOBBLE)
     return steps, paces, noise
 
 
@@ -121,7 +127,7 @@ def _differ(before: Floats, after: Floats, noise: float) -> bool:
     """Short last batches only ever lower the pace, so the slower side must stay clear of the faster one's middle."""
     slow, fast = sorted((before, after), key=_middle)
     ceiling = np.sort(slow)[len(slow) - 1 - len(slow) // 20]  # but for one interval in twenty
-    return len(slow) >= 3 and len(fast) >= 2 and bool(ceiling * (1 + noise) < _middle(fast))
+    return len(slow) >= _FEWEST_SLOW and len(fast) >= _FEWEST_FAST and bool(ceiling * (1 + noise) < _middle(fast))
 
 
 def _is_abrupt(before: Floats, after: Floats) -> bool:
@@ -134,13 +140,12 @@ def _is_abrupt(before: Floats, after: Floats) -> bool:
 def _is_another_batch(batches: Batches, pace: float) -> bool:
     """Whether a steady pace contradicts the intended batch."""
     stage = batches.first
-    counts_one_worker = abs(pace * (stage.workers or 1) - 1) < 0.1
+    counts_one_worker = abs(pace * (stage.workers or 1) - 1) < _NEAR_ONE_WORKER
     if not stage.global_batch or counts_one_worker:
         return False
-    # Short last batches may lower a healthy pace by some tenths, but not to a whole number of microbatches.
     microbatches = pace * stage.global_batch / (stage.batch_size or stage.global_batch)
     is_whole = abs(microbatches - round(microbatches)) < 1e-9
-    return pace > 1 + _LEAST_CHANGE or pace < 0.6 or (pace < 0.9 and is_whole)
+    return pace > 1 + _LEAST_CHANGE or pace < _SLOWEST_PACE or (pace < _SLOWEST_WHOLE_PACE and is_whole)
 
 
 def _middle(values: Any) -> float:

@@ -127,6 +127,9 @@ class Mismatch(Cause):
                 cause = replace(found.cause, at_update=at, edit=Edit(other, search.schedule, at))
                 yield Explanation(cause, found.rank.from_mid_run, found.rank)
 
+    def in_phase(self, schedule: Schedule, index: int) -> "Mismatch":
+        return replace(self, phase=index + 1, phase_name=schedule.segment_names[index])
+
     def described(self) -> str:
         """The symptom, with its phase."""
         symptom = self.symptom()

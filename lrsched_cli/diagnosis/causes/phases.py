@@ -46,7 +46,7 @@ class PhaseMismatch(Mismatch):
             return
         for index in _suspects(search):
             for cause, rank, other in (*_shapes(search, index), *_lengths(search, index), *_levels(search, index)):
-                yield in_phase(cause, search.schedule, index), rank, other
+                yield cause.in_phase(search.schedule, index), rank, other
 
     @classmethod
     def explain(cls, search: Search) -> Iterator[Explanation]:
@@ -80,10 +80,6 @@ class PhaseMismatch(Mismatch):
         return f"Give that phase the intended {'shape' if self.key == 'shape' else 'rate'}."
 
 
-def in_phase(cause: Mismatch, schedule: Schedule, index: int) -> Mismatch:
-    return replace(cause, phase=index + 1, phase_name=schedule.segment_names[index])
-
-
 def first_changed_phase(intended: Schedule, other: Schedule) -> Mismatch | None:
     """How `other` first departs from a plan of phases, if it has phases too."""
     if not (intended.is_phased and other.is_phased):
@@ -93,8 +89,8 @@ def first_changed_phase(intended: Schedule, other: Schedule) -> Mismatch | None:
         for key in planned:
             if planned[key] != found[key]:
                 if key == "length":
-                    return in_phase(_length_cause(intended, index, _start(other, index + 1)), intended, index)
-                return in_phase(_value_cause(intended, index, key, found[key]), intended, index)
+                    return _length_cause(intended, index, _start(other, index + 1)).in_phase(intended, index)
+                return _value_cause(intended, index, key, found[key]).in_phase(intended, index)
     return None
 
 
@@ -158,7 +154,9 @@ def _lengths(search: Search, index: int) -> Variants:
 
 def _levels(search: Search, index: int) -> Variants:
     schedule = search.schedule
-    for end in _ENDS if is_whole(schedule, index) else ():
+    if not is_whole(schedule, index):
+        return
+    for end in _ENDS:
         for carries in (True, False):
             variant = partial(with_level, schedule, index, end, carries=carries)
             for level in solve_rate(search, variant, _MOST_PEAKS):
@@ -171,6 +169,8 @@ def _levels(search: Search, index: int) -> Variants:
 def _shapes(search: Search, index: int) -> Variants:
     schedule = search.schedule
     own = schedule.segments[index].shape
-    for shape in _COMMON_SHAPES if own != "constant" and is_whole(schedule, index) else ():
+    if own == "constant" or not is_whole(schedule, index):
+        return
+    for shape in _COMMON_SHAPES:
         if shape != own:
             yield _value_cause(schedule, index, "shape", shape), Rank.DECAY, with_shape(schedule, index, shape)

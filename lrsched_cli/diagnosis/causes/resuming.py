@@ -18,6 +18,7 @@ _MAX_RESTARTS = 200
 _ROWS_FOR_EACH_RESTART = 3  # with fewer, restarts would fit anything
 _ROUND_STARTS_TRIED = 3
 _ZOOM = 16
+_LEAST_SLIGHT_LAG, _UPDATES_FOR_A_SKIP = 4, 50  # for a lone rate, which gets less leeway than a log
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -101,7 +102,9 @@ def _fits_since(search: Search, start: int, row: int) -> bool:
 
 def _looks_resumed(search: Search, start: int) -> bool:
     """Evidence that is only a little behind from its first rate on looks more like skipped updates."""
-    slight = most_skips(search.onset) if search.interval else max(4, search.onset // 50)
+    slight = (
+        most_skips(search.onset) if search.interval else max(_LEAST_SLIGHT_LAG, search.onset // _UPDATES_FOR_A_SKIP)
+    )
     begins_at_it = search.onset - start <= search.interval < start
     return search.first_bad > 0 or start > slight or begins_at_it
 

@@ -77,7 +77,9 @@ def _lags_from_the_start(search: Search) -> Ints | None:
     if search.size == 1:
         return None
     few, lasted = search.longest_lasting(np.arange(2, _SETTLING + 1), behind, search.sample, search.schedule)
-    options = (np.minimum(search.updates, lag) for lag in (few if lasted == len(search.sample) else ()))
+    if lasted < len(search.sample):
+        return None
+    options = (np.minimum(search.updates, lag) for lag in few)
     return next((lags for lags in options if _fits(search, lags)), None)
 
 

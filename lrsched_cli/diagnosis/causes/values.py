@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -45,7 +45,7 @@ class TotalMismatch(Mismatch):
         elif schedule.horizon == schedule.total:  # phases that end sooner do not follow the total
             last = schedule.segments.index(schedule.last_span)
             for found, rank, other in cls._totals(search, stated):
-                yield replace(found, phase=last + 1, phase_name=schedule.segment_names[last]), rank, other
+                yield found.in_phase(schedule, last), rank, other
 
     @classmethod
     def _totals(cls, search: Search, stated: int | None) -> Variants:
@@ -145,15 +145,18 @@ class WarmupMismatch(Mismatch):
 
     @classmethod
     def variants(cls, search: Search) -> Variants:
+        if not _may_vary_the_keys(search):
+            return
         variant = partial(variants.with_warmup, search.schedule)
-        for warmup in solve_length(search, variant, 0) if _may_vary_the_keys(search) else ():
+        for warmup in solve_length(search, variant, 0):
             yield cls(warmup_updates=warmup), Rank.WARMUP, variant(warmup)
 
     @classmethod
     def look_alikes(cls, schedule: Schedule, updates: Ints) -> list[Floats]:
-        if schedule.is_phased:
-            return [with_end(schedule, 0, 0, math.ceil(planned_start(schedule, 1)) * 5 // 4 + 2).lr(updates)]
-        return [variants.with_warmup(schedule, schedule.warmup * 5 // 4 + 2).lr(updates)]
+        warmup = math.ceil(planned_start(schedule, 1)) if schedule.is_phased else schedule.warmup
+        longer = warmup * 5 // 4 + 2  # by a quarter, and by more than an off-by-one
+        other = with_end(schedule, 0, 0, longer) if schedule.is_phased else variants.with_warmup(schedule, longer)
+        return [other.lr(updates)]
 
     def symptom(self) -> str:
         return f"The scheduler warms up for {self.warmup_updates:,} updates."
@@ -175,7 +178,9 @@ class PeakMismatch(Mismatch):
     @classmethod
     def variants(cls, search: Search) -> Variants:
         schedule, stated = search.schedule, search.observed.peak
-        for change in variants.ways_to_move_the_peak(schedule) if search.may_solve(Solving.VALUE) else ():
+        if not search.may_solve(Solving.VALUE):
+            return
+        for change in variants.ways_to_move_the_peak(schedule):
             variant = partial(change, schedule)
             if stated:
                 yield cls.at(stated, schedule), Rank.STATED_PEAK, variant(stated)
