@@ -14,10 +14,9 @@ from lrsched_cli.formats.python.plain import to_plain
 from lrsched_cli.formats.python.terms import Choice
 from lrsched_cli.sources.documents import Script
 from lrsched_cli.sources.frameworks import registered_name
-from lrsched_cli.sources.frameworks import ultralytics_files as files
 from lrsched_cli.sources.frameworks.key_reader import version_numbers
 from lrsched_cli.sources.frameworks.translate import read_framework
-from lrsched_cli.sources.frameworks.ultralytics import DEFAULTS, KEYS, TrainCall
+from lrsched_cli.sources.frameworks.ultralytics import DEFAULTS, KEYS, TrainCall, files
 from lrsched_cli.sources.frameworks.unread import refuse_code
 from lrsched_cli.sources.projects import refusals
 from lrsched_cli.sources.projects.train_calls import Reading, reached_timeline

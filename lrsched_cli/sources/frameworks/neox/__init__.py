@@ -74,7 +74,7 @@ def dated(document: Document) -> str | None:
     """By whether the project's own scheduler starts at 0."""
     if not (script := _script(document)):
         return None
-    from lrsched_cli.sources.frameworks.neox_script import rates_in
+    from lrsched_cli.sources.frameworks.neox.script import rates_in
 
     first = rates_in(script, [0], start_lr=1.0, warmup_iter=2, total_iters=10, decay_style="cosine")
     return _EARLIER if first == [0] else None
@@ -127,7 +127,7 @@ def read(reader: KeyReader) -> Schedule:
 
 
 def _check_script(reader: KeyReader, script: Path, schedule: Schedule, arguments: dict[str, Any]) -> None:
-    from lrsched_cli.sources.frameworks.neox_script import rates_in
+    from lrsched_cli.sources.frameworks.neox.script import rates_in
 
     last = schedule.total - 1
     corners = (math.floor(segment.start) + step for segment in schedule.segments for step in (-1, 0, 1))

@@ -44,7 +44,7 @@ def python_config(text: str, path: Path) -> Document | None:
     """A config that may inherit, and keeps its settings in nested dicts. With a runner, it is a script."""
     if not _CONFIG_LINE.search(text) or _RUNNER.search(text):
         return None
-    from lrsched_cli.sources.frameworks.mmengine_bases import read_inheriting
+    from lrsched_cli.sources.frameworks.mmengine.bases import read_inheriting
 
     return read_inheriting(text, path)
 
@@ -62,7 +62,7 @@ def is_distributed(document: Document) -> bool:
 
 def with_options(document: Document) -> Document:
     """The config after `--cfg-options` and `--auto-scale-lr`. The dotted keys of a new plan come last."""
-    from lrsched_cli.sources.frameworks.mmengine_bases import laid_over
+    from lrsched_cli.sources.frameworks.mmengine.bases import laid_over
 
     options: dict[str, Any] = {}
     if isinstance(document, LaunchCommand):

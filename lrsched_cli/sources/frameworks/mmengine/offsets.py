@@ -9,7 +9,7 @@ from collections.abc import Collection
 
 from lrsched_cli.core.batches import ceil_div
 from lrsched_cli.sources.frameworks.key_reader import KeyReader
-from lrsched_cli.sources.frameworks.mmengine_entries import Edits, Span
+from lrsched_cli.sources.frameworks.mmengine.entries import Edits, Span
 
 # A smaller share is no other schedule. Stock configs move their drops by 1.25% of the run, and cut 0.2% off a warmup.
 _NOTICEABLE = 0.02

@@ -24,9 +24,9 @@ from lrsched_cli.core.segments import Floats, Ints, Segment, tabulated
 from lrsched_cli.errors import LrschedError
 from lrsched_cli.formats import values
 from lrsched_cli.sources.documents import Document, LaunchCommand, MappingDocument
-from lrsched_cli.sources.frameworks import ultralytics_files as files
 from lrsched_cli.sources.frameworks.contract import Aim, Framework, Launch, OwnClock
 from lrsched_cli.sources.frameworks.key_reader import STAND_IN, KeyReader
+from lrsched_cli.sources.frameworks.ultralytics import files
 from lrsched_cli.sources.source import Origin
 from lrsched_cli.spelling import option_name
 

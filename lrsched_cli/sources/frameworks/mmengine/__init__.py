@@ -3,7 +3,7 @@
 Its iterations i count microbatches: L = ceil(ceil(N / w) / b) in an epoch, and I = max_epochs L or max_iters in all.
 With K = accumulative_counts, T = ceil(I / K), and update t applies the rate of i = min((t + 1) K, I) - 1.
 That rate starts as the optimizer's, times b w / base_batch_size with `auto_scale_lr`. Each entry of `param_scheduler`
-then edits it once an epoch, or with `by_epoch=False` once an iteration: see `mmengine_entries.py`.
+then edits it once an epoch, or with `by_epoch=False` once an iteration: see `entries.py`.
 
 Source: mmengine 0.10.7, `mmengine/runner/runner.py` and `mmengine/hooks/param_scheduler_hook.py`.
 """
@@ -21,12 +21,12 @@ from lrsched_cli.core.schedule import Schedule
 from lrsched_cli.errors import Unsupported
 from lrsched_cli.formats import values
 from lrsched_cli.sources.documents import Document, PythonFile
-from lrsched_cli.sources.frameworks import mmengine_commands as commands
 from lrsched_cli.sources.frameworks.clocks import MAX_TICKS
 from lrsched_cli.sources.frameworks.contract import Framework, Launch, Restating
 from lrsched_cli.sources.frameworks.key_reader import STAND_IN, KeyReader
-from lrsched_cli.sources.frameworks.mmengine_entries import TYPES, Edits, Span, rates_at
-from lrsched_cli.sources.frameworks.mmengine_offsets import report_early_end, report_milestones
+from lrsched_cli.sources.frameworks.mmengine import commands
+from lrsched_cli.sources.frameworks.mmengine.entries import TYPES, Edits, Span, rates_at
+from lrsched_cli.sources.frameworks.mmengine.offsets import report_early_end, report_milestones
 from lrsched_cli.sources.source import Logging, Origin
 
 _ENTRIES, _RATE, _SIZE = "param_scheduler", "optim_wrapper.optimizer.lr", "train_dataloader.batch_size"
