@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from lrsched_cli.errors import LrschedError
-from lrsched_cli.formats.files import MAX_CONFIG_BYTES, as_text, read_bytes
+from lrsched_cli.formats.files import MAX_CONFIG_BYTES, as_text, find_beside, read_bytes
 from lrsched_cli.formats.mappings import SYNTAX_BY_SUFFIX, parse_mapping
 from lrsched_cli.formats.values import Unresolved, brief
 from lrsched_cli.sources import launchers
@@ -93,6 +93,11 @@ def from_text(text: str, path: Path) -> Document:
     return MappingDocument(name, settings, paths, syntax=syntax, text=text)
 
 
+def path_named_by(document: Document, name: object) -> Path | None:
+    """The file that a value of the document names, if it is found."""
+    return find_beside(name, document.paths[0] if document.paths else None) if isinstance(name, str) else None
+
+
 def from_call(text: str) -> PastedCall | PastedCode:
     """The schedule's constructor in some pasted Python, or the code itself where that is written by hand."""
     from lrsched_cli.formats.python.plain import outermost, read_calls
@@ -173,12 +178,12 @@ def _is_script(text: str, name: str) -> bool:
                 return True
             case ast.Expr(ast.Call(ast.Attribute(_, str(method)))) if method.startswith(("fit", "fine_tune")):
                 return True
-            case ast.keyword(str(name)) | ast.Attribute(_, name, ast.Store()):
-                names = [name]
-            case ast.Subscript(_, ast.Constant(str(name)), ast.Store()):
-                names = [name]
+            case ast.keyword(str(key)) | ast.Attribute(_, key, ast.Store()):
+                names = [key]
+            case ast.Subscript(_, ast.Constant(str(key)), ast.Store()):
+                names = [key]
             case ast.Call(_, arguments):
-                names = [text for text in map(ast.unparse, arguments) if text.startswith("'--")]
+                names = [flag for flag in map(ast.unparse, arguments) if flag.startswith("'--")]
             case _:
                 names = []
         if any(map(_SCHEDULE_NAME.search, names)):

@@ -72,7 +72,9 @@ def picked_entry(name: str, entries: Sequence[Entry], pick: str | None) -> Sourc
         return _unpicked(name, entries, list(_candidates(entries, range(len(entries)))))
     chosen, inner = _matching(entries, pick)
     if len(entries) == 1:
-        return entries[0].read(inner if chosen and (inner or pick != "1") else pick)
+        # A bare 1 means the first of the entry's own schedules.
+        names_the_entry = bool(chosen) and pick != "1"
+        return entries[0].read(inner if names_the_entry else pick)
     if not chosen:
         raise _bad_pick(name, pick, list(_candidates(entries, range(len(entries)))))
     if len(chosen) == 1 and inner:
@@ -140,8 +142,7 @@ def _bad_pick(name: str, pick: str | None, candidates: Sequence[Candidate]) -> S
 
 def _are_alike(a: Source | LrschedError, b: Source | LrschedError | None) -> bool:
     if isinstance(a, Source) and isinstance(b, Source):
-        is_same = a.schedule == b.schedule or bool(
-            (a.framework or b.framework) and not differences(a.schedule, b.schedule)
-        )
+        has_framework = bool(a.framework or b.framework)
+        is_same = a.schedule == b.schedule or (has_framework and not differences(a.schedule, b.schedule))
         return is_same and (a.in_epochs, len(a.findings)) == (b.in_epochs, len(b.findings))
     return isinstance(a, LrschedError) and isinstance(b, LrschedError) and str(a) == str(b)

@@ -8,7 +8,7 @@ from random_calls import PEAK, RECORDED, STEPS
 from lrsched_cli.errors import LrschedError, Unsupported
 from lrsched_cli.formats.python.objects import Call
 from lrsched_cli.formats.values import Unresolved
-from lrsched_cli.sources.frameworks.constructors.curves import constructor_names, library_curve
+from lrsched_cli.sources.frameworks.constructors.curves import library_curve
 
 OPTIMIZER = object()
 
@@ -59,11 +59,6 @@ def test_errors_name_the_line(constructor, base_rate, words):
 def test_a_name_from_another_package_is_refused(name):
     with pytest.raises(Unsupported, match=name):
         curve_of(call(name, OPTIMIZER, 10))
-
-
-def test_names_are_listed_by_framework():
-    assert "StepLR" in constructor_names()["pytorch"]
-    assert "join_schedules" in constructor_names()["optax"]
 
 
 @pytest.mark.parametrize("case", json.loads(RECORDED.read_text()), ids=lambda case: case["name"])

@@ -54,7 +54,8 @@ def _refuse_further_files(document: Document) -> None:
     """A section, or all settings, may come from files that are laid over the first."""
     words = [*getattr(document, "program", ()), *map(document.values.get, ("config", *_SECTIONS))]
     named = [word for word in words if isinstance(word, str) and word.endswith((".yaml", ".yml", ".json", "}"))]
-    if len(named) > (document.config is not document):
+    files_read = 0 if document.config is document else 1
+    if len(named) > files_read:
         raise LrschedError(
             f"{document.name}: takes further settings from {values.brief(named[-1])}. "
             "Pass the whole config, as --print_config gives it."

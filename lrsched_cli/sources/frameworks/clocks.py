@@ -9,6 +9,7 @@ import numpy as np
 from lrsched_cli.core.segments import Segment, in_force, tabulated
 
 MAX_TICKS = 20_000_000  # of a run whose rates are worked out one by one
+MAX_CYCLES = 10_000  # of a curve in which each has segments of its own
 
 
 def from_microbatches(segments: Sequence[Segment], accumulation: int) -> list[Segment]:

@@ -102,19 +102,7 @@ def warmup_schedule(reader: KeyReader, batches: Batches, total: int | None, weig
             reader.need("total", "WarmupLR has no end, and the file gives no run length")
     warmup = max(_MIN_WARMUP, reader.updates(PARAMS + "warmup_num_steps", "warmup", batches, total, 1000))
     peak = _peak(reader, kind)
-    if kind == "warmupcosinelr":
-        first = peak * reader.read(PARAMS + "warmup_min_ratio", values.share, 0.0)
-        floor = peak * reader.read(PARAMS + "cos_min_ratio", values.share, 1e-4)
-        reader.origins["floor"] = reader.origins[PARAMS + "cos_min_ratio"]
-    else:
-        is_auto = isinstance(reader.document.get(PARAMS + "warmup_min_lr"), Unresolved)
-        first = 0.0 if is_auto else reader.read(PARAMS + "warmup_min_lr", values.non_negative, 0.0)
-        if horizon is None:
-            floor = peak
-            reader.origins["floor"] = Origin("rule", "no decay")
-        else:
-            floor = first
-            reader.origins["floor"] = Origin("key", PARAMS + "warmup_min_lr")
+    first, floor = _first_and_floor(reader, kind, peak)
     if reader.choice(PARAMS + "warmup_type", ("log", "linear"), "log") == "log":
         ramp = rise(warmup, first, peak, "log")
     else:
@@ -140,18 +128,32 @@ def _horizon(reader: KeyReader, total: int | None) -> int:
 
 
 def _peak(reader: KeyReader, kind: str) -> float:
-    key, optimizer = PARAMS + "warmup_max_lr", _RATE
+    key = PARAMS + "warmup_max_lr"
     is_old = reader.version < _INHERITS_PEAK
     if kind == "warmupcosinelr" or (kind == "warmuplr" and not is_old and not reader.document.has(key)):
-        return reader.read(optimizer, values.positive, role="peak")
+        return reader.read(_RATE, values.positive, role="peak")
     peak = reader.read(key, values.positive, 0.001, "peak")
-    if (
-        not reader.document.has(key)
-        and "peak" not in reader.flags
-        and reader.optional(optimizer, values.signed) != peak
-    ):
-        reader.ignored(optimizer, "The scheduler peaks at 0.001 and", f"Set {key}.")
+    is_default = not reader.document.has(key) and "peak" not in reader.flags
+    if is_default and reader.optional(_RATE, values.signed) != peak:
+        reader.ignored(_RATE, "The scheduler peaks at 0.001 and", f"Set {key}.")
     return peak
+
+
+def _first_and_floor(reader: KeyReader, kind: str, peak: float) -> tuple[float, float]:
+    """Where the warmup starts, and where the decay ends."""
+    if kind == "warmupcosinelr":
+        first = peak * reader.read(PARAMS + "warmup_min_ratio", values.share, 0.0)
+        floor = peak * reader.read(PARAMS + "cos_min_ratio", values.share, 1e-4)
+        reader.derive("floor", PARAMS + "cos_min_ratio")
+        return first, floor
+    key = PARAMS + "warmup_min_lr"
+    is_auto = isinstance(reader.document.get(key), Unresolved)
+    first = 0.0 if is_auto else reader.read(key, values.non_negative, 0.0)
+    if kind == "warmuplr":
+        reader.origins["floor"] = Origin("rule", "no decay")
+        return first, peak
+    reader.origins["floor"] = Origin("key", key)
+    return first, first
 
 
 def _after_warmup(

@@ -25,11 +25,11 @@ from lrsched_cli.core.segments import Segment, fall, hold, rise
 from lrsched_cli.formats import values
 from lrsched_cli.sources.composing import Composition, Hydra, after, by_hydra
 from lrsched_cli.sources.documents import Document, LaunchCommand
+from lrsched_cli.sources.frameworks.clocks import MAX_CYCLES
 from lrsched_cli.sources.frameworks.contract import Framework, Launch, Restating
 from lrsched_cli.sources.frameworks.key_reader import KeyReader
 from lrsched_cli.sources.source import Logging
 
-_MAX_CYCLES = 10_000
 _OTHER_GROUPS = ("task", "model", "criterion", "bpe", "tokenizer", "scoring")  # of Hydra, which set no rate
 
 
@@ -137,10 +137,8 @@ def read(reader: KeyReader) -> Schedule:
     )
     facts = {"floor": curve.floor, "decay": curve.decay, "warmup_end": curve.warmup, "weight_decay": weight_decay}
     schedule = reader.schedule(curve.segments, total, batches, peak=peak, **facts)
-    # Older releases call it min_lr.
-    stop_key = (
-        "min_lr" if name != "cosine" and document.has("min_lr") else _key(document, "optimization", "stop_min_lr")
-    )
+    has_old_name = name != "cosine" and document.has("min_lr")
+    stop_key = "min_lr" if has_old_name else _key(document, "optimization", "stop_min_lr")
     stop = reader.optional(stop_key, values.signed)
     if stop is not None and stop >= schedule.lr(total - 1) and "total" not in reader.flags:
         reader.need("total", f"{stop_key} ends the run at the start of some epoch")
@@ -154,9 +152,8 @@ def _check_keys(reader: KeyReader, name: str, own: Sequence[str]) -> None:
         if document.get(key):
             reader.unsupported(key)
     for key in ("optimizer", "optimizer._name"):
-        if document.get(key) == "composite" or (
-            document.get(key) == "adafactor" and document.get("optimizer.relative_step")
-        ):
+        sets_own_rate = document.get(key) == "adafactor" and document.get("optimizer.relative_step")
+        if sets_own_rate or document.get(key) == "composite":
             reader.unsupported(key)
     if _has_sections(document):
         reader.expect_in("lr_scheduler", [f"lr_scheduler.{key}" for key in ("_name", *own)])
@@ -226,8 +223,8 @@ def _cosine(run: _Run) -> _Curve:
         reader.unsupported(run.key("lr_shrink"))
     cycles = [fall(warmup, warmup + period, run.peak, floor, "cosine")]
     while (last := cycles[-1]).start < run.total:
-        if len(cycles) > _MAX_CYCLES:
-            reader.refuse(run.key("lr_period_updates"), f"the limit is {_MAX_CYCLES:,} cycles. Lengthen it")
+        if len(cycles) > MAX_CYCLES:
+            reader.refuse(run.key("lr_period_updates"), f"the limit is {MAX_CYCLES:,} cycles. Lengthen it")
         cycles.append(fall(last.end, last.end + last.length * growth, last.first, last.last, "cosine").scaled(shrink))
     if len(cycles) > 2 and not reader.document.has(run.key("lr_shrink")):
         message = f"At update {cycles[1].start:,.0f} the cosine restarts from a tenth of the peak, and so on each time,"
@@ -299,11 +296,8 @@ def restate(document: Document, plan: Plan) -> dict[str, Any]:
         ("optimization", "max_update"): plan.final_total,
         ("lr_scheduler", "warmup_updates"): plan.warmup,
     }
-    for name, value in {
-        "total_num_update": plan.decay_span[1],
-        "min_lr": plan.floor,
-        "end_learning_rate": plan.floor,
-    }.items():
+    only_if_set = {"total_num_update": plan.decay_span[1], "min_lr": plan.floor, "end_learning_rate": plan.floor}
+    for name, value in only_if_set.items():
         if document.has(_key(document, "lr_scheduler", name)):
             keys["lr_scheduler", name] = value
     lists = ("lr", "update_freq") if _has_sections(document) else ()

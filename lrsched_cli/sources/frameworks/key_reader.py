@@ -102,6 +102,11 @@ class KeyReader:
         """Where each value so far came from: by its role, or by its key if it has no role."""
         return self.notes.origins
 
+    @property
+    def is_release_named(self) -> bool:
+        """Whether the user gave the framework as NAME@VERSION."""
+        return "@" in (self.overrides.framework or "")
+
     def explain(self, role: str, working: str) -> None:
         """Say how a value was worked out from the key that it came from."""
         self.origins[role] = self.origins[role].explained(working)

@@ -154,7 +154,7 @@ def _total(reader: KeyReader, batches: Batches) -> int:
         reader.need("total", "neither max_epochs nor max_steps limits the run")
         return STAND_IN
     key = min(limits, key=limits.__getitem__)
-    reader.origins["total"] = reader.origins[key]
+    reader.derive("total", key)
     return limits[key]
 
 
@@ -183,9 +183,9 @@ def _stepped(reader: KeyReader, total: int, batches: Batches) -> Schedule:
     epochs = ceil_div(total, length)
     if curve.error_past_last and epochs > (curve.last_position or 0):
         raise curve.error_past_last
-    first = own.segments[0]
-    reach = own.horizon or own.decay_start or own.warmup or math.ceil(first.period or 0)
-    if reach >= max(2 * epochs, length) and length > 1:
+    reach = own.horizon or own.decay_start or own.warmup or math.ceil(own.segments[0].period or 0)
+    seems_in_updates = length > 1 and reach >= max(2 * epochs, length)
+    if seems_in_updates:
         found = f"The CLI steps {name} once an epoch, so the run takes {epochs:,} of the {reach:,} steps it counts on."
         fix = "Write its lengths in epochs, or return it from configure_optimizers with interval='step'."
         reader.report("per_epoch", f"{found} {fix}")

@@ -75,7 +75,7 @@ def _stage(reader: KeyReader) -> Stage:
         accumulation = batch // workers // size
         if not accumulation:
             reader.refuse(_BATCH, f"litgpt needs at least {workers} workers x microbatches of {size}. Raise it")
-        reader.origins["accumulation"] = reader.origins[_BATCH].explained(f"{batch} / ({size} x {workers} workers)")
+        reader.derive("accumulation", _BATCH, f"{batch} / ({size} x {workers} workers)")
         if rest := batch % (workers * size):
             found = f"litgpt rounds {_BATCH} = {batch} down to {batch - rest}."
             reader.report("ignored_key", f"{found} Make it a multiple of {workers * size}.")
@@ -96,9 +96,8 @@ def _warmup(reader: KeyReader, batches: Batches, total: int, default: int) -> in
 def _pass_length(reader: KeyReader, batches: Batches, reason: str) -> int:
     """The microbatches in one pass over the data."""
     reader.need_batch(batches, reason, dataset=True)
-    return ceil_div(
-        ceil_div(batches.dataset_size or STAND_IN, batches.first.workers or 1), batches.first.batch_size or 1
-    )
+    share = ceil_div(batches.dataset_size or STAND_IN, batches.first.workers or 1)
+    return ceil_div(share, batches.first.batch_size or 1)
 
 
 def _pretraining(reader: KeyReader) -> Schedule:
@@ -143,9 +142,10 @@ def _finetuning(reader: KeyReader) -> Schedule:
         length = _pass_length(reader, batches, "litgpt counts epochs, of the data that its validation split leaves")
         horizon, total = epochs * (length // accumulation), epochs * length // accumulation
         working = f"{epochs} x {length:,} microbatches / {accumulation}, rounded down"
-        reader.origins["total"] = reader.origins["train.epochs"].explained(working)
+        reader.derive("total", "train.epochs", working)
         if (limit := reader.given("train.max_steps", values.count)) and limit < total:
-            horizon, total, reader.origins["total"] = min(horizon, limit), limit, reader.origins["train.max_steps"]
+            horizon, total = min(horizon, limit), limit
+            reader.derive("total", "train.max_steps")
         if not length % accumulation:
             batches = replace(batches, stated_epoch=length // accumulation)
     warmup = _warmup(reader, batches, total, 100)

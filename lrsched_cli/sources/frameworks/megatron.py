@@ -80,7 +80,7 @@ def read(reader: KeyReader) -> Schedule:
     if floor > peak:
         reader.refuse("min_lr", f"Megatron refuses a floor above the rate, {peak:g}")
     style = reader.choice("lr_decay_style", _STYLES, "linear")
-    reader.origins["decay"] = reader.origins["lr_decay_style"].explained(style)
+    reader.derive("decay", "lr_decay_style", style)
     if style == "inverse_square_root" and not warmup:
         reader.need_batch(batches, "without warmup, this decay depends on the global batch")
     decay = _decay(reader, style, unit, batches, _Curve(warmup=warmup, end=end, peak=peak, floor=floor))

@@ -14,7 +14,7 @@ Source: nanotron at commit 2411b022, `lr_scheduler_builder` in `src/nanotron/hel
 from dataclasses import replace
 from typing import Any
 
-from lrsched_cli.core.batches import Stage
+from lrsched_cli.core.batches import Batches, Stage
 from lrsched_cli.core.plan import Plan
 from lrsched_cli.core.schedule import Schedule
 from lrsched_cli.core.segments import fall, hold, rise
@@ -41,15 +41,7 @@ def recognises(document: Document) -> bool:
 def read(reader: KeyReader) -> Schedule:
     """The schedule of a config."""
     reader.expect_in(_SECTION, (_PEAK, _FLOOR, _WARMUP, _WARMUP_STYLE, _START, _LENGTH, _STYLE))
-    split = ["parallelism.tp", "parallelism.pp", "parallelism.context_parallel_size"]
-    stage = Stage(
-        batch_size=reader.optional(_SIZE, values.positive_count, None, "batch_size"),
-        accumulation=reader.optional(_ACCUMULATION, values.positive_count, None, "accumulation"),
-        workers=reader.workers(split)
-        if "workers" in reader.flags
-        else reader.optional(_WORKERS, values.positive_count, None, "workers"),
-    )
-    batches = reader.batches(stage, sequence_key="tokens.sequence_length")
+    batches = _batches(reader)
     total = reader.updates("tokens.train_steps", "total", batches, None)
     warmup = reader.updates(_WARMUP, "warmup", batches, total, 0)
     peak = reader.read(_PEAK, values.positive, None, "peak")
@@ -77,6 +69,17 @@ def read(reader: KeyReader) -> Schedule:
     weight_decay = reader.optional("optimizer.weight_decay", values.non_negative, None, "weight_decay")
     facts = {"peak": peak, "floor": floor, "decay": shape, "weight_decay": weight_decay}
     return reader.schedule(segments, total, batches, warmup_end=warmup if ramp.phase == "warmup" else 0, **facts)
+
+
+def _batches(reader: KeyReader) -> Batches:
+    size = reader.optional(_SIZE, values.positive_count, None, "batch_size")
+    accumulation = reader.optional(_ACCUMULATION, values.positive_count, None, "accumulation")
+    if "workers" in reader.flags:  # which counts processes
+        workers = reader.workers(["parallelism.tp", "parallelism.pp", "parallelism.context_parallel_size"])
+    else:
+        workers = reader.optional(_WORKERS, values.positive_count, None, "workers")
+    stage = Stage(batch_size=size, accumulation=accumulation, workers=workers)
+    return reader.batches(stage, sequence_key="tokens.sequence_length")
 
 
 def _decay_span(reader: KeyReader, warmup: int, total: int) -> tuple[int, int]:

@@ -124,7 +124,8 @@ def _batches(reader: KeyReader) -> Batches:
         return reader.batches(stage, sequence_key="model.encoder_seq_length")
     workers = reader.flag("workers")
     if workers is None and (devices := reader.optional("trainer.devices", device_count)):
-        workers = devices * (reader.optional("trainer.num_nodes", values.positive_count, 1) or 0) or None
+        nodes = reader.optional("trainer.num_nodes", values.positive_count, 1)
+        workers = devices * nodes if nodes else None
         reader.derive("workers", "trainer.devices", f"{devices} on each node")
     size = reader.optional(f"{_loader(document)}.batch_size", values.positive_count, None, "batch_size")
     accumulation = reader.optional(_ACCUMULATION, values.positive_count, 1, "accumulation")
@@ -135,9 +136,8 @@ def _batches(reader: KeyReader) -> Batches:
     drops = reader.read(f"{_loader(document)}.drop_last", values.boolean, False)
     if drops and examples < size:
         reader.refuse(f"{_loader(document)}.drop_last", "the examples do not fill one batch. Use a smaller one")
-    return replace(
-        batches, stated_epoch=ceil_div(examples // size if drops else ceil_div(examples, size), accumulation)
-    )
+    microbatches = examples // size if drops else ceil_div(examples, size)
+    return replace(batches, stated_epoch=ceil_div(microbatches, accumulation))
 
 
 def _lengths(reader: KeyReader, batches: Batches) -> tuple[int, int]:

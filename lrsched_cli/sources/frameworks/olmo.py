@@ -70,8 +70,9 @@ def read(reader: KeyReader) -> Schedule:
     """The schedule of a config."""
     reader = reader.interpolating()
     reader.expect_in("scheduler", (_NAME, _UNITS, _WARMUP, _END, _FLOOR, _FIRST, *_CLIPPING))
-    resets = [reader.read(f"reset_{part}_state", values.boolean, False) for part in ("optimizer", "trainer")]
-    if resets == [True, False]:
+    resets_optimizer = reader.read("reset_optimizer_state", values.boolean, False)
+    resets_step = reader.read("reset_trainer_state", values.boolean, False)
+    if resets_optimizer and not resets_step:
         raise Unsupported(reader.document.name, "found reset_optimizer_state, and so a warmup from a checkpoint's step")
     batches = _batches(reader)
     in_tokens = reader.choice(_UNITS, ("steps", "tokens"), "steps") == "tokens"

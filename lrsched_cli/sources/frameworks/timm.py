@@ -23,11 +23,11 @@ from lrsched_cli.core.schedule import Schedule
 from lrsched_cli.core.segments import Segment, drops, fall, hold, in_force, on_clock, rise
 from lrsched_cli.formats import values
 from lrsched_cli.sources.documents import Document, LaunchCommand
+from lrsched_cli.sources.frameworks.clocks import MAX_CYCLES
 from lrsched_cli.sources.frameworks.contract import Framework, Launch, Restating
 from lrsched_cli.sources.frameworks.key_reader import STAND_IN, KeyReader
 from lrsched_cli.spelling import option_name
 
-_MAX_CYCLES = 10_000
 # Before this release, the run ends with a prefixed warmup's worth of its decay still to go.
 _PREFIX_LENGTHENS_RUN = (1, 0, 12)
 _STARTER = "distributed_train.sh"
@@ -48,7 +48,7 @@ def recognises(document: Document) -> bool:
 def read(reader: KeyReader) -> Schedule:
     """The schedule that timm's `train.py` would apply."""
     kind = reader.choice("sched", ("cosine", "step", "multistep"), "cosine")
-    reader.origins["decay"] = reader.origins["sched"]
+    reader.derive("decay", "sched")
     if reader.document.has("lr_noise"):
         reader.unsupported("lr_noise")
     if reader.read("epoch_repeats", values.signed, 0.0) > 1:
@@ -153,8 +153,8 @@ def _cycles(reader: KeyReader, length: float, room: float | None, peak: float, f
     limit = reader.read("lr_cycle_limit", values.positive_count, 1)
     growth = reader.read("lr_cycle_mul", values.positive, 1.0)
     shrink = reader.read("lr_cycle_decay", values.non_negative, 0.5)
-    if limit > _MAX_CYCLES:
-        reader.refuse("lr_cycle_limit", f"the limit is {_MAX_CYCLES:,} cycles")
+    if limit > MAX_CYCLES:
+        reader.refuse("lr_cycle_limit", f"the limit is {MAX_CYCLES:,} cycles")
     spans = cycle_spans(growth, limit)
     starts = [span * (length if room is None else max(room, 1) / spans[-1]) for span in spans]
     cycles = [fall(starts[i], starts[i + 1], peak * shrink**i, floor, "cosine") for i in range(limit)]

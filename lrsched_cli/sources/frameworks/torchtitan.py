@@ -77,8 +77,8 @@ def read(reader: KeyReader) -> Schedule:
             warmup = horizon
         floor = peak * reader.read(f"lr_scheduler.{floor_key}", values.share, 0.0)
         shape = _SHAPES[reader.choice("lr_scheduler.decay_type", _SHAPES, "linear")]
-        reader.origins["floor"] = reader.origins[f"lr_scheduler.{floor_key}"]
-        reader.origins["decay"] = reader.origins["lr_scheduler.decay_type"]
+        reader.derive("floor", f"lr_scheduler.{floor_key}")
+        reader.derive("decay", "lr_scheduler.decay_type")
         decay = fall(warmup, horizon, peak, floor, shape)
         # P (t + 1) / W is a line from 0 at t = -1 to the peak at W - 1.
         segments = [rise(warmup - 1, 0.0, peak, origin=-1), *_after_warmup(reader, decay, horizon, total)]

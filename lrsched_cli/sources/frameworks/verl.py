@@ -150,7 +150,7 @@ def _rollouts(reader: KeyReader, batch: int) -> tuple[int, int, int | None]:
         reader.ignored(f"{_OPTIM}total_training_steps", "verl overwrites and so", f"Set {_STEPS} instead.")
     stated = reader.given(_STEPS, values.positive_count)
     epochs = reader.read("trainer.total_epochs", values.positive_count, 30)
-    reader.origins["total"] = reader.origins[_STEPS if stated else "trainer.total_epochs"]
+    reader.derive("total", _STEPS if stated else "trainer.total_epochs")
     if reader.read("algorithm.filter_groups.enable", values.boolean, False) and not stated:
         reader.refuse("algorithm.filter_groups.enable", f"the run's length then depends on the rewards. Set {_STEPS}")
     prompts = reader.flag("dataset_size")
@@ -187,14 +187,14 @@ def _fsdp(reader: KeyReader, peak: float, horizon: int, flagged: int | None) -> 
     warmup = _warmup(reader, horizon) if flagged is None else flagged
     key = f"{_OPTIM}warmup_style" if reader.document.has(f"{_OPTIM}warmup_style") else f"{_OPTIM}lr_scheduler_type"
     decay = reader.choice(key, ("constant", "cosine"), "constant")
-    reader.origins["decay"] = reader.origins[key]
+    reader.derive("decay", key)
     if reader.given(f"{_OPTIM}lr_scheduler_type", values.word) not in (None, decay):
         reader.ignored(f"{_OPTIM}lr_scheduler_type", "Beside warmup_style, verl", "Remove warmup_style.")
     if decay == "constant":
         reader.ignored(f"{_OPTIM}min_lr_ratio", "The constant schedule", "Set lr_scheduler_type=cosine, or remove it.")
         return _Curve([rise(warmup, 0.0, peak), hold(warmup, peak, "stable")], warmup, decay, peak)
     floor = peak * reader.read(f"{_OPTIM}min_lr_ratio", values.share, 0.0)
-    reader.origins["floor"] = reader.origins[f"{_OPTIM}min_lr_ratio"]
+    reader.derive("floor", f"{_OPTIM}min_lr_ratio")
     end = warmup + max(1, horizon - warmup) / (2 * reader.read(f"{_OPTIM}num_cycles", values.positive, 0.5))
     ahead = 0 if reader.read(f"{_OPTIM}zero_indexed_step", values.boolean, True) else 1
     segments = [rise(warmup - ahead, 0.0, peak, origin=-ahead), fall(warmup - ahead, end - ahead, peak, floor, decay)]
@@ -208,7 +208,7 @@ def _megatron(reader: KeyReader, peak: float, horizon: int, flagged: int | None)
         reader.refuse(f"{_OPTIM}lr_warmup_steps", f"Megatron needs a warmup that ends before rollout step {end}")
     ramp = rise(warmup, reader.read(f"{_OPTIM}lr_warmup_init", values.non_negative, 0.0), peak)
     decay = reader.choice(f"{_OPTIM}lr_decay_style", ("constant", "linear", "cosine"), "constant")
-    reader.origins["decay"] = reader.origins[f"{_OPTIM}lr_decay_style"]
+    reader.derive("decay", f"{_OPTIM}lr_decay_style")
     if decay == "constant":
         reader.ignored(f"{_OPTIM}min_lr", "The constant style", "Set lr_decay_style, or remove it.")
         return _Curve([ramp, hold(warmup, peak, "stable")], warmup, decay, peak)

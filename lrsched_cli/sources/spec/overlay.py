@@ -46,10 +46,8 @@ def _without_own_clock(source: Source, flags: Mapping[str, Any]) -> Mapping[str,
         raise LrschedError(f"{source.title} works out its own updates_per_epoch. Pass {option('dataset_size')}.")
     if "indexed_by" not in flags:
         return flags
-    own, wanted = (
-        source.schedule.indexed_by,
-        checked(KEYS["indexed_by"], flags["indexed_by"], option_name("indexed_by")),
-    )
+    own = source.schedule.indexed_by
+    wanted = checked(KEYS["indexed_by"], flags["indexed_by"], option_name("indexed_by"))
     if wanted == own:
         return {key: value for key, value in flags.items() if key != "indexed_by"}
     if "epochs" in (own, wanted):

@@ -156,8 +156,8 @@ class _Spec:
         raise LrschedError(f"{self._where(key)} is {brief(self.typed.get(key, 'unset'))}: {reason}")
 
     def _check_one_form(self) -> None:
-        for key in self.values if "phases" in self.values else ():
-            if key in _REPLACED_BY_PHASES:
+        for key in self.values:
+            if key in _REPLACED_BY_PHASES and "phases" in self.values:
                 self._refuse(key, "`phases` replaces it. Remove it, and state it in a phase")
 
     def _check_complete(self) -> None:
@@ -211,12 +211,10 @@ class _Spec:
         except BadValue as error:
             self._refuse(key, str(error))
         rounded = self._rounded(length, updates)
-        if length.unit != "updates" and length is self.values[key]:
-            pace = (
-                f" at {batches.updates_per_epoch} updates each"
-                if length.unit == "epochs" and not batches.varies
-                else ""
-            )
+        is_whole_value = length is self.values[key]  # and not an item of a list
+        if length.unit != "updates" and is_whole_value:
+            has_even_epochs = length.unit == "epochs" and not batches.varies
+            pace = f" at {batches.updates_per_epoch} updates each" if has_even_epochs else ""
             rounding = ", rounded up" if rounded != updates else ""
             self.derived[key] = f"{pace} = {float(updates):.12g} updates{rounding}"
         return rounded

@@ -30,11 +30,6 @@ class LibraryCurve(NamedTuple):
     in_epochs: bool | None = None
 
 
-def constructor_names() -> dict[str, tuple[str, ...]]:
-    """The classes and functions that are modelled, by framework."""
-    return {name: tuple(_library(name).constructors) for name in _FRAMEWORKS}
-
-
 def framework_of(call: Call) -> str | None:
     """The framework whose constructor a call is, if any. Its name is either bare or qualified from its package on."""
     package, dot, _ = call.name.partition(".")

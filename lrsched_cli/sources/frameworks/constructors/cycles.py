@@ -5,10 +5,10 @@ from collections.abc import Callable, Sequence
 from lrsched_cli.core.schedule import MAX_TOTAL
 from lrsched_cli.core.segments import Segment, fall, in_force
 from lrsched_cli.errors import Unsupported
+from lrsched_cli.sources.frameworks.clocks import MAX_CYCLES
 from lrsched_cli.sources.frameworks.constructors.library import Curve, Limit
 from lrsched_cli.sources.frameworks.key_reader import KeyReader
 
-MAX_CYCLES = 10_000
 # For a boundary that belongs to the segment before it. It is not lost in the rounding of any position.
 JUST_AFTER = 1e-6
 

@@ -48,10 +48,8 @@ def _piecewise_constant(reader: KeyReader) -> Curve:
 
 def _polynomial(reader: KeyReader) -> Curve:
     first = reader.read("initial_learning_rate", values.non_negative, role="peak")
-    last, length = (
-        reader.read("end_learning_rate", values.non_negative, 1e-4),
-        reader.read("decay_steps", values.positive),
-    )
+    last = reader.read("end_learning_rate", values.non_negative, 1e-4)
+    length = reader.read("decay_steps", values.positive)
     power = reader.read("power", values.positive, 1.0)
     if not reader.read("cycle", values.boolean, False):
         return Curve(in_force(line(0, length, first, last, power)))

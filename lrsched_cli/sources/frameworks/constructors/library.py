@@ -25,34 +25,11 @@ from lrsched_cli.sources.source import Origin
 from lrsched_cli.spelling import option, option_name
 
 # Packages whose schedules share names. A pasted call may go through any alias, but not through another of these.
-_PACKAGES = frozenset(
-    [
-        "torch",
-        "transformers",
-        "diffusers",
-        "timm",
-        "optax",
-        "keras",
-        "tensorflow",
-        "tf",
-        "tf_keras",
-        "paddle",
-        "mindspore",
-        "oneflow",
-        "mmengine",
-        "mmcv",
-        "detectron2",
-        "fvcore",
-        "fairseq",
-        "torchtune",
-        "torchtitan",
-        "monai",
-        "ignite",
-        "mlx",
-        "flax",
-        "official",
-    ]
-)
+_PACKAGES = {
+    *("torch", "transformers", "diffusers", "timm", "optax", "keras", "tensorflow", "tf", "tf_keras"),
+    *("paddle", "mindspore", "oneflow", "mmengine", "mmcv", "detectron2", "fvcore", "fairseq", "torchtune"),
+    *("torchtitan", "monai", "ignite", "mlx", "flax", "official"),
+}
 
 
 class Limit(NamedTuple):
@@ -122,14 +99,10 @@ class Library(NamedTuple):
             reader = replace(reader, flags={**reader.flags, "indexed_by": "epochs"})
         elif curve.in_epochs and not counts_epochs(reader):
             raise LrschedError(f"{reader.document.name}: the call counts epochs. Remove {option_name('indexed_by')}.")
-        total = reader.length("total", call_batches(reader)) or _default_length(reader, curve) * updates_per_step(
-            reader
-        )
-        if (
-            curve.limit
-            and ceil_div(total, updates_per_step(reader)) > curve.limit.position
-            and not reader.notes.missing
-        ):
+        total = reader.length("total", call_batches(reader))
+        total = total or _default_length(reader, curve) * updates_per_step(reader)
+        steps = ceil_div(total, updates_per_step(reader))
+        if curve.limit and steps > curve.limit.position and not reader.notes.missing:
             raise curve.limit.error
         return self.schedule(reader, curve, total)
 

@@ -17,13 +17,7 @@ from dataclasses import replace
 
 from lrsched_cli.core.segments import Segment, drops, fall, hold, joined
 from lrsched_cli.formats import values
-from lrsched_cli.sources.frameworks.constructors.binding import (
-    Constructor,
-    build,
-    children,
-    line,
-    pasted,
-)
+from lrsched_cli.sources.frameworks.constructors.binding import Constructor, build, children, line, pasted
 from lrsched_cli.sources.frameworks.constructors.library import Curve, Library
 from lrsched_cli.sources.frameworks.contract import Framework
 from lrsched_cli.sources.frameworks.key_reader import KeyReader
@@ -69,10 +63,8 @@ def _exponential(reader: KeyReader, peak: float) -> list[Segment]:
 
 def _warmup(reader: KeyReader) -> tuple[list[Segment], float, float]:
     """The ramp, its length and the peak."""
-    first, peak = (
-        reader.read("init_value", values.non_negative),
-        reader.read("peak_value", values.positive, role="peak"),
-    )
+    first = reader.read("init_value", values.non_negative)
+    peak = reader.read("peak_value", values.positive, role="peak")
     length = reader.read("warmup_steps", values.non_negative)
     reader.origins["warmup"] = Origin("key", "warmup_steps")
     ramp = line(0, length, first, peak) if length else [hold(0, first, "stable")]

@@ -156,16 +156,19 @@ def _sequential(reader: KeyReader, peak: float) -> tuple[Segment, ...]:
             raise LrschedError(
                 f"{place(reader)}: PyTorch fails at the milestone where a nested {name} takes over. Flatten it."
             )
-    # A nested scheduler is started by an ordinary step, on which these three wrongly apply a factor.
     before = len(reader.notes.calls)
     first = _build(reader, calls[0], peak)
-    nested = reader.notes.calls[before:]
+    _refuse_a_misstart(reader, reader.notes.calls[before:])
+    return joined([first, *(_build(reader, call, peak) for call in calls[1:])], milestones)
+
+
+def _refuse_a_misstart(reader: KeyReader, nested: list[str]) -> None:
+    """A nested scheduler is started by an ordinary step, on which three classes wrongly apply a factor."""
     started = nested[: 1 + nested.count("SequentialLR")] if "ChainedScheduler" not in nested else nested
     if wrong := {"ExponentialLR", "PolynomialLR", "CosineAnnealingLR"}.intersection(started[1:]):
         raise Unsupported(
             place(reader), f"found {min(wrong)} at the start of a nested {nested[0]}, which PyTorch misstarts"
         )
-    return joined([first, *(_build(reader, call, peak) for call in calls[1:])], milestones)
 
 
 def _chained(reader: KeyReader, peak: float) -> list[Segment]:

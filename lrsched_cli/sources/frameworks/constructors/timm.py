@@ -26,8 +26,9 @@ import numpy as np
 from lrsched_cli.core.segments import Segment, fall, hold, in_force
 from lrsched_cli.errors import LrschedError
 from lrsched_cli.formats import values
+from lrsched_cli.sources.frameworks.clocks import MAX_CYCLES
 from lrsched_cli.sources.frameworks.constructors.binding import Constructor, bind, optimizer_rate, pasted
-from lrsched_cli.sources.frameworks.constructors.cycles import JUST_AFTER, MAX_CYCLES
+from lrsched_cli.sources.frameworks.constructors.cycles import JUST_AFTER
 from lrsched_cli.sources.frameworks.constructors.library import Curve, Library, Limit
 from lrsched_cli.sources.frameworks.key_reader import KeyReader
 from lrsched_cli.sources.frameworks.timm import after_warmup, cycle_spans, milestone_drops
@@ -119,7 +120,7 @@ def _curve(outer: KeyReader) -> Curve:
     peak = optimizer_rate(outer)
     decay: Curve = constructor.build(reader, peak)
     warmup = reader.read("warmup_t", values.non_negative, 0.0)
-    reader.origins["warmup"] = reader.origins["warmup_t"]
+    reader.derive("warmup", "warmup_t")
     has_prefix = reader.read("warmup_prefix", values.boolean, constructor.build in (_step, _multi_step))
     prefix, target = warmup if has_prefix else 0, peak
     if constructor.build is _tanh and not has_prefix:

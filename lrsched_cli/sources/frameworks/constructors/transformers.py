@@ -21,6 +21,7 @@ from lrsched_cli.core.segments import Segment, hold, in_force, rise
 from lrsched_cli.formats import values
 from lrsched_cli.formats.python.objects import Call
 from lrsched_cli.sources.documents import Document
+from lrsched_cli.sources.frameworks.clocks import MAX_CYCLES
 from lrsched_cli.sources.frameworks.constructors.binding import (
     Constructor,
     bind,
@@ -30,7 +31,7 @@ from lrsched_cli.sources.frameworks.constructors.binding import (
     pasted,
     updates_per_step,
 )
-from lrsched_cli.sources.frameworks.constructors.cycles import JUST_AFTER, MAX_CYCLES
+from lrsched_cli.sources.frameworks.constructors.cycles import JUST_AFTER
 from lrsched_cli.sources.frameworks.constructors.library import Curve, Library
 from lrsched_cli.sources.frameworks.huggingface.curves import TYPES, Run
 from lrsched_cli.sources.frameworks.huggingface.releases import RELEASES

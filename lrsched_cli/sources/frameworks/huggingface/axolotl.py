@@ -85,7 +85,7 @@ def read(reader: KeyReader) -> Schedule:
     kind = reader.choice(type_key, TYPES, "cosine")
     check_optimizer(reader, "optim" if is_saved else "optimizer", kind, warmup_steps=run.warmup)
     if kind == "cosine" and (own := _own_cosine(reader, run)):
-        reader.origins["decay"] = reader.origins[type_key]
+        reader.derive("decay", type_key)
         return own
     if kind != "cosine":
         for key in _COSINE_KEYS:

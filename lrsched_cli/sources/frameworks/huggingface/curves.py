@@ -37,6 +37,9 @@ _OPTIONS = "lr_scheduler_kwargs"
 # Restarts are checked one by one for a rounding effect; this bounds the time that takes.
 _MAX_CHECKED_CYCLES = 100_000
 _TIMESCALE_WITHOUT_WARMUP = 10_000
+# The first release with each behaviour.
+_WARMS_UP_FROM_FLOOR = (4, 49)  # in warmup_stable_decay
+_PASSES_TIMESCALE = (5, 4)
 
 
 class Run(NamedTuple):
@@ -74,6 +77,11 @@ def options_of(document: Document) -> dict[str, Any]:
             f"{name} is {values.brief(options)}: the schedule depends on it, so write it as a mapping"
         )
     return normalised(name, options) if isinstance(options, dict) else {}
+
+
+def as_flagged(reader: KeyReader, kind: str) -> str:
+    """The type to build. `constant` would drop the warmup, which a flag for the warmup or the decay brings back."""
+    return "constant_with_warmup" if kind == "constant" and reader.flags.keys() & {"warmup", "decay"} else kind
 
 
 def curve(reader: KeyReader, kind: str, run: Run, defaults: dict[str, Any]) -> Schedule:
@@ -149,7 +157,7 @@ def _polynomial(reader: KeyReader, run: Run) -> Schedule:
     floor, power = reader.read("lr_end", values.non_negative, 1e-7), reader.read("power", values.positive, 1.0)
     if floor >= run.peak:
         reader.refuse("lr_end", "Trainer needs it below the learning rate; its default is 1e-7")
-    reader.origins["floor"] = reader.origins["lr_end"]
+    reader.derive("floor", "lr_end")
     decay = fall(run.warmup, run.end, run.peak, floor, "polynomial", parameter=power)
     return run.schedule(reader, [run.ramp, decay, hold(run.end, floor)], "polynomial", floor)
 
@@ -160,7 +168,7 @@ def _constant(reader: KeyReader, run: Run) -> Schedule:
 
 def _inverse_sqrt(reader: KeyReader, run: Run) -> Schedule:
     timescale = run.warmup or _TIMESCALE_WITHOUT_WARMUP
-    if reader.version < (5, 4):
+    if reader.version < _PASSES_TIMESCALE:
         reader.ignored("timescale", "This release of transformers", "Upgrade to 5.4 or later, or remove it.")
     else:
         timescale = reader.read("timescale", values.positive_count, timescale)
@@ -172,13 +180,13 @@ def _warmup_stable_decay(reader: KeyReader, run: Run) -> Schedule:
     length = reader.read("num_decay_steps", values.count)
     start = run.warmup + reader.read("num_stable_steps", values.integer, run.total - run.warmup - length)
     floor = run.peak * reader.read("min_lr_ratio", values.share, 0.0)
-    reader.origins["floor"] = reader.origins["min_lr_ratio"]
+    reader.derive("floor", "min_lr_ratio")
     shape = _SHAPES[reader.choice("decay_type", _SHAPES, "cosine")]
     if shape == "cosine":
         decay = _wave(reader, start, length, run.peak, floor)
     else:
         decay = fall(start, start + length, run.peak, floor, shape)
-    first = floor if reader.version >= (4, 49) else 0.0
+    first = floor if reader.version >= _WARMS_UP_FROM_FLOOR else 0.0
     segments = [
         rise(run.warmup, first, run.peak, _SHAPES[reader.choice("warmup_type", _SHAPES, "linear")]),
         hold(run.warmup, run.peak, "stable"),

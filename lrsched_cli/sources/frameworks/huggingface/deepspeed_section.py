@@ -10,13 +10,12 @@ from pathlib import Path
 
 from lrsched_cli.core.schedule import Schedule
 from lrsched_cli.formats import values
-from lrsched_cli.formats.files import find_beside
 from lrsched_cli.formats.mappings import parse_mapping
 from lrsched_cli.sources.documents import Document, SavedArguments, normalised
 from lrsched_cli.sources.frameworks.deepspeed import ACCUMULATION, FRAMEWORK, GLOBAL, PARAMS, SIZE, warmup_schedule
 from lrsched_cli.sources.frameworks.huggingface.curves import Run
 from lrsched_cli.sources.frameworks.key_reader import KeyReader
-from lrsched_cli.sources.opening import read_file
+from lrsched_cli.sources.opening import path_named_by, read_file
 
 _RATE = "optimizer.params.lr"
 _SECTION = "deepspeed."
@@ -95,7 +94,7 @@ def named_config(reader: KeyReader) -> Document | None:
             reason = f"Accelerate's file {unread} was not found, and may name a DeepSpeed config that sets the schedule"
             reader.need("deepspeed", reason, meaning="that config's path, or none")
         return None
-    path = find_beside(named, document.paths[0] if document.paths else None) if isinstance(named, str) else None
+    path = path_named_by(document, named)
     if path is None:
         reason = f"the DeepSpeed file {values.brief(named)} was not found, and may replace the schedule"
         reader.need("deepspeed", reason, meaning="its path, or none if it has no scheduler section")

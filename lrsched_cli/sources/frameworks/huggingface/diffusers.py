@@ -24,6 +24,7 @@ from lrsched_cli.formats import values
 from lrsched_cli.sources.documents import Document
 from lrsched_cli.sources.frameworks.contract import Framework, Launch, Restating
 from lrsched_cli.sources.frameworks.huggingface import ticking
+from lrsched_cli.sources.frameworks.huggingface.curves import as_flagged
 from lrsched_cli.sources.frameworks.huggingface.diffusers_examples import EXAMPLES, UNKNOWN, Example, Rule
 from lrsched_cli.sources.frameworks.key_reader import STAND_IN, KeyReader
 from lrsched_cli.sources.source import Logging, Origin
@@ -52,9 +53,8 @@ def read(reader: KeyReader) -> Schedule:
     if reader.read("optimizer", values.word, "adamw") == "prodigy":
         raise Unsupported(reader.document.name, "found Prodigy, an optimizer that sets its own step size")
     kind = reader.choice("lr_scheduler", _TYPES, None if example is UNKNOWN else "constant")
-    reader.origins["decay"] = reader.origins["lr_scheduler"].explained(kind)
-    if kind == "constant" and reader.flags.keys() & {"warmup", "decay"}:
-        kind = "constant_with_warmup"
+    reader.derive("decay", "lr_scheduler", kind)
+    kind = as_flagged(reader, kind)
     batches = _batches(reader, example)
     peak, total = _peak(reader, example, batches), _total(reader, example, batches)
     ticks = _ticks(reader, example, kind, total, batches)
@@ -204,11 +204,11 @@ def _report_pace(reader: KeyReader, rule: Rule, kind: str, ticks: ticking.Ticks,
     multiplies = (
         "multiplies its lengths by the accumulation" if rule is Rule.ACCUMULATION else "leaves its lengths alone"
     )
-    workers = f"{ticks.per_update} workers" if ticks.per_update > 1 else "its one worker"
+    workers = f"each of {ticks.per_update} workers" if ticks.per_update > 1 else "its one worker"
     reader.report(
         "scaled_lengths",
-        f"The script {multiplies}, while its scheduler steps once an update for {'each of ' * (ticks.per_update > 1)}"
-        f"{workers}, so {' and '.join(effects)}. In its call of get_scheduler, multiply both lengths by "
+        f"The script {multiplies}, while its scheduler steps once an update for {workers}, "
+        f"so {' and '.join(effects)}. In its call of get_scheduler, multiply both lengths by "
         "accelerator.num_processes alone.",
     )
 
@@ -217,9 +217,8 @@ def _options(reader: KeyReader, example: Example, kind: str, peak: float) -> dic
     """What `get_scheduler` passes on to the type."""
     for key, receiver in _RECEIVERS.items():
         if key not in example.options and reader.document.has(key):
-            reader.refuse(
-                key, f"diffusers' own copy of this script has no such option, and fails on it. {_BESIDE[:-1]}"
-            )
+            found = "diffusers' own copy of this script has no such option, and fails on it."
+            reader.refuse(key, f"{found} {_BESIDE.removesuffix('.')}")
         if kind != receiver and reader.optional(key, values.signed, 1.0) != 1:
             reader.ignored(key, f"The {kind} scheduler", f"Remove it, or choose {receiver}.")
     if kind == "cosine_with_restarts":

@@ -26,7 +26,7 @@ from lrsched_cli.sources.frameworks.constructors.diffusers import piecewise_cons
 from lrsched_cli.sources.frameworks.constructors.library import Curve, described
 from lrsched_cli.sources.frameworks.contract import Framework, Launch, Restating
 from lrsched_cli.sources.frameworks.huggingface import kohya_files, releases, ticking
-from lrsched_cli.sources.frameworks.huggingface.curves import TYPES
+from lrsched_cli.sources.frameworks.huggingface.curves import TYPES, as_flagged
 from lrsched_cli.sources.frameworks.huggingface.kohya_files import SIZE
 from lrsched_cli.sources.frameworks.key_reader import STAND_IN, KeyReader
 from lrsched_cli.sources.source import Logging, Origin
@@ -61,9 +61,8 @@ def read(reader: KeyReader) -> Schedule:
     reader.expect_only(("lr_scheduler", _WARMUP, _ARGUMENTS, _STEPS, *_RECEIVERS, *_REFUSED, *_UNRELATED), "kohya")
     _refuse_other_rates(reader)
     kind = reader.choice("lr_scheduler", _TYPES, "constant")
-    reader.origins["decay"] = reader.origins["lr_scheduler"].explained(kind)
-    if kind == "constant" and reader.flags.keys() & {"warmup", "decay"}:
-        kind = "constant_with_warmup"
+    reader.derive("decay", "lr_scheduler", kind)
+    kind = as_flagged(reader, kind)
     rate_key = _rate_key(reader.document)
     peak = reader.read(rate_key, values.positive, 1e-4 if rate_key == "control_net_lr" else _DEFAULT_RATE, "peak")
     if not _trains_network(reader.document):
@@ -216,7 +215,7 @@ def _options(reader: KeyReader, kind: str, ticks: ticking.Ticks, total: int, bat
     if kind == "cosine_with_min_lr" and not reader.document.has(_RATIO):
         reader.refuse(_RATIO, "the cosine_with_min_lr scheduler fails without it")
     ratio = reader.read(_RATIO, values.share, 0.0)
-    reader.origins["floor"] = reader.origins[_RATIO]
+    reader.derive("floor", _RATIO)
     if kind == "cosine_with_min_lr":
         return {"num_cycles": cycles / 2, "min_lr_rate": ratio}
     decay = _in_ticks(reader, _DECAY, "", total, batches)

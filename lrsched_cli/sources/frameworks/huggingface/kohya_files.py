@@ -8,10 +8,9 @@ from dataclasses import replace
 from typing import Any
 
 from lrsched_cli.formats import values
-from lrsched_cli.formats.files import find_beside
 from lrsched_cli.sources.documents import Document, LaunchCommand, MappingDocument
 from lrsched_cli.sources.frameworks.key_reader import KeyReader
-from lrsched_cli.sources.opening import read_file
+from lrsched_cli.sources.opening import path_named_by, read_file
 from lrsched_cli.sources.source import Origin
 
 SIZE = "train_batch_size"
@@ -82,16 +81,18 @@ def microbatch(reader: KeyReader) -> tuple[int | None, bool]:
     named = document.get("dataset_config")
     if not named:
         return size, has_buckets
-    path = find_beside(named, document.paths[0] if document.paths else None) if isinstance(named, str) else None
+    path = path_named_by(document, named)
     if path is None:
         return reader.flag("batch_size"), True
     config = reader.within(read_file(path)).document
     listed = config.get("datasets")
     datasets = [each for each in listed if isinstance(each, Mapping)] if isinstance(listed, list) else []
-    has_buckets = has_buckets or any(
-        each.get("enable_bucket", config.get("general.enable_bucket")) for each in datasets
-    )
-    written = [each.get("batch_size", config.get("general.batch_size")) for each in datasets]
+
+    def of_each(key: str) -> list[Any]:
+        return [each.get(key, config.get(f"general.{key}")) for each in datasets]
+
+    has_buckets = has_buckets or any(of_each("enable_bucket"))
+    written = of_each("batch_size")
     if "batch_size" not in reader.flags and any(written):
         where = f"{config.name}: batch_size"
         sizes = {size if each is None else values.checked(values.positive_count, each, where) for each in written}

@@ -32,7 +32,7 @@ def check_optimizer(reader: KeyReader, key: str, kind: str, warmup_steps: int) -
 
 def check_layerwise(reader: KeyReader, key: str, kind: str) -> None:
     """Refuse an optimizer for each layer, which `key` asks for, unless the release is known to schedule them."""
-    is_release_known = "@" in (reader.overrides.framework or "") or isinstance(reader.document, SavedArguments)
+    is_release_known = reader.is_release_named or isinstance(reader.document, SavedArguments)
     if kind == "constant" or (is_release_known and reader.version < _LAYERS_UNSCHEDULED):
         return
     reader.refuse(

@@ -30,12 +30,17 @@ def dated(document: Document) -> str | None:
     return "4.51" if "dispatch_batches" in document.values or not document.has("accelerator_config") else "4.57"
 
 
+def pinned(pins: Pins, version: tuple[int, ...]) -> str:
+    """The release of transformers that goes with a wrapper's."""
+    return [pin for first, pin in pins.items() if version >= first][-1]
+
+
 def under_wrapper(reader: KeyReader, pins: Pins, *, passes_ratio: bool = True) -> KeyReader:
     """A reader for the transformers under a wrapper. `passes_ratio` says whether `warmup_ratio` reaches Trainer."""
     if reader.version >= _FIRST_OF_TRANSFORMERS:
         return reader
     document = reader.document
-    release = [pin for first, pin in pins.items() if reader.version >= first][-1]
+    release = pinned(pins, reader.version)
     ratio_needs_older = passes_ratio and version_numbers(release) >= WITHOUT_WARMUP_RATIO
     if isinstance(document, HandedArguments) and document.release:
         release = document.release if document.is_pinned else min(release, document.release, key=version_numbers)

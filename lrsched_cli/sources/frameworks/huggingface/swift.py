@@ -100,7 +100,7 @@ def _under_transformers(reader: KeyReader) -> KeyReader:
         return reader
     if isinstance(reader.document, SavedArguments) and (release := releases.dated(reader.document)):
         return reader.as_release(release)
-    return reader.as_release([pin for first, pin in _TRANSFORMERS.items() if reader.version >= first][-1])
+    return reader.as_release(releases.pinned(_TRANSFORMERS, reader.version))
 
 
 def _processes(reader: KeyReader) -> Processes | None:

@@ -15,7 +15,6 @@ import math
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import partial
 from typing import Any, NamedTuple
 
 from lrsched_cli.core.batches import Batches, Stage, ceil_div
@@ -26,7 +25,7 @@ from lrsched_cli.formats import values
 from lrsched_cli.sources.documents import Document, LaunchCommand, PythonFile, SavedArguments
 from lrsched_cli.sources.frameworks.contract import Framework, Launch, Restating, Saving
 from lrsched_cli.sources.frameworks.huggingface import releases
-from lrsched_cli.sources.frameworks.huggingface.curves import TYPES, Run, curve, options_of
+from lrsched_cli.sources.frameworks.huggingface.curves import TYPES, Run, as_flagged, curve, options_of
 from lrsched_cli.sources.frameworks.huggingface.deepspeed_section import (
     UNREAD_LAUNCHER_CONFIG,
     deepspeed_schedule,
@@ -38,6 +37,9 @@ from lrsched_cli.sources.frameworks.key_reader import STAND_IN, KeyReader
 from lrsched_cli.sources.source import Origin
 
 DEFAULT_RATE = 5e-5
+# The first release with each behaviour.
+_ROUNDS_EPOCHS_UP = (4, 52)
+_SHARE_IN_WARMUP_STEPS = (5,)  # into which a warmup_ratio is then copied
 _SCHEDULE_KEYS = ("lr_scheduler_type", "lr_scheduler_kwargs", "warmup_steps", "warmup_ratio")
 SIZE, _ACCUMULATION = "per_device_train_batch_size", "gradient_accumulation_steps"
 _OTHER_NAMES = {
@@ -103,6 +105,8 @@ class Variant(NamedTuple):
     default_rate: float | None = DEFAULT_RATE
     # The microbatches that each process gets in an epoch; None if they cannot be worked out.
     microbatches: Callable[[KeyReader, Epoch], int] | None = loader_length
+    # What those are made of, for the user.
+    counted: str = "examples"
     # Defaults for `lr_scheduler_kwargs`, from the type and the run.
     options: Callable[[str, Run], dict[str, Any]] = lambda kind, run: {}
 
@@ -138,8 +142,7 @@ def read(reader: KeyReader, variant: Variant = PLAIN) -> Schedule:
     if replaced := deepspeed_schedule(reader, deepspeed, run, "lr_scheduler_type"):
         return replaced
     kind = reader.choice("lr_scheduler_type", TYPES, "linear")
-    # Before 5.0, a ratio is not copied into warmup_steps.
-    stays_a_ratio = reader.version < (5,) and reader.origins["warmup"].name == "warmup_ratio"
+    stays_a_ratio = reader.version < _SHARE_IN_WARMUP_STEPS and reader.origins["warmup"].name == "warmup_ratio"
     check_optimizer(reader, "optim", kind, warmup_steps=0 if stays_a_ratio else run.warmup)
     return trainer_schedule(reader, kind, "lr_scheduler_type", run, variant.options(kind, run))
 
@@ -150,7 +153,9 @@ def _as_scripted(arguments: HandedArguments, deepspeed: Document | None, variant
     if own and deepspeed and deepspeed.has("scheduler", own):
         raise Unsupported(arguments.name, f"found the script's own {own} beside that of {deepspeed.name}")
     count = arguments.microbatches
-    return variant if count is None else variant._replace(microbatches=lambda reader, epoch: count)
+    if count is None:
+        return variant
+    return variant._replace(microbatches=lambda reader, epoch: count, counted=PLAIN.counted)
 
 
 def _under_usual_names(document: Document) -> Document:
@@ -166,10 +171,9 @@ def _under_usual_names(document: Document) -> Document:
 
 def trainer_schedule(reader: KeyReader, kind: str, key: str, run: Run, defaults: dict[str, Any]) -> Schedule:
     """The schedule of type `kind`, which the file names under `key`."""
-    reader.origins["decay"] = reader.origins[key].explained(kind)
-    if kind == "constant" and reader.flags.keys() & {"warmup", "decay"}:
-        kind = "constant_with_warmup"
-    elif kind == "constant":
+    reader.derive("decay", key, kind)
+    kind = as_flagged(reader, kind)
+    if kind == "constant":
         for ignored in ("warmup_steps", "warmup_ratio"):
             reader.ignored(ignored, "The constant scheduler", f"Set {key} to constant_with_warmup.")
         reader.origins["warmup"] = Origin("rule", "the constant scheduler has none")
@@ -225,7 +229,7 @@ def with_epoch(
     if not (batches.dataset_size and size and accumulation and workers):
         return batches
     loader = microbatches(reader, Epoch(batches.dataset_size, size, accumulation, workers))
-    updates = loader // accumulation if reader.version < (4, 52) else ceil_div(loader, accumulation)
+    updates = loader // accumulation if reader.version < _ROUNDS_EPOCHS_UP else ceil_div(loader, accumulation)
     return replace(batches, stated_epoch=max(1, updates))
 
 
@@ -246,20 +250,17 @@ def _epoch_total(reader: KeyReader, batches: Batches, variant: Variant) -> int:
     epochs = reader.read("num_train_epochs", values.positive, 3.0, "total")
     reader.need_batch(batches, "the run's length is in epochs", dataset=True)
     per_epoch = batches.stated_epoch or STAND_IN
-    rounding = "down" if reader.version < (4, 52) else "up"
-    counted = (
-        "examples" if not isinstance(variant.microbatches, partial) else "prompts, with their completions and repeats,"
-    )
+    rounding = "down" if reader.version < _ROUNDS_EPOCHS_UP else "up"
     reader.explain(
         "total",
-        f"ceil({epochs:g} epochs x {per_epoch} updates); an epoch is {batches.dataset_size} {counted} "
+        f"ceil({epochs:g} epochs x {per_epoch} updates); an epoch is {batches.dataset_size} {variant.counted} "
         f"over the batch, with the accumulation rounded {rounding}",
     )
     return math.ceil(epochs * per_epoch)
 
 
 def _warmup(reader: KeyReader, total: int) -> int:
-    is_v4 = reader.version < (5,)
+    is_v4 = reader.version < _SHARE_IN_WARMUP_STEPS
     has_ratio = reader.document.has("warmup_ratio")
     if has_ratio and reader.version >= releases.WITHOUT_WARMUP_RATIO:
         reader.refuse("warmup_ratio", "transformers 5.15 and later fail on it. Write the share as warmup_steps")

@@ -96,18 +96,19 @@ def read(reader: KeyReader) -> Schedule:
         report_text_numbers(reader, SCHEDULER_RATES)
     variant = Variant(default_rate=_default_rate(reader, name))
     if name in ("grpo", "rloo", "distillation") and reader.version >= max(_JOBS[name].since, _WITH_GENERATION_ROUNDS):
-        variant = variant._replace(microbatches=partial(_generated_microbatches, name))
-    elif (
-        name in _GENERATIONS
-        or reader.document.has(*GENERATING_KEYS)
-        or _GENERATING_PROGRAM.search(_words(reader.document))
-    ):
+        counted = "prompts, with their completions and repeats,"
+        variant = variant._replace(microbatches=partial(_generated_microbatches, name), counted=counted)
+    elif name in _GENERATIONS or _seems_to_generate(reader.document):
         variant = variant._replace(microbatches=None)
     return trainer.read(releases.under_wrapper(_with_launcher(reader), _TRANSFORMERS), variant)
 
 
 def _words(document: Document) -> str:
     return " ".join(document.program) if isinstance(document, LaunchCommand) else ""
+
+
+def _seems_to_generate(document: Document) -> bool:
+    return document.has(*GENERATING_KEYS) or bool(_GENERATING_PROGRAM.search(_words(document)))
 
 
 def _job_name(reader: KeyReader) -> str | None:
@@ -138,7 +139,7 @@ def _with_launcher(reader: KeyReader) -> KeyReader:
     if isinstance(document, LaunchCommand) or not (document.paths and document.has("accelerate_config")):
         return reader
     launcher = launcher_settings(_LAUNCHER.flags_in(document.values), (), document.paths[0], _LAUNCHER.bundled_configs)
-    reader.within(launcher)
+    reader.within(launcher)  # notes its file among those that were read
     return reader.within(document.with_values(trainer.from_accelerate(launcher)))
 
 

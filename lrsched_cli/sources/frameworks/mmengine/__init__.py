@@ -118,10 +118,12 @@ def _run(reader: KeyReader) -> _Run:
     if total := reader.length("total", batches):
         microbatches = total * accumulation
     else:
-        microbatches = (stated := reader.read(key, values.positive_count)) * length
-        reader.origins["total"] = reader.origins[key]
+        stated = reader.read(key, values.positive_count)
+        microbatches = stated * length
+        reader.derive("total", key)
         if by_epoch or accumulation > 1:
-            reader.explain("total", f"{stated:,}{f' x {length:,}' * by_epoch} iterations, {accumulation} in an update")
+            iterations = f"{stated:,} x {length:,}" if by_epoch else f"{stated:,}"
+            reader.explain("total", f"{iterations} iterations, {accumulation} in an update")
     if microbatches > MAX_TICKS:
         reader.refuse(key, f"that gives {microbatches:,} iterations, past the limit of {MAX_TICKS:,}")
     if by_epoch:
@@ -190,17 +192,17 @@ def _entries(reader: KeyReader, run: _Run, peak: float) -> list[tuple[Span, Edit
         span = _span(entry, reader, run)
         if sum(each.ticks for each, _ in entries) + span.ticks > 2 * MAX_TICKS:
             reader.refuse(_ENTRIES, f"its entries make more than {2 * MAX_TICKS:,} edits in all")
-        entries.append((span, edits := TYPES[kind[1]](entry, span, peak)))
+        edits = TYPES[kind[1]](entry, span, peak)
+        entries.append((span, edits))
         if edits.floor == peak:
             found = f"{section} decays to {peak:g}, which is the optimizer's own rate."
             entry.report("decay_unfinished", f"{found} Lower eta_min: an inherited one does not follow a new lr.")
         titles.append(f"{section} ({kind[0]})")
         _report_entry(entry, titles[-1], span, edits, run)
         report_milestones(entry, titles[-1], span, edits, run.microbatches)
+    handovers = [run.microbatches, *(span.begin * span.period for span, _ in entries)]
     for title, (span, edits) in zip(titles, entries, strict=True):
-        report_early_end(
-            reader, title, span, edits, [run.microbatches, *(each.begin * each.period for each, _ in entries)]
-        )
+        report_early_end(reader, title, span, edits, handovers)
     return entries
 
 
@@ -227,15 +229,17 @@ def _span(entry: KeyReader, reader: KeyReader, run: _Run) -> Span:
 def _report_entry(entry: KeyReader, title: str, span: Span, edits: Edits, run: _Run) -> None:
     by_epoch = entry.read("by_epoch", values.boolean, True) and not entry.document.get("convert_to_iter_based")
     unit, needed = "epoch" if by_epoch else "iteration", span.begin + edits.length
+    # A drop that is due just as the run ends was meant to come earlier, if the entry's begin has delayed it.
+    is_delayed_drop = "Step" in title and span.begin > 0
     if by_epoch and run.epochs is None:
         found = f"{title} steps once an epoch, and IterBasedTrainLoop has none, so it never moves."
         entry.report("never_stepped", f"{found} Set by_epoch=False.")
     elif by_epoch and "by_epoch" not in entry.document.values and needed > 2 * (run.epochs or 1):
         found = f"{title} counts epochs, so it needs {needed:,.0f} of them, and the run has {run.epochs}."
         entry.report("per_epoch", f"{found} If you mean iterations, set by_epoch=False.")
-    elif edits.length > span.ticks - ("Step" in title and span.begin > 0):
+    elif edits.length > (span.ticks - 1 if is_delayed_drop else span.ticks):
         found = f"{title} needs until {unit} {needed:,.0f}, but last acts at {max(span.begin + span.ticks - 1, 0):,}."
-        counting = f" Its lengths count from begin = {span.begin // span.scale}." * bool(span.begin)
+        counting = f" Its lengths count from begin = {span.begin // span.scale}." if span.begin else ""
         if span.ticks:
             entry.report("decay_unfinished", f"{found}{counting} Shorten it, or lengthen the run and its end.")
         else:

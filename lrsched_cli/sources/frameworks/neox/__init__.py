@@ -38,6 +38,7 @@ from lrsched_cli.spelling import option
 _SIZE, _ACCUMULATION, _BATCH = "train_micro_batch_size_per_gpu", "gradient_accumulation_steps", "train_batch_size"
 _STYLES = ("linear", "cosine", "exponential", "constant")
 _EARLIER, _LATEST = "2023.8", "2026.5.19"  # its users run its main branch, so its versions are dates
+_HAS_THESE_DECAYS, _STARTS_ABOVE_ZERO = (2023, 8), (2026, 5, 19)
 _SCRIPT = "megatron/learning_rates.py"
 _PROBES = 40  # updates, spread over the run, at which the script is compared
 
@@ -111,7 +112,7 @@ def read(reader: KeyReader) -> Schedule:
     weight_decay = reader.optional("weight_decay", values.non_negative, 0.1, "weight_decay")
     facts = {"peak": peak, "decay": style, "warmup_end": warmup, "weight_decay": weight_decay}
     schedule = reader.schedule(segments, total, batches, floor=peak if style == "constant" else floor, **facts)
-    if "@" in (reader.overrides.framework or "") or reader.notes.missing:
+    if reader.is_release_named or reader.notes.missing:
         return schedule
     if script := _script(document):
         arguments = {"start_lr": peak, "min_lr": floor, "warmup_iter": warmup, "total_iters": end, "decay_style": style}
@@ -157,7 +158,7 @@ def _batches(reader: KeyReader) -> Batches:
 
 def _warmup(reader: KeyReader, warmup: float, peak: float) -> list[Segment]:
     ramp = rise(warmup, 0.0, peak)
-    if not warmup or reader.version < (2026, 5, 19):
+    if not warmup or reader.version < _STARTS_ABOVE_ZERO:
         return [ramp]
     if warmup < 1:
         message = f"The warmup is {warmup:.3g} of an update, so the first rate is {peak / warmup:.4g}, above the peak."
@@ -168,7 +169,7 @@ def _warmup(reader: KeyReader, warmup: float, peak: float) -> list[Segment]:
 def _decay(reader: KeyReader, style: str, warmup: float, end: int, peak: float, floor: float) -> list[Segment]:
     if style == "constant":
         return [hold(warmup, peak, "stable")]
-    if reader.version < (2023, 8):
+    if reader.version < _HAS_THESE_DECAYS:
         reader.refuse("lr_decay_style", f"older releases have other formulas. Name neox@{_EARLIER} or a later date")
     if warmup >= end:
         reader.refuse("warmup", "it leaves no update for the decay, and GPT-NeoX divides by zero. Shorten it")

@@ -24,6 +24,7 @@ from lrsched_cli.core.segments import Floats, Ints, Segment, tabulated
 from lrsched_cli.errors import LrschedError
 from lrsched_cli.formats import values
 from lrsched_cli.sources.documents import Document, LaunchCommand, MappingDocument
+from lrsched_cli.sources.frameworks.clocks import MAX_TICKS
 from lrsched_cli.sources.frameworks.contract import Aim, Framework, Launch, OwnClock
 from lrsched_cli.sources.frameworks.key_reader import STAND_IN, KeyReader
 from lrsched_cli.sources.frameworks.ultralytics import files
@@ -37,13 +38,13 @@ _WARMS_UP_AS_ASKED = (8, 4, 103)  # before, for at least 100 microbatches; from 
 _CAPS_ACCUMULATION = (8, 4, 178)
 _FINISHES_WARMUP = (8, 4, 183)
 
-DEFAULTS = {"lr0": 0.01, "lrf": 0.01, "epochs": 100, "batch": 16, "nbs": 64, "warmup_epochs": 3.0}
+DEFAULTS: dict[str, Any] = {"lr0": 0.01, "lrf": 0.01, "epochs": 100, "batch": 16, "nbs": 64, "warmup_epochs": 3.0}
 KEYS = (*DEFAULTS, "optimizer", "cos_lr", "warmup_bias_lr", "time", "compile", "single_cls", "device")
 _OPTIMIZERS = ("auto", "sgd", "musgd", "rmsprop", "adam", "adamax", "adamw", "nadam", "radam")
 _LONG_RUN = 10_000  # updates, past which optimizer=auto takes 0.01
 _ADAMS_HIGHEST = 0.01
 _NEAR_PEAK = 0.8  # a run of ordinary length comes closer to P than this
-_MAX_MICROBATCHES, _MAX_WARMUP = 20_000_000, 1_000_000
+_MAX_WARMUP = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -70,30 +71,25 @@ def dated(document: Document) -> str | None:
     """A full set of arguments has keys that later releases dropped."""
     if not isinstance(document, MappingDocument) or not {"keras", "save_dir"} <= document.values.keys():
         return None
-    return "8.4.182" if "dlam" in document.values else "8.3.200" if "bgr" in document.values else "8.1.41"
+    if "dlam" in document.values:
+        return "8.4.182"
+    return "8.3.200" if "bgr" in document.values else "8.1.41"
 
 
 def read(reader: KeyReader) -> Schedule:
     """The rates that Ultralytics's trainer would apply."""
-    if reader.version < _OLDEST:
-        raise LrschedError(f"{reader.document.name}: releases of ultralytics before 8.0.196 are not modelled.")
-    if isinstance(reader.document, LaunchCommand):
-        reader = reader.within(files.command_settings(reader.document, KEYS))
-    if reader.document.get("resume") and not isinstance(reader.document, MappingDocument):
-        reader.refuse("resume", "the settings then come from the checkpoint. Pass that run's args.yaml instead")
-    if reader.given("time", values.non_negative):
-        reader.refuse("time", "the epochs then depend on the machine's speed. Remove it, and set epochs")
-    epochs = reader.read("epochs", values.positive_count, 100)
-    reader.origins["total"] = reader.origins["epochs"]
+    reader = _with_settings(reader)
+    epochs = reader.read("epochs", values.positive_count, DEFAULTS["epochs"])
+    reader.derive("total", "epochs")
     batch, workers = _batch(reader)
-    nominal = reader.read("nbs", values.positive, 64.0)
+    nominal = reader.read("nbs", values.positive, DEFAULTS["nbs"])
     if not (examples := reader.flag("dataset_size")):
         reader.need("dataset_size", "Ultralytics counts in epochs")
     per_epoch = _microbatches(reader, examples or STAND_IN, batch, workers)
-    if per_epoch * epochs > _MAX_MICROBATCHES:
-        reader.refuse("epochs", f"at {per_epoch:,} microbatches each, that is past the limit of {_MAX_MICROBATCHES:,}")
+    if per_epoch * epochs > MAX_TICKS:
+        reader.refuse("epochs", f"at {per_epoch:,} microbatches each, that is past the limit of {MAX_TICKS:,}")
     peak = _peak(reader, examples and math.ceil(examples / max(batch, nominal)) * epochs)
-    accumulation = min(max(round(nominal / batch), 1), _MAX_MICROBATCHES)
+    accumulation = min(max(round(nominal / batch), 1), MAX_TICKS)
     if reader.version >= _CAPS_ACCUMULATION:
         accumulation = min(accumulation, per_epoch * epochs)
     aim = accumulation if reader.version >= _FINISHES_WARMUP else nominal / batch
@@ -101,7 +97,7 @@ def read(reader: KeyReader) -> Schedule:
     updates = _updates(per_epoch * epochs, accumulation, warmup)
     if not updates.size:
         reader.refuse("nbs", "the run ends before its first update")
-    share = reader.read("lrf", values.non_negative, 0.01)
+    share = reader.read("lrf", values.non_negative, DEFAULTS["lrf"])
     decay = "cosine" if reader.read("cos_lr", values.boolean, False) else "linear"
     by_epoch = _by_epoch(decay, epochs, share)
     rates = peak * _factors(reader, updates, per_epoch, warmup, by_epoch)
@@ -110,10 +106,9 @@ def read(reader: KeyReader) -> Schedule:
     if warm < len(rates) and rates.max() < _NEAR_PEAK * peak:
         found = f"The decay runs during the warmup, so the highest rate is {rates.max() / peak:.0%} of {peak:g}."
         reader.report("peak_not_reached", f"{found} Lower warmup_epochs, or raise epochs.")
-    origins = reader.origins
-    origins |= {"floor": origins["lrf"], "decay": origins["cos_lr"], "accumulation": origins["nbs"]}
-    reader.explain("floor", f"{share:g} of the peak")
-    reader.explain("accumulation", f"at first; {accumulation} after the warmup")
+    reader.derive("floor", "lrf", f"{share:g} of the peak")
+    reader.derive("decay", "cos_lr")
+    reader.derive("accumulation", "nbs", f"at first; {accumulation} after the warmup")
     reader.explain("warmup", f"{warmup.length:,} microbatches")
     reader.explain("total", f"{epochs} epochs x {per_epoch:,} microbatches, up to {accumulation} in an update")
     warm_epochs = min(warmup.last // per_epoch + 1, epochs)
@@ -125,6 +120,19 @@ def read(reader: KeyReader) -> Schedule:
     is_even = len(stages) == 1 and stages[0].accumulation == 1
     batches = Batches(stages, None, examples, per_epoch) if is_even else Batches(stages)
     return reader.schedule(segments, len(rates), batches, peak=peak, floor=peak * share, decay=decay, warmup_end=warm)
+
+
+def _with_settings(reader: KeyReader) -> KeyReader:
+    """A reader of all the settings of a run, unless its schedule depends on something else."""
+    if reader.version < _OLDEST:
+        raise LrschedError(f"{reader.document.name}: releases of ultralytics before 8.0.196 are not modelled.")
+    if isinstance(reader.document, LaunchCommand):
+        reader = reader.within(files.command_settings(reader.document, KEYS))
+    if reader.document.get("resume") and not isinstance(reader.document, MappingDocument):
+        reader.refuse("resume", "the settings then come from the checkpoint. Pass that run's args.yaml instead")
+    if reader.given("time", values.non_negative):
+        reader.refuse("time", "the epochs then depend on the machine's speed. Remove it, and set epochs")
+    return reader
 
 
 def _segments(rates: Floats, warm: int) -> tuple[Segment, ...]:
@@ -141,12 +149,12 @@ def _batch(reader: KeyReader) -> tuple[int, int]:
     workers = workers or STAND_IN
     if size := reader.flag("batch_size"):
         return size * workers, workers
-    if reader.read("batch", values.signed, 16.0) < 1:
+    if reader.read("batch", values.signed, DEFAULTS["batch"]) < 1:
         reader.refuse("batch", f"the batch then depends on the GPU's memory. Pass {option_name('batch_size')}")
-    batch = reader.read("batch", values.positive_count, 16)
+    batch = reader.read("batch", values.positive_count, DEFAULTS["batch"])
     if batch < workers:
         reader.refuse("batch", f"that is too few images for {workers} devices")
-    reader.origins["batch_size"] = reader.origins["batch"]
+    reader.derive("batch_size", "batch")
     return batch, workers
 
 
@@ -162,7 +170,7 @@ def _peak(reader: KeyReader, estimate: int | None) -> float:
     # To a document, "auto" is a value that is yet to be filled in.
     name = "auto" if document.values.get("optimizer") == "auto" else reader.choice("optimizer", _OPTIMIZERS, "auto")
     if name != "auto" or "peak" in reader.flags:
-        peak = reader.read("lr0", values.positive, 0.01, "peak")
+        peak: float = reader.read("lr0", values.positive, DEFAULTS["lr0"], "peak")
         if "adam" in name and document.get("warmup_epochs") not in (0, "0"):
             _check_biases(reader, peak)
         return peak
@@ -210,8 +218,8 @@ def _classes(reader: KeyReader) -> files.Classes:
 
 
 def _warmup(reader: KeyReader, epochs: int, per_epoch: int, aim: float) -> _Warmup:
-    asked = reader.read("warmup_epochs", values.signed, 3.0)
-    reader.origins["warmup"] = reader.origins["warmup_epochs"]
+    asked = reader.read("warmup_epochs", values.signed, DEFAULTS["warmup_epochs"])
+    reader.derive("warmup", "warmup_epochs")
     is_as_asked = reader.version >= _WARMS_UP_AS_ASKED
     length = round(min(asked, epochs - 1) * per_epoch) if is_as_asked else max(round(asked * per_epoch), 100)
     if asked <= 0 or not length:
@@ -222,7 +230,7 @@ def _warmup(reader: KeyReader, epochs: int, per_epoch: int, aim: float) -> _Warm
         rule = "ends before the last epoch. Raise epochs" if is_as_asked else "takes 100 at least. Set it to 0 for none"
         reader.report("ignored_key", f"warmup_epochs = {asked:g} gives {length:,} microbatches: a warmup {rule}.")
     stops_short = not length or _WARMS_UP_AS_ASKED <= reader.version < _FINISHES_WARMUP
-    return _Warmup(length, length - stops_short, aim)
+    return _Warmup(length, length - 1 if stops_short else length, aim)
 
 
 def _updates(microbatches: int, accumulation: int, warmup: _Warmup) -> Ints:
@@ -245,7 +253,7 @@ def _by_epoch(decay: str, epochs: int, last: float) -> Floats:
 def _factors(reader: KeyReader, microbatches: Ints, per_epoch: int, warmup: _Warmup, by_epoch: Floats) -> Floats:
     """The rate at each microbatch, over P. The last rate that the warmup sets holds to the end of its epoch."""
     epoch = microbatches // per_epoch
-    lag = reader.version < _DECAYS_ON_TIME
+    lag = 1 if reader.version < _DECAYS_ON_TIME else 0
     warming = by_epoch[epoch] * np.minimum(microbatches, warmup.last) / (warmup.length or 1)
     return np.where(epoch <= warmup.last // per_epoch, warming, by_epoch[np.maximum(epoch - lag, 0)])
 

@@ -7,10 +7,9 @@ from pathlib import Path, PurePath
 from typing import Any, NamedTuple
 
 from lrsched_cli.errors import LrschedError
-from lrsched_cli.formats.files import find_beside
 from lrsched_cli.formats.values import brief
 from lrsched_cli.sources.documents import Document, LaunchCommand
-from lrsched_cli.sources.opening import read_file
+from lrsched_cli.sources.opening import path_named_by, read_file
 
 # The data files that come with the package, by their number of classes.
 _STOCK = {
@@ -70,7 +69,7 @@ def classes_beside(document: Document, paths: list[Path]) -> Classes | None:
 def _file_named(name: Any, document: Document) -> Document | None:
     if not isinstance(name, str) or not name.endswith((".yaml", ".yml")):
         return None
-    path = find_beside(name, document.paths[0] if document.paths else None)
+    path = path_named_by(document, name)
     parts = tuple(part for part in PurePath(name).parts if part != "..")
     # Most datasets call theirs data.yaml, so a namesake in another folder proves nothing.
     return read_file(path) if path and path.absolute().parts[-len(parts) :] == parts else None
