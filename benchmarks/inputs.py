@@ -1,4 +1,4 @@
-"""Write the benchmarks' inputs into the current folder. Usage: python inputs.py peers | shards | SIZE..."""
+"""Write the benchmarks' inputs into the current folder. Usage: python inputs.py peers | bulk | shards | SIZE..."""
 
 import json
 import os
@@ -40,6 +40,19 @@ def for_peers() -> None:
         scheduler.step()
     states = {"optimizer": optimizer.state_dict(), "scheduler": scheduler.state_dict()}
     torch.save({"model": {name: weight.detach() for name, weight in weights.items()}, "step": 2, **states}, "big.pt")
+
+
+def for_bulk() -> None:
+    """Five columns, at the full precision with which loggers write them."""
+    size, rng = 10**6, np.random.default_rng(0)
+    t = np.arange(size)
+    columns = {"step": t, "epoch": t / 977, "loss": rng.uniform(2, 3, size), "grad_norm": rng.uniform(0, 2, size)}
+    columns["lr"] = intended(size).lr(t)
+    with Path("bulk.csv").open("w") as table, Path("bulk.jsonl").open("w") as records:
+        print(*columns, sep=",", file=table)
+        for row in zip(*(column.tolist() for column in columns.values()), strict=True):
+            print(*row, sep=",", file=table)
+            print(json.dumps(dict(zip(columns, row, strict=True))), file=records)
 
 
 def sharded(rank: int, flat: bool) -> None:
@@ -106,6 +119,6 @@ def of_size(size: int) -> None:
 
 
 if __name__ == "__main__":
-    named = {"peers": for_peers, "shards": for_shards}
+    named = {"peers": for_peers, "bulk": for_bulk, "shards": for_shards}
     for argument in sys.argv[1:]:
         named[argument]() if argument in named else of_size(int(argument))

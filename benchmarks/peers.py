@@ -47,6 +47,18 @@ def polars(total: int) -> None:
     DataFrame(_columns(total)).write_csv("peer.csv")
 
 
+def read_csv(rows: int) -> None:
+    import pandas as pd
+
+    assert len(pd.read_csv("bulk.csv")) == rows
+
+
+def read_json(rows: int) -> None:
+    import pandas as pd
+
+    assert len(pd.read_json("bulk.jsonl", lines=True)) == rows
+
+
 def accumulate(_: int) -> None:
     from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 

@@ -1,6 +1,6 @@
 """Time lrsched beside its peers, then on inputs of growing size.
 
-Usage: python benchmarks/run.py [peers] [shards] [trackers] [growth] [projects]
+Usage: python benchmarks/run.py [peers] [bulk] [shards] [trackers] [growth] [projects]
 It needs `pip install ".[bench]"` and 3 GB of temporary space.
 """
 
@@ -61,18 +61,25 @@ def peers() -> None:
         report("", ours, "bare typer app", bare)
     report("plot, T = 10^5", timed(LRSCHED, "plot"), "script with pyplot", timed(PEER, "plot 100000"))
     report("plot, T = 10^9", timed(LRSCHED, "plot -T 1B"), "itself at T = 10^3", timed(LRSCHED, "plot -W 20 -T 1k"))
-    export = f"export {SCHEDULE} -o rates.csv -T"
-    ours = timed(LRSCHED, f"{export} 1M")
-    for library in ("pandas", "polars"):
-        report("export, 10^6 rows" * (library == "pandas"), ours, library, timed(PEER, f"{library} 1000000"))
-    print(f"{'export, 10^7 rows':<30}{timed(LRSCHED, f'{export} 10M')}")
     subprocess.run([*INPUTS, "peers"], check=True)
     ours = timed(LRSCHED, f"audit events {SCHEDULE} -T 400k")
     report("audit, 400,000 scalars", ours, "EventAccumulator", timed(PEER, "accumulate 0"))
     ours = timed(LRSCHED, "check-resume --checkpoint big.pt")
     report("check-resume, 2 GB", ours, "torch.load(mmap=True)", timed(PEER, "checkpoint 0"))
-    for script in ("in_process.py", "hooks.py"):
-        subprocess.run([sys.executable, str(HERE / script)], check=True)
+    subprocess.run([sys.executable, str(HERE / "hooks.py")], check=True)
+
+
+def bulk() -> None:
+    """Beside the data-frame libraries, which only write or load, and beside optax."""
+    for rows, libraries in ((10**6, ("pandas", "polars")), (10**7, ("polars",))):
+        ours = timed(LRSCHED, f"export {SCHEDULE} -o rates.csv -T {rows}")
+        for library in libraries:
+            report(f"export, {rows:,} rows", ours, f"numpy and {library}", timed(PEER, f"{library} {rows}"))
+    subprocess.run([*INPUTS, "bulk"], check=True)
+    for suffix, reader in (("csv", "read_csv"), ("jsonl", "read_json")):
+        ours = timed(LRSCHED, f"audit bulk.{suffix} {SCHEDULE} -T 1M")
+        report(f"audit, 1,000,000 rows, {suffix}", ours, f"pandas.{reader}", timed(PEER, f"{reader} 1000000"))
+    subprocess.run([sys.executable, str(HERE / "in_process.py")], check=True)
 
 
 def shards() -> None:
@@ -115,6 +122,8 @@ def projects() -> None:
     shutil.copytree(HERE / "project", ".", dirs_exist_ok=True)
     shutil.copy(HERE.parent / "sample_configs" / "config.yaml", ".")
     table = timed(LRSCHED, "table config.yaml --steps 0:20", 15)
+    ours = timed(LRSCHED, "show train.py --dataset-size 128000", 15)
+    report("show train.py", ours, "transformers script", timed(PEER, "step 20"))
     print(f"\n{'table --steps 0:20':<44}{table}")
     for schedule in ("library", "function"):
         for epochs, batches in ((10, 100), (100, 10_000)):
@@ -134,7 +143,7 @@ def trackers() -> None:
 
 
 if __name__ == "__main__":
-    suites = {"peers": peers, "shards": shards, "trackers": trackers, "growth": growth, "projects": projects}
+    suites = {suite.__name__: suite for suite in (peers, bulk, shards, trackers, growth, projects)}
     if not set(sys.argv[1:]) <= suites.keys():
         sys.exit(__doc__)
     with tempfile.TemporaryDirectory() as folder:

@@ -11,6 +11,7 @@ import numpy as np
 
 from lrsched_cli.core.batches import Batches
 from lrsched_cli.core.clock import Clock
+from lrsched_cli.core.memory import keep_freed_memory
 from lrsched_cli.core.numbers import count, rate
 from lrsched_cli.core.phases import PHASED, phase_names
 from lrsched_cli.core.segments import Floats, Ints, Segment, Unit, on_clock
@@ -114,7 +115,7 @@ class Schedule:
         flat = updates.reshape(-1)
         result = np.empty(flat.shape)
         if flat.size > CHUNK:
-            _keep_freed_memory()
+            keep_freed_memory()
         for start in range(0, flat.size, CHUNK):
             result[start : start + CHUNK] = self._evaluate(flat[start : start + CHUNK].astype(np.float64))
         return result.reshape(updates.shape) if updates.ndim else float(result[0])
@@ -272,11 +273,3 @@ def one_update_an_epoch(schedule: Schedule) -> Schedule:
     """A schedule that has one rate for each epoch, on their clock."""
     segments = tuple(on_clock(schedule.segments, "epochs"))
     return replace(schedule, segments=segments, clock=Clock(Batches(stated_epoch=1)))
-
-
-def _keep_freed_memory() -> None:
-    """Allocate and free one large block, after which glibc keeps smaller freed ones for reuse.
-
-    Otherwise it returns each chunk's temporaries to the kernel, and 10^7 rates take nearly twice as long.
-    """
-    np.empty(16 * CHUNK)

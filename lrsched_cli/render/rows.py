@@ -7,6 +7,7 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
+from lrsched_cli.core.memory import keep_freed_memory
 from lrsched_cli.core.sampling import corners, distinct, grid, jumps
 from lrsched_cli.core.schedule import Schedule
 from lrsched_cli.core.segments import Ints
@@ -76,22 +77,21 @@ def _rows(schedule: Schedule, updates: Ints) -> Iterator[tuple[Any, ...]]:
 
 
 def write_csv(schedule: Schedule, ranges: Sequence[range], file: BinaryIO, advance: Callable[[int], None]) -> None:
-    """orjson prints whole arrays, and each float in the shortest form that reads back exactly."""
-    import orjson
+    """Every float reads back exactly."""
+    from lrsched_cli.render.csv_text import lines, number_cells, word_cells
 
-    def printed(numbers: Any) -> list[bytes]:
-        return orjson.dumps(numbers, option=orjson.OPT_SERIALIZE_NUMPY)[1:-1].split(b",")
+    phases = [name for _, name in schedule.phases]
 
-    phases = np.array([name.encode() for _, name in schedule.phases], dtype=object)
+    def cells(place: int, column: Any, count: int) -> Any:
+        if column is None:
+            return word_cells([""], np.zeros(count, np.intp))
+        return word_cells(phases, column) if place == _PHASE else number_cells(column)
+
+    keep_freed_memory()
     file.write(",".join(header(schedule)).encode() + b"\n")
     for updates in _chunks(ranges):
-        columns = _columns(schedule, updates)
-        layout = b",".join(b"" if column is None else b"%b" for column in columns) + b"\n"
-        known = [(index, column) for index, column in enumerate(columns) if column is not None]
-        cells: list[Any] = [None] * (len(updates) * len(known))
-        for place, (index, column) in enumerate(known):
-            cells[place :: len(known)] = phases[column].tolist() if index == _PHASE else printed(column)
-        file.write(layout * len(updates) % tuple(cells))
+        columns = enumerate(_columns(schedule, updates))
+        file.write(lines([cells(place, column, len(updates)) for place, column in columns]))
         advance(len(updates))
 
 
