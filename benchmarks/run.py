@@ -1,9 +1,10 @@
 """Time lrsched beside its peers, then on inputs of growing size.
 
-Usage: python benchmarks/run.py [peers] [bulk] [shards] [trackers] [growth] [projects]
+Usage: python benchmarks/run.py [peers] [bulk] [shards] [trackers] [growth] [features] [projects]
 It needs `pip install ".[bench]"` and 3 GB of temporary space.
 """
 
+import json
 import os
 import shutil
 import statistics
@@ -18,6 +19,7 @@ HERE = Path(__file__).resolve().parent
 LRSCHED = [str(Path(sys.executable).with_name("lrsched"))]
 PEER = [sys.executable, str(HERE / "peers.py")]
 INPUTS = [sys.executable, str(HERE / "inputs.py")]
+SIZES = (1_000, 100_000, 1_000_000)
 SCHEDULE = "--peak 3e-4 --floor 10% -W 2% --batch-size 256"
 
 
@@ -93,9 +95,8 @@ def shards() -> None:
 
 
 def growth() -> None:
-    sizes = (1_000, 100_000, 1_000_000)
-    subprocess.run([*INPUTS, *map(str, sizes)], check=True)
-    print(f"\n{'job, at N =':<34}" + "".join(f"{size:>20,}" for size in sizes))
+    subprocess.run([*INPUTS, *map(str, SIZES)], check=True)
+    print(f"\n{'job, at N =':<34}" + "".join(f"{size:>20,}" for size in SIZES))
     logs = ("csv", "jsonl", "trainer_state", "megatron", "trainer_console", "events")
     jobs = {f"audit {log}": f"audit {{n}}.{log} {SCHEDULE} -T {{n}}" for log in logs}
     jobs |= {f"audit, {fault}": f"audit {{n}}.{fault} {SCHEDULE} -T {{n}}" for fault in ("restarted", "skips", "noise")}
@@ -114,7 +115,19 @@ def growth() -> None:
         "show, N / 100 milestones": "show {n}.milestones.json",
     }
     for name, job in jobs.items():
-        print(f"{name:<34}" + "".join(f"  {timed(LRSCHED, job.format(n=size), 3)}" for size in sizes), flush=True)
+        print(f"{name:<34}" + "".join(f"  {timed(LRSCHED, job.format(n=size), 3)}" for size in SIZES), flush=True)
+
+
+def features() -> None:
+    """The calls run in a process of their own, since a command that is started from a large one seems as large."""
+    shutil.copytree(HERE / "project", ".", dirs_exist_ok=True)
+    rows: dict[str, str] = {}
+    for size in SIZES:
+        listing = subprocess.run([sys.executable, HERE / "features.py", str(size)], check=True, stdout=subprocess.PIPE)
+        for name, command, seconds in json.loads(listing.stdout):
+            whole = timed(LRSCHED, command, 3) if command else ""
+            rows[name] = rows.get(name, f"{name:<20}") + f"  {whole!s:>18} {seconds:7.3f} s"
+    print(f"\n{'command, call at N =':<20}" + "".join(f"{size:>30,}" for size in SIZES), *rows.values(), sep="\n")
 
 
 def projects() -> None:
@@ -143,7 +156,7 @@ def trackers() -> None:
 
 
 if __name__ == "__main__":
-    suites = {suite.__name__: suite for suite in (peers, bulk, shards, trackers, growth, projects)}
+    suites = {suite.__name__: suite for suite in (peers, bulk, shards, trackers, growth, features, projects)}
     if not set(sys.argv[1:]) <= suites.keys():
         sys.exit(__doc__)
     with tempfile.TemporaryDirectory() as folder:

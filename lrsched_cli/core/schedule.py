@@ -11,12 +11,12 @@ import numpy as np
 
 from lrsched_cli.core.batches import Batches
 from lrsched_cli.core.clock import Clock
-from lrsched_cli.core.memory import keep_freed_memory
 from lrsched_cli.core.numbers import count, rate
 from lrsched_cli.core.phases import PHASED, phase_names
 from lrsched_cli.core.segments import Floats, Ints, Segment, Unit, on_clock
 from lrsched_cli.core.shapes import SPANS
 from lrsched_cli.errors import LrschedError
+from lrsched_cli.memory import keep_freed_memory
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -1,7 +1,7 @@
 """Console output, and the program that printed it."""
 
 from collections.abc import Iterable
-from itertools import islice
+from itertools import chain, islice
 
 from lrsched_cli.errors import NothingYet
 from lrsched_cli.evidence.names import Vocabulary
@@ -11,6 +11,7 @@ from lrsched_cli.evidence.producers.trainer_console import TrainerConsole
 from lrsched_cli.evidence.tables.cells import BATCH
 from lrsched_cli.evidence.tables.console import ConsoleReader
 from lrsched_cli.evidence.tables.line_layout import Dialect
+from lrsched_cli.evidence.tables.pieces import lines_of
 from lrsched_cli.evidence.tables.scores import ScoreLines
 from lrsched_cli.evidence.tables.table import Table
 from lrsched_cli.spelling import option
@@ -26,8 +27,8 @@ class ConsoleLog:
         self._scores = ScoreLines(vocabulary.options) if vocabulary.options.prefers_validation else None
         self._trainer, self._others = TrainerConsole(vocabulary, self._scores), ConsoleReader(vocabulary, dialects)
 
-    def read(self, lines: Iterable[str]) -> tuple[Table, Producer]:
-        rest = iter(lines)
+    def read(self, passages: Iterable[str]) -> tuple[Table, Producer]:
+        rest = chain.from_iterable(map(lines_of, passages))
         while batch := list(islice(rest, BATCH)):
             if not self._trainer.read(batch):
                 self._others.read(batch)

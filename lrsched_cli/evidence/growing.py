@@ -18,7 +18,7 @@ from lrsched_cli.evidence.producers import PLAIN
 from lrsched_cli.evidence.producers.contract import Producer
 from lrsched_cli.evidence.records import MAX_LOG_BYTES
 from lrsched_cli.evidence.tables.delimited import HEADER_LINES
-from lrsched_cli.evidence.tables.pieces import LineCutter, joined
+from lrsched_cli.evidence.tables.pieces import LineCutter, joined, lines_of
 from lrsched_cli.evidence.tables.table import Table
 from lrsched_cli.evidence.tables.tensorboard import FRAME, EventReader, is_event_file, is_event_name
 from lrsched_cli.formats.files import as_text
@@ -84,26 +84,26 @@ class GrowingTable:
             self.obstacle = str(error)
 
     def _add_text(self, block: bytes, *, is_last: bool) -> None:
-        lines = self._cutter.lines(block, is_last=is_last)
-        self._held = 0 if lines and self._text else self._held + len(block)
+        passage = self._cutter.passage(block, is_last=is_last)
+        self._held = 0 if passage and self._text else self._held + len(block)
         if self._held > MAX_LOG_BYTES:
             raise LrschedError(
                 f"{self._name}: a line or JSON value is over the limit of {MAX_LOG_BYTES // 10**6:,} MB."
             )
         if self._text:
-            if lines:
-                self._join(*self._text(lines))
+            if passage:
+                self._join(*self._text([passage]))
             return
         # The first lines tell the container, so it is chosen anew until they have all come.
-        self._lines += lines
+        self._lines += lines_of(passage)
         top = self._lines[:HEADER_LINES]
         if is_document(top or [self._cutter.unfinished]):
             self._read_document(may_be_whole=len(block) < BLOCK_BYTES or block.rstrip().endswith((b"}", b"]")))
-        elif lines:
+        elif passage:
             read, lines, self.table = text_reader(top, self._name, self._vocabulary), self._lines, None
             if len(top) == HEADER_LINES:
                 self._text, self._lines = read, []
-            self._join(*read(lines))
+            self._join(*read(["".join(lines)]))
 
     def _read_document(self, *, may_be_whole: bool) -> None:
         if may_be_whole:

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
-from itertools import chain, islice
+from itertools import chain
 from pathlib import Path
 from typing import BinaryIO, TypeAlias
 
@@ -19,16 +19,17 @@ from lrsched_cli.evidence.producers.contract import Producer
 from lrsched_cli.evidence.records import MAX_LOG_BYTES, Log, LogOptions, Progress
 from lrsched_cli.evidence.tables.delimited import HEADER_LINES, DelimitedReader, Header, find_header
 from lrsched_cli.evidence.tables.json_records import JsonLinesReader, read_json
-from lrsched_cli.evidence.tables.pieces import LineCutter
+from lrsched_cli.evidence.tables.pieces import LineCutter, lines_of
 from lrsched_cli.evidence.tables.table import Table
 from lrsched_cli.evidence.tables.tensorboard import EventReader, is_event_file, is_event_name, one_run, read_events
 from lrsched_cli.evidence.trackers.reading import TrackedRun
 from lrsched_cli.evidence.trackers.runs import chosen, runs_at, runs_below
 from lrsched_cli.formats.files import as_text, naming_errors, opened
 from lrsched_cli.formats.json_text import parse_json
+from lrsched_cli.memory import keep_freed_memory
 from lrsched_cli.spelling import option_name
 
-# All that a container of text must do: given the next lines, return their rows. A whole file is one such call.
+# All that a container of text must do: given the next passages, each of whole lines, return their rows.
 TextReader: TypeAlias = Callable[[Iterable[str]], tuple[Table, Producer]]
 
 STANDARD_INPUT = Path("-")
@@ -138,6 +139,7 @@ def with_producer(table: Table) -> tuple[Table, Producer]:
 
 
 def _blocks(file: BinaryIO, name: str, progress: Progress) -> Iterator[bytes]:
+    keep_freed_memory()
     size = 0
     while block := file.read(BLOCK_BYTES):
         size += len(block)
@@ -155,18 +157,24 @@ def _read_stream(blocks: Iterator[bytes], name: str, vocabulary: Vocabulary) -> 
     if is_event_file(head):
         return with_producer(EventReader(name, vocabulary).read(blocks))
     as_text(head[:HEAD_BYTES], Path(name))  # refuses what is not text
-    table, producer = _read_text(chain.from_iterable(LineCutter().batches(blocks)), name, vocabulary)
+    table, producer = _read_text(LineCutter().passages(blocks), name, vocabulary)
     return replace(table, head=head), producer
 
 
-def _read_text(lines: Iterator[str], name: str, vocabulary: Vocabulary) -> tuple[Table, Producer]:
-    top = list(islice(lines, HEADER_LINES))
-    if is_document(top):
-        text = "".join(chain(top, lines))
-        if not _goes_on_after_json(text):
-            return read_document(text, name, vocabulary)
-        return ConsoleLog(name, vocabulary).read(text.splitlines(keepends=True))
-    return text_reader(top, name, vocabulary)(chain(top, lines))
+def _read_text(passages: Iterator[str], name: str, vocabulary: Vocabulary) -> tuple[Table, Producer]:
+    first: list[str] = []
+    top: list[str] = []
+    while len(top) < HEADER_LINES and (passage := next(passages, None)) is not None:
+        first.append(passage)
+        top += lines_of(passage, HEADER_LINES - len(top))
+    if not is_document(top):
+        return text_reader(top, name, vocabulary)(chain(first, passages))
+    text = "".join(chain(first, passages))
+    return (
+        ConsoleLog(name, vocabulary).read([text])
+        if _goes_on_after_json(text)
+        else read_document(text, name, vocabulary)
+    )
 
 
 def is_document(top: Sequence[str]) -> bool:
@@ -208,7 +216,7 @@ def text_reader(top: Sequence[str], name: str, vocabulary: Vocabulary) -> TextRe
         read = DelimitedReader(header, name, vocabulary).read
     else:
         return ConsoleLog(name, vocabulary).read
-    return lambda lines: with_producer(read(lines))
+    return lambda passages: with_producer(read(passages))
 
 
 def _holds_records(top: Sequence[str]) -> bool:

@@ -73,7 +73,7 @@ def usual_gap(steps: Array) -> int:
     """The median distance between successive steps that rise; 0 if there are none."""
     gaps = np.diff(steps)
     gaps = gaps[gaps > 0]
-    return int(np.partition(gaps, len(gaps) // 2)[len(gaps) // 2]) if len(gaps) else 0
+    return int(np.sort(gaps)[len(gaps) // 2]) if len(gaps) else 0
 
 
 def sample(steps: Array) -> Array:

@@ -15,7 +15,7 @@ def json_record(line: str | bytes) -> Any:
     {'step': 3, 'loss': nan}
     """
     # orjson is fast but strict, and slow to fail. What it refuses goes to the standard library, which takes NaN.
-    is_diverged = isinstance(line, str) and "NaN" in line
+    is_diverged = isinstance(line, str) and "N" in line and "NaN" in line  # one letter is found far sooner
     if not is_diverged:
         try:
             return orjson.loads(line)

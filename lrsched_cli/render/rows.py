@@ -7,10 +7,10 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from lrsched_cli.core.memory import keep_freed_memory
 from lrsched_cli.core.sampling import corners, distinct, grid, jumps
 from lrsched_cli.core.schedule import Schedule
 from lrsched_cli.core.segments import Ints
+from lrsched_cli.memory import keep_freed_memory
 from lrsched_cli.render.table_layout import Column, lay_out
 from lrsched_cli.render.terminal import Page
 

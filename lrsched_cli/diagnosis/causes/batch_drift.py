@@ -149,7 +149,8 @@ def _is_another_batch(batches: Batches, pace: float) -> bool:
 
 
 def _middle(values: Any) -> float:
-    return float(np.partition(values, (len(values) - 1) // 2)[(len(values) - 1) // 2])
+    # np.partition is many times slower where most values are equal, as they are here.
+    return float(np.sort(values)[(len(values) - 1) // 2])
 
 
 def _tidy(factor: float) -> float:

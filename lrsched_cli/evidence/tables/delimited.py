@@ -2,25 +2,22 @@
 
 import csv
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from enum import IntEnum
-from itertools import islice
 from operator import itemgetter
-from typing import Any, NamedTuple
-
-import numpy as np
+from typing import NamedTuple
 
 from lrsched_cli.errors import LrschedError
 from lrsched_cli.evidence.names import Title, Vocabulary
 from lrsched_cli.evidence.records import Array
-from lrsched_cli.evidence.tables.cells import BATCH, Columns, listed_numbers
+from lrsched_cli.evidence.tables.cells import Columns, listed_numbers
+from lrsched_cli.evidence.tables.grid import even_grid
+from lrsched_cli.evidence.tables.pieces import lines_of
 from lrsched_cli.evidence.tables.table import Table
 
 HEADER_LINES = 50
 _LONGEST_HEADER = 2_000_000  # characters
-_FIRST_LINES = 16
-_BATCH_CHARACTERS = 1 << 20  # of lines that are held as text at one time, however wide they are
 _TITLES_FOR_AN_ODD_ONE = 6  # a wide header may hold a title such as mAP_0.5:0.95
 _NOT_A_TITLE = re.compile(r"[=:{]|^[\d.]+$|\d\.\d|\de[-+]\d")
 _MERGE_MARKER = re.compile(r"([<=>|])\1{6}(\s|$)")
@@ -80,23 +77,26 @@ class DelimitedReader:
         self._to_skip, self._number = header.line + 1, header.line + 2
         self._cut_row: int | None = None
 
-    def read(self, lines: Iterable[str]) -> Table:
-        rest, self._to_skip = islice(lines, self._to_skip, None), 0
+    def read(self, passages: Iterable[str]) -> Table:
         columns = Columns()
-        for batch in _batches(rest):
-            self._add(batch, columns)
+        for passage in passages:
+            above = lines_of(passage, self._to_skip) if self._to_skip else []
+            self._to_skip -= len(above)
+            if rest := passage[sum(map(len, above)) :]:
+                self._add(rest, columns)
         kind = "TSV" if self._delimiter == "\t" else "CSV"
         return Table(kind, columns.finished(), self._titles, cut_row=self._cut_row)
 
-    def _add(self, batch: list[str], columns: Columns) -> None:
+    def _add(self, passage: str, columns: Columns) -> None:
         delimiter, count = self._delimiter, len(self._wanted)
-        text = _only_columns(batch, delimiter, list(self._wanted), len(self._titles))
-        if text is not None and (numbers := _plain_numbers(text, delimiter, len(batch) * count)) is not None:
-            rows = range(self._number, self._number + len(batch))
+        grid = even_grid(passage, delimiter, len(self._titles))
+        text = grid.only(list(self._wanted)) if grid else None
+        if grid and text and (numbers := _plain_numbers(text, delimiter, grid.height * count)) is not None:
+            rows = range(self._number, self._number + grid.height)
             for place, (index, title) in enumerate(self._wanted.items()):
-                columns.add_numbers(title, rows, numbers[place::count], _Written(batch, delimiter, index))
+                columns.add_numbers(title, rows, numbers[place::count], grid.column(index))
         else:
-            cells = self._plain_columns(text) or self._any_columns(batch)
+            cells = self._plain_columns(text) or self._any_columns(lines_of(passage))
             rows = range(self._number, self._number + len(cells[0]))
             for own, title in zip(cells, self._wanted.values(), strict=True):
                 columns.add(title, rows, own, dots_group=delimiter == ";" and self._vocabulary.is_count(title))
@@ -125,44 +125,11 @@ class DelimitedReader:
         return [list(map(itemgetter(index), rows)) for index in self._wanted]
 
 
-def _batches(lines: Iterator[str]) -> Iterator[list[str]]:
-    """Of about equal size in characters, by the length of the first few lines of each."""
-    while batch := list(islice(lines, _FIRST_LINES)):
-        batch += islice(lines, max(0, min(BATCH, _BATCH_CHARACTERS // max(1, *map(len, batch))) - len(batch)))
-        yield batch
-
-
-def _only_columns(lines: list[str], delimiter: str, wanted: list[int], width: int) -> str | None:
-    """The wanted cells of whole, even lines without quotes, row after row. The others never become strings."""
-    text = "".join(lines)
-    if delimiter == " " or '"' in text or not text.endswith("\n"):
-        return None
-    raw = np.frombuffer(text.encode(), np.uint8)
-    ends = np.flatnonzero((raw == ord(delimiter)) | (raw == ord("\n")))
-    if len(ends) != width * len(lines) or (raw[ends[width - 1 :: width]] != ord("\n")).any():
-        return None
-    is_wanted = np.tile(np.isin(np.arange(width), wanted), len(lines))
-    return raw[is_wanted.repeat(np.diff(ends, prepend=-1))][:-1].tobytes().decode().replace("\n", delimiter)
-
-
 def _plain_numbers(text: str, delimiter: str, count: int) -> Array | None:
     """Beside semicolons a dot may group thousands, and beside any other delimiter a comma may be a decimal point."""
     if delimiter == ";" or (delimiter != "," and "," in text):
         return None
     return listed_numbers(text.replace(delimiter, ","), count)
-
-
-class _Written(Sequence[str]):
-    """A column's cells as text. Only a sample is ever looked at, so a line is split when it is asked for."""
-
-    def __init__(self, lines: list[str], delimiter: str, index: int) -> None:
-        self._lines, self._delimiter, self._index = lines, delimiter, index
-
-    def __len__(self) -> int:
-        return len(self._lines)
-
-    def __getitem__(self, row: Any) -> Any:
-        return self._lines[row].split(self._delimiter, self._index + 1)[self._index].strip()
 
 
 def _split(lines: list[str], delimiter: str) -> list[list[str]]:

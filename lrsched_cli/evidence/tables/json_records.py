@@ -2,12 +2,15 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-from itertools import chain, islice
+from itertools import chain
 from typing import Any
+
+import numpy as np
 
 from lrsched_cli.errors import LrschedError
 from lrsched_cli.evidence.names import Title, Vocabulary, plain_titles
-from lrsched_cli.evidence.tables.cells import BATCH, Columns
+from lrsched_cli.evidence.tables.cells import Columns
+from lrsched_cli.evidence.tables.pieces import lines_of
 from lrsched_cli.evidence.tables.table import Table
 from lrsched_cli.formats.json_text import json_record
 
@@ -26,8 +29,9 @@ class _Collector:
         self.has_training_rates = False
 
     def add(self, rows: Sequence[int], records: Sequence[Any], prefix: str = "") -> None:
-        records = [record if type(record) is dict else {} for record in records]
-        keys = list(dict.fromkeys(chain.from_iterable(records)))
+        if set(map(type, records)) != {dict}:
+            records = [record if type(record) is dict else {} for record in records]
+        keys = _keys_of(records)
         if not prefix and (phase := next((key for key in _PHASE_KEYS if key in keys), None)):
             records = self._without_validation(records, phase)
         if len(keys) > _MAX_KEYS:
@@ -54,28 +58,42 @@ class _Collector:
         return self.vocabulary.wants(Title(name, name))
 
 
+def _keys_of(records: Sequence[dict[str, Any]]) -> list[str]:
+    """In the order in which they first come. Mostly the first record has them all, which a set tells sooner."""
+    if records and len(set().union(*records)) == len(records[0]):
+        return list(records[0])
+    return list(dict.fromkeys(chain.from_iterable(records)))
+
+
 class JsonLinesReader:
     def __init__(self, name: str, vocabulary: Vocabulary) -> None:
         self._name, self._vocabulary = name, vocabulary
         self._lines_read = 0
         self._collector = _Collector(vocabulary)
 
-    def read(self, lines: Iterable[str]) -> Table:
-        collector, rest = self._collector, iter(lines)
-        collector.columns = Columns()
-        while batch := list(islice(rest, BATCH)):
-            numbers, records = [], []
-            for number, line in enumerate(batch, self._lines_read + 1):
-                if not line.lstrip().startswith("{"):
-                    continue
-                try:
-                    records.append(json_record(line))
-                except ValueError as error:
-                    records.append(self._after_tear(line, f"line {number} is not valid JSON: {error}"))
-                numbers.append(number)
-            self._lines_read += len(batch)
-            collector.add(numbers, records)
-        return collector.table("JSON Lines log")
+    def read(self, passages: Iterable[str]) -> Table:
+        self._collector.columns = Columns()
+        for passage in filter(None, passages):
+            first = self._lines_read + 1
+            if records := _all_at_once(passage):
+                self._lines_read += len(records)
+                self._collector.add(range(first, self._lines_read + 1), records)
+            else:
+                self._one_by_one(lines_of(passage))
+        return self._collector.table("JSON Lines log")
+
+    def _one_by_one(self, lines: Sequence[str]) -> None:
+        numbers, records = [], []
+        for number, line in enumerate(lines, self._lines_read + 1):
+            if not line.lstrip().startswith("{"):
+                continue
+            try:
+                records.append(json_record(line))
+            except ValueError as error:
+                records.append(self._after_tear(line, f"line {number} is not valid JSON: {error}"))
+            numbers.append(number)
+        self._lines_read += len(lines)
+        self._collector.add(numbers, records)
 
     def _after_tear(self, line: str, problem: str) -> Any:
         """A killed job leaves half a record, and the next launch may append to that very line."""
@@ -89,6 +107,16 @@ class JsonLinesReader:
         if line.count("{") > line.count("}"):
             return None
         raise LrschedError(f"{self._name}: {problem}. Repair or delete it.")
+
+
+def _all_at_once(passage: str) -> list[Any] | None:
+    """The usual case: each line is one value. As one list they parse in half the time."""
+    lines = passage.removesuffix("\n")
+    count = np.count_nonzero(np.frombuffer(lines.encode(), np.uint8) == ord("\n")) + 1  # sooner than str.count
+    with suppress(ValueError):
+        records = json_record("[" + lines.replace("\n", ",") + "]")
+        return records if len(records) == count else None
+    return None
 
 
 def read_json(data: Any, vocabulary: Vocabulary) -> Table:

@@ -23,23 +23,33 @@ class LineCutter:
         self._decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder("utf-8-sig")("replace"), True)
         self._unfinished: list[str] = []
 
-    def lines(self, block: bytes, *, is_last: bool = False) -> list[str]:
-        """The lines that this block completes."""
+    def passage(self, block: bytes, *, is_last: bool = False) -> str:
+        """The lines that this block completes, as one text."""
         text = self._decoder.decode(block, is_last)
         end = len(text) if is_last else text.rfind("\n") + 1
         if not end and not is_last:
             self._unfinished.append(text)
-            return []
+            return ""
         whole, self._unfinished = "".join([*self._unfinished, text[:end]]), [text[end:]]
-        return [whole] if whole.count("\n") == whole.endswith("\n") and whole else io.StringIO(whole).readlines()
+        return whole
 
-    def batches(self, blocks: Iterable[bytes]) -> Iterator[list[str]]:
-        yield from map(self.lines, blocks)
-        yield self.lines(b"", is_last=True)
+    def passages(self, blocks: Iterable[bytes]) -> Iterator[str]:
+        yield from map(self.passage, blocks)
+        yield self.passage(b"", is_last=True)
 
     @property
     def unfinished(self) -> str:
         return "".join(self._unfinished)
+
+
+def lines_of(passage: str, most: int = -1) -> list[str]:
+    r"""Its lines, or the first few, with their ends. Unlike `splitlines`, it leaves form feeds and the like alone.
+
+    >>> lines_of("a\nb\nc"), lines_of("a\nb\nc", 1)
+    (['a\n', 'b\n', 'c'], ['a\n'])
+    """
+    *whole, rest = passage.split("\n", most)
+    return [f"{line}\n" for line in whole] + ([rest] if rest and len(whole) != most else [])
 
 
 def joined(earlier: Table, later: Table) -> Table:
