@@ -135,7 +135,8 @@ class _Chooser:
             return _OWN_STEP
         if chosen:
             return self._named(chosen, "step_key").title.text
-        rate_rows = self._checked(self.rate_columns[0]).rows[-_RECENT_ROWS:]
+        fullest = max(self.rate_columns, key=lambda column: len(column.rows))  # another may be a lone setting
+        rate_rows = self._checked(fullest).rows[-_RECENT_ROWS:]
         ranks = {key: rank for key in columns if (rank := self._step_rank(key)) is not None}
         ranks = {key: rank for key, rank in ranks.items() if positions(rate_rows, columns[key].rows)[0].size}
         if not ranks:

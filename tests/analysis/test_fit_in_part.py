@@ -96,7 +96,9 @@ def test_two_like_rows_around_a_trough_are_no_limit():
     assert fit(write("log.csv", f"epoch,lr\n1,1.52e-05\n{rows}")).floor in (None, 0)
 
 
-@pytest.mark.parametrize("line", ["pas {t} | perte 0.5 | lr {rate}", "iter {t} lr(Cosine): {rate}, loss: 0.5"])
+@pytest.mark.parametrize(
+    "line", ["pas {t} | perte 0.5 | lr {rate}", "iter {t} lr(Cosine): {rate}, loss: 0.5", "s:{t} trl:3.2 lr:{rate}"]
+)
 def test_words_of_its_own_around_the_step_and_the_rate(line):
     lines = (line.format(t=t, rate=f"{4e-3 * cosine(t / 2000):.3e}") for t in range(0, 2000, 20))
     found = fit(write("train.log", "\n".join(lines) + "\n"))
@@ -143,3 +145,8 @@ def test_counters_that_go_past_the_decay_give_the_total():
 def test_runs_of_unlike_lengths_are_no_epochs_and_a_duration_is_no_step():
     rows = (f"{t},0.37,{1e-3 * cosine(t / 400)!r}\n" for end in (100, 900, 400) for t in range(end))
     assert fit(write("log.csv", "step,time/step,lr\n" + "".join(rows))).total_updates == 400
+
+
+def test_a_first_record_of_settings_is_passed_over():
+    records = [{"lr": 1e-3}, *({"step": t, "train/lr": 1e-3 * cosine(t / 50)} for t in range(50))]
+    assert fit(write("log.jsonl", "".join(json.dumps(record) + "\n" for record in records))).total_updates == 50

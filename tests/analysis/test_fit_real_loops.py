@@ -186,3 +186,11 @@ def test_a_later_launch_with_another_schedule(lrsched):
     found = fitted(lrsched, "step", first + [(t, rate(t, warmup=20, total=200)) for t in range(10, 200)])
     assert stated(found, decay="cosine", peak=1e-3, warmup_updates=20, total_updates=200), found
     assert any("last launch, from 10" in note for note in found["notes"])
+
+
+@pytest.mark.parametrize(("total", "skips"), [(1000, [329]), (200_000, range(700, 200_000, 1900))])
+def test_skips_under_a_floor_and_without_a_stated_total(lrsched, total, skips):
+    steps = range(0, total, total // 1000)
+    rows = [(s, rate(s - sum(at <= s for at in skips), "cosine", 6e-4, 6e-5, total // 25, total)) for s in steps]
+    found = lrsched("fit --json", table("step", rows)).json
+    assert stated(found, decay="cosine", peak=6e-4, floor=6e-5, total_updates=total, skipped=len(skips)), found

@@ -19,7 +19,9 @@ from lrsched_cli.diagnosis.causes.skips import most_skips
 
 _MOST_SKIPS = 2000
 _LENGTHS = 80  # tried for the warmup, and for the total, nearest to the rough curve's first
-_PEAKS, _FLOORS = 3, 2
+_PEAKS = 3
+_DECAYS = (("linear", 0.0), ("cosine", 0.0), ("linear", 0.1), ("cosine", 0.1))  # with the floor's share of the peak
+_ROUND_LENGTHS = 4
 _PEAK_RANGE = 0.04  # as a share of the rough curve's peak
 _PROBES = 4  # rows that a curve must meet before all are tried
 _MOST_CURVES = 6000
@@ -80,22 +82,21 @@ def _families(sample: Rows, known: Known, most: int, probes: _Probes) -> Iterato
     if is_flat and top:  # the warmup may go on, at the slope of its stretches without a skip
         ramp = {"first": 0.0, "warmup": 2 * last, "peak": 2 * last * float(steepest.max())}
         yield iter([Model("linear", "constant", ramp, ())])
-    for shape, decay in product(("linear", "log") if top > 1 else ("linear",), _decays(is_flat)):
+    decays = (("constant", 0.0),) if is_flat else _DECAYS
+    for shape, (decay, share) in product(("linear", "log") if top > 1 else ("linear",), decays):
         values = {"first": 0.0, "peak": highest, "warmup": max(float(sample.updates[top]) - 0.25, 0.25)}
-        values |= {} if is_flat else {"floor": 0.0, "end": float(max(known.total or 0, last + 1))}
+        values |= {} if is_flat else {"floor": share * highest, "end": float(max(known.total or 0, last + 1))}
         free = tuple(name for name in values if name not in ("first", "floor"))
         loose = sample.loosened(highest)
         rough = solved(Model(shape, decay, values, free), loose)
         is_near = rough.is_sane and np.median(np.abs(rough.misses(loose))) < _ROUGH_MISS
         if is_near and _evidence(rough, sample.updates, sample.tolerance) > _SURE:
-            yield _round_curves(rough, sample, known, most, probes)
+            yield _round_curves(rough, share, sample, known, most, probes)
 
 
-def _decays(is_flat: bool) -> tuple[str, ...]:
-    return ("constant",) if is_flat else ("linear", "cosine")
-
-
-def _round_curves(rough: Model, sample: Rows, known: Known, most: int, probes: _Probes) -> Iterator[Model]:
+def _round_curves(
+    rough: Model, floor_share: float, sample: Rows, known: Known, most: int, probes: _Probes
+) -> Iterator[Model]:
     highest, top = float(sample.rates.max()), outline(sample).top
     # Without a row in the warmup, the peak lies anywhere on the way back to update 0.
     unwarmed = solved(rough.with_values({"warmup": 0}, fixed=True), sample.loosened(highest)) if top == 0 else rough
@@ -106,19 +107,21 @@ def _round_curves(rough: Model, sample: Rows, known: Known, most: int, probes: _
         warmups = list(dict.fromkeys([0, *map(int, round_numbers(1, sample.updates[0] + 1, whole=True)), *warmups]))
     ends = [known.total] if known.total else _nearest(rough.values.get("end", 0), most if "end" in rough.free else 0)
     for peak in peaks:
-        floors = (0.0, peak / 10)[: _FLOORS if "end" in rough.free else 1]
         for warmup in warmups if known.warmup is None else [known.warmup]:
             model = rough.with_values({"peak": peak, "warmup": warmup})
             if probes.allow(model, only_rising=True):
                 # DeepSpeed's logarithmic warmup is one update ahead of its decay.
-                for late, floor, end in product((1, 0) if rough.warmup_shape == "log" else (0,), floors, ends):
-                    yield model.with_values({"start": warmup + late, "end": end + late, "floor": floor})
+                for late, end in product((1, 0) if rough.warmup_shape == "log" else (0,), ends):
+                    yield model.with_values({"start": warmup + late, "end": end + late, "floor": floor_share * peak})
 
 
 def _nearest(length: float, most: int) -> list[int]:
-    """Whole lengths around one that skips have stretched."""
+    """Whole lengths around one that skips have stretched: the roundest few, and the nearest."""
     lengths = range(max(round(length) - most, 0), round(length) + most // 4 + 1)
-    return sorted(lengths, key=lambda each: abs(each - length))[:_LENGTHS]
+    if not lengths:
+        return []
+    roundest = map(int, islice(round_numbers(lengths[0], lengths[-1], whole=True), _ROUND_LENGTHS))
+    return list(dict.fromkeys([*roundest, *sorted(lengths, key=lambda each: abs(each - length))[:_LENGTHS]]))
 
 
 def _least_lags(model: Model, rows: Rows, most: int) -> Ints | None:

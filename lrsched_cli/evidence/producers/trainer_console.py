@@ -51,7 +51,9 @@ class TrainerConsole:
         self.start: tuple[int, str | None] | None = None  # under a stated interval, once the first lines are gone
 
     def read(self, lines: Sequence[str]) -> bool:
-        for line in lines:
+        text = "".join(lines)
+        has_bars_or_metrics = "'" in text or "%|" in text or "     \n" in text
+        for line in lines if has_bars_or_metrics else ():
             if "%|" in line and (bar := _BAR.match(line)):
                 step, total = int(bar[1]), int(bar[2])
                 self.after[total].setdefault(len(self.rates) - 1, step)

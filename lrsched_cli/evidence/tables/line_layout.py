@@ -226,7 +226,7 @@ class _Line:
         return key.partition("/")[0] if is_pair else key  # as in step/max_steps: 5/100
 
     def _stands_alone(self, place: int) -> bool:
-        """As in `[10]`, `[3, 200]`, `Train: 3`, `pas 3 |` or at the start of the line."""
+        """As in `[10]`, `[3, 200]`, `Train: 3`, `pas 3 |`, `s:3` or at the start of the line."""
         before, after = self.gaps[place].rstrip(), self.gaps[place + 1].lstrip()
         if before.endswith("["):
             return after.startswith("]") or after.rstrip() == ","
@@ -234,7 +234,8 @@ class _Line:
             return after.startswith("]") and self.gaps[place - 1].rstrip().endswith("[")
         opens_line = place == 0 and not before and re.match(r":?\s", self.gaps[1])
         # A step or an epoch in any language, as the first of several fields.
-        is_first_field = place == 0 and _ONE_WORD.fullmatch(before) and re.match(r"[|,;]", after)
+        ends_field = after.startswith(("|", ",", ";")) or (before.endswith(":") and self.gaps[place + 1][:1].isspace())
+        is_first_field = place == 0 and _ONE_WORD.fullmatch(before) and ends_field
         return bool(opens_line or is_first_field) or (self.keys[place].lower() == "train" and after.startswith("["))
 
     def _others(self) -> dict[str, int]:
