@@ -4,6 +4,7 @@ import numpy as np
 
 from lrsched_cli.evidence.records import Array
 
+ABBREVIATED = r"[0-9]{1,4}(?:\.[0-9]{1,3})?[kKM]"
 SUFFIXES = {"k": 10**3, "K": 10**3, "M": 10**6}
 
 

@@ -9,6 +9,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from lrsched_cli.evidence.pairing import paired
 from lrsched_cli.evidence.records import (
     MAX_GROUPS,
     MAX_LOG_BYTES,
@@ -27,7 +28,7 @@ _STEP_KEYS = (
 _HOLDS_STEP = re.compile(r"|app|meta|state|progress|train\w*")
 # Weights, and configs, which may describe a scheduler without holding its state.
 _NOT_STATE = re.compile(r"state_dict|model(_state_dict)?|module|loops|.*(config|cfg|args|param(eter)?s)")
-_ROLE_WORDS = re.compile(r"lr_?|optim(izer)?s?|opts?|sched(uler?)?s?|state(_dict)?s?|[\W_]")
+_OF_A_SCHEDULER = {"_last_lr", "_schedulers", "format_version"}
 # Bounds on the search, far above what a checkpoint has outside its weights.
 _MAX_SECTIONS, _MAX_DEPTH, _MAX_KEYS, _MAX_ITEMS = 5_000, 3, 200, 64
 _PARAMETERS_ASKED = 8
@@ -160,11 +161,7 @@ class SavedFile:
         while queue and len(found) < _MAX_SECTIONS:
             section, depth = queue.popleft()
             found.append(section)
-            is_whole = "param_groups" in section.items or section.items.keys() & {
-                "_last_lr",
-                "_schedulers",
-                "format_version",
-            }
+            is_whole = "param_groups" in section.items or section.items.keys() & _OF_A_SCHEDULER
             if depth < _MAX_DEPTH and len(section.items) < _MAX_KEYS and not is_whole:
                 queue += [(inner, depth + 1) for inner in self._inside(section)]
         return found
@@ -200,7 +197,7 @@ def found_in(files: Sequence[SavedFile], name: str, kind: str) -> Checkpoint:
 
     step, step_key = next((found for file in files if (found := file.step())), (None, ""))
     schedulers = [scheduler for file in files for scheduler in file.schedulers()]
-    optimizers = _paired([optimizer for file in files for optimizer in file.optimizers()], schedulers)
+    optimizers = paired([optimizer for file in files for optimizer in file.optimizers()], schedulers)
     in_charge = [optimizer.scheduler for optimizer in optimizers if optimizer.scheduler]
     own_state = next((scheduler.own_state for scheduler in (*in_charge, *schedulers) if scheduler.own_state), None)
     return Checkpoint(
@@ -213,50 +210,3 @@ def found_in(files: Sequence[SavedFile], name: str, kind: str) -> Checkpoint:
         skipped=count("skipped_steps"),
         plan=CarriedPlan(name, own_state=own_state) if own_state else None,
     )
-
-
-def _paired(optimizers: Sequence[OptimizerState], schedulers: Sequence[SchedulerState]) -> tuple[OptimizerState, ...]:
-    """Each optimizer with its scheduler."""
-    if not optimizers:
-        return tuple(OptimizerState(scheduler.name, scheduler=scheduler) for scheduler in schedulers)
-    if len(optimizers) == 1:
-        return (replace(optimizers[0], scheduler=optimizers[0].scheduler or _as_one(schedulers)),)
-    if len(schedulers) == 1 and _drives_all(schedulers[0], optimizers):
-        return (replace(optimizers[0], scheduler=schedulers[0]),)  # its state has the groups of all
-    free = list(schedulers)
-    pairs = {index: optimizer.scheduler for index, optimizer in enumerate(optimizers) if optimizer.scheduler}
-    for belongs in (_has_same_rates_and_name, _has_same_rates, _has_same_name, lambda optimizer, scheduler: True):
-        for index, optimizer in enumerate(optimizers):
-            match = next((scheduler for scheduler in free if belongs(optimizer, scheduler)), None)
-            if match and index not in pairs:
-                pairs[index] = match
-                free.remove(match)
-    return tuple(replace(optimizer, scheduler=pairs.get(index)) for index, optimizer in enumerate(optimizers))
-
-
-def _drives_all(scheduler: SchedulerState, optimizers: Sequence[OptimizerState]) -> bool:
-    """Whether it is lrsched's Scheduler, built on a list of these optimizers."""
-    ratios = (scheduler.own_state or {}).get("group_ratios")
-    return isinstance(ratios, list) and len(ratios) == sum(len(optimizer.rates) for optimizer in optimizers)
-
-
-def _as_one(schedulers: Sequence[SchedulerState]) -> SchedulerState | None:
-    """Schedulers that take turns on one optimizer each count from their own start, so only a shared count tells."""
-    if len({scheduler.counter for scheduler in schedulers}) > 1:
-        return SchedulerState(schedulers[0].name, base_rates=schedulers[0].base_rates)
-    if len(schedulers) > 1:
-        return replace(schedulers[0], rates=())
-    return schedulers[0] if schedulers else None
-
-
-def _has_same_name(optimizer: OptimizerState, scheduler: SchedulerState) -> bool:
-    """As optimizer_G and scheduler_G have."""
-    return _ROLE_WORDS.sub("", optimizer.name.lower()) == _ROLE_WORDS.sub("", scheduler.name.lower())
-
-
-def _has_same_rates(optimizer: OptimizerState, scheduler: SchedulerState) -> bool:
-    return (optimizer.rates, optimizer.base_rates) == (scheduler.rates, scheduler.base_rates)
-
-
-def _has_same_rates_and_name(optimizer: OptimizerState, scheduler: SchedulerState) -> bool:
-    return _has_same_rates(optimizer, scheduler) and _has_same_name(optimizer, scheduler)

@@ -24,7 +24,7 @@ from lrsched_cli.evidence.tables.table import Table
 from lrsched_cli.evidence.tables.tensorboard import EventReader, is_event_file, is_event_name, one_run, read_events
 from lrsched_cli.evidence.trackers.reading import TrackedRun
 from lrsched_cli.evidence.trackers.runs import chosen, runs_at, runs_below
-from lrsched_cli.formats.files import as_text, naming_errors, opened
+from lrsched_cli.formats.files import as_text, naming_errors, opened, too_large
 from lrsched_cli.formats.json_text import parse_json
 from lrsched_cli.memory import keep_freed_memory
 from lrsched_cli.spelling import option_name
@@ -144,7 +144,7 @@ def _blocks(file: BinaryIO, name: str, progress: Progress) -> Iterator[bytes]:
     while block := file.read(BLOCK_BYTES):
         size += len(block)
         if size > MAX_LOG_BYTES:
-            raise LrschedError(f"{name}: larger than the limit of {MAX_LOG_BYTES // 10**6:,} MB.")
+            raise too_large(name, MAX_LOG_BYTES)
         progress(len(block))
         yield block
 

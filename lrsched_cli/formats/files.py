@@ -17,7 +17,7 @@ _ROOT_MARKS = (".git", "pyproject.toml", "setup.py")
 _boundary: ContextVar[Path | None] = ContextVar("boundary", default=None)
 
 
-def _too_large(path: Path, limit: int) -> LrschedError:
+def too_large(path: Path | str, limit: int) -> LrschedError:
     return LrschedError(f"{path}: larger than the limit of {limit // 10**6:,} MB. Check that it is the right file.")
 
 
@@ -38,7 +38,7 @@ def opened(path: Path, limit: int | None = None) -> Iterator[BufferedReader]:
         if stat.S_ISREG(status.st_mode) and not status.st_size:
             raise LrschedError(f"{path}: the file is empty. Check that it was saved.")
         if limit and status.st_size > limit:
-            raise _too_large(path, limit)
+            raise too_large(path, limit)
         with path.open("rb") as file:
             yield file
 
@@ -49,7 +49,7 @@ def read_bytes(path: Path, limit: int) -> bytes:
         # A pipe has no size to check beforehand.
         data = file.read() if path.is_file() else file.read(limit + 1)
     if len(data) > limit:
-        raise _too_large(path, limit)
+        raise too_large(path, limit)
     return data
 
 

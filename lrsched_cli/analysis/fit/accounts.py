@@ -23,10 +23,11 @@ def fit_by_update(searches: Mapping[Convention, Search], known: Known) -> Fit:
     found = fit_curve(searches, known)
     if found.fits and found.is_plain:
         return found
-    by_epoch = None if found.fits else _by_epoch(searches, known)
-    other = by_epoch or _with_skips(searches, known) or (None if found.fits else fit_in_part(searches, known))
+    if not found.fits:
+        return _by_epoch(searches, known) or _with_skips(searches, known) or fit_in_part(searches, known) or found
+    other = _with_skips(searches, known)
     # Rows that fit as they stand show skips only if those give a curve whose peak is pinned.
-    return other if other and (not found.fits or "peak" in other.values or "peak" not in found.values) else found
+    return other if other and ("peak" in other.values or "peak" not in found.values) else found
 
 
 def fit_curve(searches: Mapping[Convention, Search], known: Known) -> Fit:

@@ -141,14 +141,21 @@ def _fit_series(log: Log, series: Series, habits: LoopHabits, known: Known) -> F
         if skipped is not None and skipped[-1] and found.fits:
             found = replace(found, extras=found.extras | {"skipped": int(skipped[-1]) + found.extras.get("skipped", 0)})
     convention = found.convention or next(iter(searches))
-    values = {"total": known.total} | found.values if known.total else found.values
-    end = values.get("total", values.get("decay_end"))
-    if end and log.counted_to and not known.total and end + margin("end", end, 0) < log.counted_to:
-        values = {"decay_end": end} | values | {"total": log.counted_to}
     notes = found.notes
     if found.fits and log.loop_length is not None and not found.in_epochs and not log.is_unit_stated:
         notes += (f"Lengths are in the unit of {brief(log.step_key)}, which may count microbatches or epochs.",)
+    values = _with_total(found.values, known.total, log.counted_to)
     return replace(found, values=values, notes=notes, convention=convention, rows=len(searches[convention].rows.rates))
+
+
+def _with_total(values: dict[str, Any], stated: int | None, counted_to: int | None) -> dict[str, Any]:
+    """A loop's counters give the total only where they go clearly past the decay's end."""
+    if stated:
+        return {"total": stated} | values
+    end = values.get("total", values.get("decay_end"))
+    if end and counted_to and end + margin("end", end, 0) < counted_to:
+        return {"decay_end": end} | values | {"total": counted_to}
+    return values
 
 
 def _rows(series: Series, positions: Array) -> Rows:

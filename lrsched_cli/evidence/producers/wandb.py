@@ -25,10 +25,8 @@ def titles(header: Sequence[str]) -> list[Title] | None:
 
 
 def export_note(log: Log, table: Table) -> str | None:
-    if any(title.run for title in table.titles) and table.columns[log.step_key].title.metric.lower() in (
-        "step",
-        "_step",
-    ):
+    is_export = any(title.run for title in table.titles)
+    if is_export and table.columns[log.step_key].title.metric.lower() in ("step", "_step"):
         return "W&B's Step counts log calls. Unless the loop sets it, export against the global step."
     return None
 

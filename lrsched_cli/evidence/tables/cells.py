@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from lrsched_cli.errors import LrschedError
-from lrsched_cli.evidence.abbreviations import in_full
+from lrsched_cli.evidence.abbreviations import ABBREVIATED, in_full
 from lrsched_cli.evidence.names import Title
 from lrsched_cli.evidence.records import MAX_GROUPS, Array
 from lrsched_cli.evidence.tables.precision import spreadsheet_digits, written_forms
@@ -23,7 +23,7 @@ _FIRST_SAMPLE, _LATER_SAMPLE = 1000, 50  # cells of a batch whose written form i
 _LARGEST_NUMBER = 1e300
 _MISSING = {"", "na", "n/a", "#n/a", "none", "null", "-"}
 _NUMBER = re.compile(r"[-+]?([0-9]{1,30}\.?[0-9]{0,400}|\.[0-9]{1,400})([eE][-+]?[0-9]{1,3})?")
-_ABBREVIATED = re.compile(r"[0-9]{1,4}(\.[0-9]{1,3})?[kKM]")
+_ABBREVIATED = re.compile(ABBREVIATED)
 _PUNCTUATION = str.maketrans(",\N{MINUS SIGN}", ".-")
 _WRAPPED = re.compile(r"^(?:\[|tensor\(|np\.float\d+\()+([^],)]*).*")  # as Python prints a tensor or a numpy number
 _LIST_ITEM = re.compile(r"(?:[^\[\],()]|\([^()]*\))+")

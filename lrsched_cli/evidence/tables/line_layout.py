@@ -7,13 +7,15 @@ from itertools import accumulate
 from typing import NamedTuple
 
 from lrsched_cli.evidence import names
+from lrsched_cli.evidence.abbreviations import ABBREVIATED
 from lrsched_cli.evidence.names import Title, Vocabulary
 
 # Digits that end a word, as in top5 or lr_0, belong to it.
 _NUMBER = re.compile(
     r"(?=[-.0-9])(?:(?<![\w.])|(?<=poch)|(?<=[Ss]tep)|(?<=[Ii]ter)|(?<=\b[Ee]p)|(?<=\b[Ee])"
     r"|(?<=[Ll][Rr])(?<![^\s,|(\[]..)(?=[0-9](?:\.[0-9]|e-)))"
-    r"([1-9][0-9]{0,2}(?:,[0-9]{3})+(?![\w.])|[0-9]{1,4}(?:\.[0-9]{1,3})?[kKM](?!\w)"
+    r"([1-9][0-9]{0,2}(?:,[0-9]{3})+(?![\w.])"
+    rf"|{ABBREVIATED}(?!\w)"
     r"|-?(?:[0-9]+(?:\.[0-9]+)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?)"
 )
 _WHOLE = re.compile(r"[0-9,]{1,19}|[1-9](\.[0-9]+)?e\+[0-9]+|[0-9.]+[kKM]")

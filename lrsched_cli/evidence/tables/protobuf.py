@@ -1,8 +1,11 @@
 """The wire format of protocol buffers, without a schema."""
 
+import struct
 from collections.abc import Iterator
 from typing import Any
 
+# What decoding may raise on damaged bytes.
+DAMAGE = (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError, struct.error)
 _VARINT, _LENGTH_PREFIXED = 0, 2
 _FIXED_SIZES = {1: 8, 5: 4}  # by wire type
 

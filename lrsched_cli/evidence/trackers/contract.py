@@ -4,9 +4,11 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
+from lrsched_cli.errors import LrschedError
 from lrsched_cli.evidence.names import Vocabulary
-from lrsched_cli.evidence.records import Progress
+from lrsched_cli.evidence.records import MAX_LOG_BYTES, Progress
 from lrsched_cli.evidence.tables.table import Table
+from lrsched_cli.formats.files import too_large
 
 Settings: TypeAlias = Mapping[str, Any]
 
@@ -44,3 +46,13 @@ class Run(NamedTuple):
     place: Path  # what messages call the run
     reader: Callable[[Vocabulary], RunReader]
     is_deleted: bool = False
+
+
+def grown_size(path: Path, bytes_read: int) -> int:
+    """The size of a file that may only grow."""
+    size = path.stat().st_size
+    if size > MAX_LOG_BYTES:
+        raise too_large(path, MAX_LOG_BYTES)
+    if size < bytes_read:
+        raise LrschedError(f"{path}: was replaced while it was being read. Run the command again.")
+    return size

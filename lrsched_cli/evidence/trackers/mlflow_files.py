@@ -9,9 +9,9 @@ import numpy as np
 
 from lrsched_cli.errors import LrschedError
 from lrsched_cli.evidence.names import Title, Vocabulary
-from lrsched_cli.evidence.records import MAX_LOG_BYTES, Array, Progress
+from lrsched_cli.evidence.records import Array, Progress
 from lrsched_cli.evidence.tables.table import Table
-from lrsched_cli.evidence.trackers.contract import Run, Settings
+from lrsched_cli.evidence.trackers.contract import Run, Settings, grown_size
 from lrsched_cli.evidence.trackers.mlflow_values import (
     MAX_PARAM_LENGTH,
     POINT,
@@ -87,11 +87,7 @@ class _Reader:
 
     def _new_points(self, path: Path, progress: Progress) -> Iterator[Array]:
         """Of whole lines only, since a running job may have written part of its last one."""
-        done, size = self._bytes_read.setdefault(path, 0), path.stat().st_size
-        if size > MAX_LOG_BYTES:
-            raise LrschedError(f"{path}: larger than the limit of {MAX_LOG_BYTES // 10**6:,} MB.")
-        if size < done:
-            raise LrschedError(f"{path}: was replaced while it was being read. Run the command again.")
+        size = grown_size(path, self._bytes_read.setdefault(path, 0))
         with path.open("rb") as file:
             while file.seek(self._bytes_read[path]) < size:
                 piece = file.read(_PIECE)

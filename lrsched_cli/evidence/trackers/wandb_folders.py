@@ -13,12 +13,13 @@ from typing import Any
 
 from lrsched_cli.errors import LrschedError
 from lrsched_cli.evidence.names import ROW, Vocabulary
-from lrsched_cli.evidence.records import MAX_LOG_BYTES, Progress
+from lrsched_cli.evidence.records import Progress
 from lrsched_cli.evidence.tables.pieces import joined
+from lrsched_cli.evidence.tables.protobuf import DAMAGE
 from lrsched_cli.evidence.tables.table import Table
-from lrsched_cli.evidence.trackers.contract import CallCount, Run, Settings
+from lrsched_cli.evidence.trackers.contract import CallCount, Run, Settings, grown_size
 from lrsched_cli.evidence.trackers.wandb_file import Framing
-from lrsched_cli.evidence.trackers.wandb_records import DAMAGE, History, Identity, identity
+from lrsched_cli.evidence.trackers.wandb_records import History, Identity, identity
 from lrsched_cli.formats.files import real
 
 _PIECE = 1 << 22
@@ -85,11 +86,8 @@ class _Reader:
         return reduce(joined, pieces) if pieces else None
 
     def _read_on(self, path: Path, progress: Progress) -> Iterator[Table]:
-        launch, size = self._launches.setdefault(path, _Launch()), path.stat().st_size
-        if size > MAX_LOG_BYTES:
-            raise LrschedError(f"{path}: larger than the limit of {MAX_LOG_BYTES // 10**6:,} MB.")
-        if size < launch.bytes_read:
-            raise LrschedError(f"{path}: was replaced while it was being read. Run the command again.")
+        launch = self._launches.setdefault(path, _Launch())
+        size = grown_size(path, launch.bytes_read)
         with path.open("rb") as file:
             file.seek(launch.bytes_read)
             while piece := file.read(min(_PIECE, size - launch.bytes_read)):

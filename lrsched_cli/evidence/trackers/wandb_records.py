@@ -16,7 +16,6 @@ from lrsched_cli.evidence.trackers.contract import MAX_METRICS
 from lrsched_cli.formats.json_text import json_record
 
 OWN_STEP = "_step"
-DAMAGE = (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError, struct.error)
 
 _HISTORY, _CONFIG, _TELEMETRY, _RUN, _EXIT = 2, 5, 11, 17, 18
 _EXIT_CODE = 1
