@@ -9,22 +9,39 @@ from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
 PLAN = "--peak 1e-3 --warmup 100 --total 1000 --batch-size 10 --accumulation 4 --workers 2 --dataset-size 8000"
-BY_EPOCH = f"{PLAN} --indexed-by epochs"
-IN_PHASES = "--config phases.yaml"
+SHORT = "--peak 1e-3 --warmup 4 --total 40 --batch-size 80 --dataset-size 320"
+# The causes that need another plan, or that would be too fine to see in a long run.
+OTHER_PLANS = {
+    "off_by_one": SHORT,
+    "per_update": f"{SHORT} --indexed-by epochs",
+    "phase_mismatch": "--config phases.yaml",
+}
 HEAD = """# Gallery of faults
 
-Each picture is `lrsched audit --plot` on a made-up log with one fault. The plan warms up for 100 updates and then decays
-by a cosine, over 10 epochs of 100 updates, with an accumulation of 4 on 2 workers. Two causes need
-another plan: `per_update` one by epochs, and `phase_mismatch` [one in phases](gallery/phases.yaml). [Diagnoses](diagnoses.md) has each
-cause's formula and facts. `python docs/gallery/draw.py` writes this page.
+Find the picture that looks like your run. Each is `lrsched audit --plot` on a made-up log with one fault: the line is
+the plan, and the dots are the rates that were logged. [Diagnoses](diagnoses.md) has each cause's formula.
+
+The plan warms up for 100 updates and then decays by a cosine. It has 10 epochs of 100 updates, with an accumulation of 4
+on 2 workers. `off_by_one` and `per_update` use a run of 40 updates, so that they can be seen, and `phase_mismatch` uses
+[a plan in phases](gallery/phases.yaml). `python docs/gallery/draw.py` writes this page.
 """
 TAIL = """
-## Causes that no log shows
+## no_scheduler_state
 
-| Cause | Looks like | Fix |
-|---|---|---|
-| `no_scheduler_state`, from `check-resume` | [restarted](#restarted), once the run is resumed | Save the scheduler's state in the checkpoint |
-| `ranks_differ`, from `watch` | [never_stepped](#never_stepped), on all ranks but one | Step the scheduler on every rank |
+![no_scheduler_state](gallery/restarted.png)
+
+`check-resume` finds this in a checkpoint that holds no scheduler state. The picture shows what a resume from it would do.
+
+**Fix:** Save scheduler.state_dict() too. In Trainer, turn save_only_model off.
+
+## ranks_differ
+
+![ranks_differ](gallery/never_stepped.png)
+
+`watch` finds this when one process applies other rates than the next. Here only the first process steps its scheduler.
+Its rates follow the line, so its log looks healthy, while the other processes apply the dots.
+
+**Fix:** Step the scheduler on every rank.
 """
 
 
@@ -38,9 +55,9 @@ FAULTS = {
     "per_microbatch": lambda t: cosine(4 * t + 3),
     "per_worker": lambda t: cosine(2 * t),
     "per_epoch": lambda t: cosine(t // 100),
-    "per_update": lambda t: cosine(100 * t),
+    "per_update": lambda t: cosine(t, warmup=1, total=10),
     "never_stepped": lambda t: 0.0,
-    "off_by_one": lambda t: cosine(t + 1),
+    "off_by_one": lambda t: cosine(t + 1, warmup=4, total=40),
     "restarted": lambda t: cosine(t if t < 400 else t - 400),
     "jumped": lambda t: cosine(t if t < 400 else t + 250),
     "skipped_updates": lambda t: cosine(t - 8 * (t // 150)),
@@ -57,14 +74,14 @@ FAULTS = {
 
 
 def section(cause: str, folder: Path) -> str:
-    updates = range(0, 1000, 10) if cause != "per_update" else [*range(40), *range(40, 1000, 7)]
+    plan = OTHER_PLANS.get(cause, PLAN)
+    updates = range(40) if plan.startswith(SHORT) else range(0, 1000, 10)
     examples = [80 * (t + max(0, t - 400) * (cause == "batch_drift")) for t in updates]
     rows = (f"{t},{FAULTS[cause](t)!r},{seen}\n" for t, seen in zip(updates, examples, strict=True))
     (folder / "log.csv").write_text("step,lr,samples\n" + "".join(rows))
     view = "examples" if cause == "batch_drift" else "updates"
     figure = ["--plot", HERE / f"{cause}.png", "--view", view, "--size", "4.4x2.4", "--title", ""]
-    plan = {"per_update": BY_EPOCH, "phase_mismatch": IN_PHASES}.get(cause, PLAN).split()
-    command = [sys.executable, "-m", "lrsched_cli", "audit", folder / "log.csv", *plan, *figure, "--json"]
+    command = [sys.executable, "-m", "lrsched_cli", "audit", folder / "log.csv", *plan.split(), *figure, "--json"]
     found = json.loads(subprocess.run(command, capture_output=True, check=False, cwd=HERE).stdout)
     assert found["cause"] == cause, found
     return f"\n## {cause}\n\n![{cause}](gallery/{cause}.png)\n\n{found['message']}\n\n**Fix:** {found['fix']}\n"
