@@ -2,13 +2,16 @@
 
 import os
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeAlias, TypeVar
 
 from lrsched_cli.core.schedule import Schedule
 from lrsched_cli.errors import LrschedError, MissingFacts
+from lrsched_cli.sources.documents import SavedArguments
 from lrsched_cli.sources.resolve import load_source, revised, source_of_schedule
 from lrsched_cli.sources.source import NotTaken, Source
+from lrsched_cli.sources.spec.keys import BATCH_KEYS
 
 T = TypeVar("T")
 PathLike: TypeAlias = str | os.PathLike[str]
@@ -56,7 +59,14 @@ def source_of(plan: PlanLike, **options: Any) -> Source:
     if source is None or options.keys() & {"call", "framework", "deepspeed", "set", "pick"}:
         error = NotTaken if options.keys() & {"set", "pick"} else LrschedError
         raise error(f"{', '.join(options)} cannot change this Schedule. Pass its config instead.")
+    if isinstance(source.document, SavedArguments) and moves_epochs(options):
+        source = replace(source, document=replace(source.document, run_length=None))
     return revised(source, options)
+
+
+def moves_epochs(options: Mapping[str, Any]) -> bool:
+    """Whether these may change the updates in an epoch, so that the length that a run has counted no longer holds."""
+    return not options.keys().isdisjoint((*BATCH_KEYS, "dataset_size", "updates_per_epoch"))
 
 
 def or_its_runs_plan(read: Callable[[], Source], plan: PlanLike, options: Mapping[str, Any]) -> Source:

@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from lrsched_cli.api.carried import source_of_carried
-from lrsched_cli.api.plans import default_file, source_of
+from lrsched_cli.api.plans import default_file, moves_epochs, source_of
 from lrsched_cli.errors import LrschedError
 from lrsched_cli.evidence.checkpoints import read_checkpoint
 from lrsched_cli.evidence.logs import read_log
@@ -21,13 +22,13 @@ def plan_of_run(path: Path, error: LrschedError, options: Mapping[str, Any]) -> 
     """The plan at a path that failed as a config with this error, if it is a run's folder or its saved arguments."""
     document = document_for(path, None)
     if isinstance(document, SavedArguments):  # the run's state, beside them, has the length that they lack
-        carried = _carried_in(document.paths[0].parent)
-        return source_of_carried(carried, options) if carried else None
-    if not (isinstance(document, Folder) and isinstance(error, NoTraining)):
+        carried, config = _carried_in(document.paths[0].parent), None
+    elif isinstance(document, Folder) and isinstance(error, NoTraining):
+        carried, config = _carried_in(path), default_file(path)
+    else:
         return None
-    if carried := _carried_in(path):
-        return source_of_carried(carried, options)
-    config = default_file(path)
+    if carried:
+        return source_of_carried(replace(carried, total=None) if moves_epochs(options) else carried, options)
     return source_of(config, **options) if config else None
 
 

@@ -20,6 +20,11 @@ def test_a_trainers_folder_gives_its_length(lrsched, place, total):
     assert lrsched_cli.load(OUT / place).total == total
 
 
+@pytest.mark.parametrize("command", ["show --workers 4", "compare --to workers=4"])
+def test_that_length_does_not_hold_at_another_batch(lrsched, command):
+    assert lrsched(command, OUT).refused("--dataset-size")
+
+
 def test_saved_arguments_alone_still_need_the_size(lrsched):
     shutil.copy(OUT / "checkpoint-80" / "training_args.bin", ".")
     assert lrsched("show training_args.bin").refused("--dataset-size")
