@@ -31,6 +31,8 @@ def test_ultralytics(lrsched, words, keys):
 def test_what_ultralytics_keys_cannot_do(lrsched):
     run, auto = write("run.sh", YOLO), write("auto.sh", YOLO.removesuffix("optimizer=SGD"))
     assert lrsched("rescale --dataset-size 5000 --to total=400%", auto).refused("optimizer=auto")
+    unknown = write("unknown.sh", "yolo train data=absent.yaml")
+    assert lrsched("rescale --dataset-size 500 --peak 2e-3 --to workers=2 --scale-lr sqrt", unknown).refused("and lr0")
     assert lrsched("rescale --dataset-size 5000 --to workers=2 --at 100", run).refused("under way")
     assert lrsched("rescale --dataset-size 5000 --to workers=2 -o new.yaml", run).refused("no spec")
 

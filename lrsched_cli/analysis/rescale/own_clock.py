@@ -9,7 +9,7 @@ from lrsched_cli.analysis.rescale.framework_keys import Edits
 from lrsched_cli.analysis.rescale.plan import SCALE_RULES
 from lrsched_cli.core.numbers import rate
 from lrsched_cli.core.schedule import Schedule
-from lrsched_cli.errors import LrschedError
+from lrsched_cli.errors import LrschedError, MissingFacts
 from lrsched_cli.sources.frameworks import framework
 from lrsched_cli.sources.frameworks.contract import Aim, OwnClock
 from lrsched_cli.sources.resolve import revised
@@ -62,7 +62,12 @@ def _read_back(source: Source, clock: OwnClock, aim: Aim) -> tuple[Source, dict[
         flags["peak"] = None
     if "workers" in source.overrides.flags:
         flags["workers"] = aim.batch.workers
-    return revised(source, flags, keys), keys
+    try:
+        return revised(source, flags, keys), keys
+    except MissingFacts as error:
+        if "peak" not in error.keys:
+            raise
+        raise LrschedError(f"{source.title}: no key gives a peak of {rate(aim.peak)}. {clock.peak_fix}") from None
 
 
 def _stretch(total: Length, source: Source) -> Fraction:
