@@ -28,7 +28,7 @@ class ConsoleLog:
         self._trainer, self._others = TrainerConsole(vocabulary, self._scores), ConsoleReader(vocabulary, dialects)
 
     def read(self, passages: Iterable[str]) -> tuple[Table, Producer]:
-        rest = chain.from_iterable(map(lines_of, passages))
+        rest = chain.from_iterable(lines_of(each.replace("\N{NO-BREAK SPACE}", " ")) for each in passages)
         while batch := list(islice(rest, BATCH)):
             if not self._trainer.read(batch):
                 self._others.read(batch)

@@ -105,7 +105,8 @@ class _Line:
 
     def layout(self) -> Layout | None:
         rates = self._rates()
-        if not rates and any(map(self.dialect.is_rate, after := self._keys_after())):
+        after = [] if rates else self._keys_after()
+        if any(self.dialect.is_rate(key) and self._opens_with_a_number(place) for place, key in enumerate(after)):
             self.keys = [later or key for later, key in zip(after, self.keys, strict=True)]
             rates = self._rates()
         counters = list(self._counters(set(rates.values())))
@@ -139,6 +140,12 @@ class _Line:
     def _keys_after(self) -> list[str]:
         """As in `200 steps, 1e-4 lr`."""
         return [found[1] if (found := _KEY_AFTER.match(gap)) else "" for gap in (*self.gaps[1:], "")]
+
+    def _opens_with_a_number(self, place: int) -> bool:
+        """Whether the words and numbers up to here start with a number. `loss 1.6 lr` is only a line cut short."""
+        while place and _WORD.fullmatch(self.gaps[place].strip()):
+            place -= 1
+        return not self.keys[place]
 
     def _is_bar_count(self, place: int) -> bool:
         return self._is_open_ended(place) or bool(_BAR.search(self.gaps[place]) and self._is_fraction(place))
