@@ -64,7 +64,8 @@ class TrainerConsole:
             elif line.startswith("     ") and line.isspace():
                 self.was_wiped = True
             if "'learning_rate'" in line and "loss'" in line and (rate := _RATE.search(line)):
-                if _OWN_STEP.search(line):  # any console reader can place it
+                # Any console reader can place a line with a step. One that is cut short may have had one.
+                if _OWN_STEP.search(line) or not (self.rates or "}" in line):
                     continue
                 self.rates.append(rate[1])
                 self.epochs.append(_value(_EPOCH, line))

@@ -177,7 +177,8 @@ class _Line:
         }
 
     def _list_goes_on(self, place: int) -> bool:
-        return place + 1 < len(self.numbers) and bool(_NEXT_IN_LIST.fullmatch(self.gaps[place + 1]))
+        has_next = place + 1 < len(self.numbers) and _NEXT_IN_LIST.fullmatch(self.gaps[place + 1])
+        return bool(has_next) and self._ends_cleanly(place + 1)
 
     def _rate_key(self, place: int) -> str | None:
         key = self.keys[place]
