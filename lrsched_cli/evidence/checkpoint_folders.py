@@ -9,6 +9,7 @@ from lrsched_cli.formats.files import by_number
 
 _NUMBERED = re.compile(r"((?:checkpoint|ckpt|step|iter)[-_]?|)([0-9]{1,18})")
 _HOLDERS = ("checkpoint", "checkpoints")  # torchtitan's, in its dump folder, and the usual name of Megatron's
+_SAVED_FILES = ("*.ckpt", "*.pt", "*.pth", "*.pth.tar")
 _ADVICE = "Pass the checkpoint that the run resumes from."
 _SEEMS = {
     "a model's weights alone": ("*.safetensors", "pytorch_model*", "adapter_model.bin", "*.gguf"),
@@ -37,9 +38,15 @@ def newest_in(folder: Path) -> tuple[Path, list[str]] | None:
     return folder / names[-1], []
 
 
+def only_file_in(folder: Path) -> Path | None:
+    """Among several, the names do not say which a run resumes from."""
+    files = [path for pattern in _SAVED_FILES for path in folder.glob(pattern) if path.is_file()]
+    has_other_part = any(path not in files for path in folder.glob("*sched*"))
+    return files[0] if len(files) == 1 and not has_other_part else None
+
+
 def not_understood(folder: Path) -> LrschedError:
-    patterns = ("checkpoint*", "*.ckpt", "*.pt", "*.pth", "*.pth.tar")
-    inner = [path for pattern in patterns for path in folder.glob(pattern)]
+    inner = [path for pattern in ("checkpoint*", *_SAVED_FILES) for path in folder.glob(pattern)]
     inner += [index.parent for index in folder.glob("*/.metadata")]
     seems = next((kind for kind, signs in _SEEMS.items() if any(any(folder.glob(sign)) for sign in signs)), None)
     if not any(folder.glob("*")):

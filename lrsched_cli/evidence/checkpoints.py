@@ -4,7 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from lrsched_cli.errors import LrschedError
-from lrsched_cli.evidence.checkpoint_folders import newest_in, not_understood
+from lrsched_cli.evidence.checkpoint_folders import newest_in, not_understood, only_file_in
 from lrsched_cli.evidence.checkpoint_search import SavedFile, found_in
 from lrsched_cli.evidence.producers import PRODUCERS
 from lrsched_cli.evidence.producers.sharded import is_sharded
@@ -34,6 +34,8 @@ def _read_folder(folder: Path, depth: int = 0) -> Checkpoint:
             _refuse_unread_scheduler(found, folder)
             return found
     newest = newest_in(folder) if depth < _MAX_DEPTH else None
+    if newest is None and (file := only_file_in(folder)):
+        return _read_file(inside(folder, file))
     if newest is None:
         raise not_understood(folder)
     found = _read_folder(inside(folder, newest[0]), depth + 1)

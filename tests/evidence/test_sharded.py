@@ -170,9 +170,15 @@ def test_an_accelerate_folder_with_two_sharded_optimizers(check):
         ("_CHECKPOINT_METADATA", "Orbax"),
         ("ckpt-1.data-00000-of-00001", "TensorFlow"),
         ("events.out.tfevents.1", "lrsched audit"),
-        ("epoch=3.ckpt", "such as a/epoch=3.ckpt"),
         ("notes.txt", "not a checkpoint folder"),
     ],
 )
 def test_another_folder_says_what_it_seems_to_be(check, name, words):
     assert check(write(f"a/{name}", "x").parent).refused(words)
+
+
+def test_a_folder_stands_for_its_only_saved_file(lrsched):
+    folder = Path(shutil.copytree(CASES / "checkpoints/torch_per_microbatch", "a"))
+    assert lrsched("check-resume a/config.yaml --json --checkpoint a").json["cause"] == "per_microbatch"
+    shutil.copy(folder / "checkpoint.pt", folder / "checkpoint_2.pt")
+    assert lrsched("check-resume a/config.yaml --checkpoint a").refused("such as a/checkpoint_2.pt")
