@@ -5,7 +5,7 @@ from collections.abc import Callable
 from functools import reduce
 from typing import Any
 
-from lrsched_cli.formats.python import containers, leaving, operators, sequences
+from lrsched_cli.formats.python import containers, failures, leaving, operators, sequences
 from lrsched_cli.formats.python.machine import Machine
 from lrsched_cli.formats.python.natives import native
 from lrsched_cli.formats.python.objects import Cells, Items, Stream
@@ -49,6 +49,7 @@ def _converted(machine: Machine, value: Any, kind: type) -> Any:
     try:
         return kind(value) if isinstance(value, int | float) or len(value) < _LONGEST_NUMBER else machine.unknown()
     except (TypeError, ValueError, OverflowError):
+        failures.check_conversion(machine, value)
         if isinstance(value, str) and machine.handlers:
             leaving.leave_program(machine, "ValueError")
         return machine.unknown()

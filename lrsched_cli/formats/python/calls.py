@@ -45,22 +45,42 @@ class Frame:
 
 
 @dataclass(eq=False)
+class Way:
+    """The way out of a `try` that one kind of exception takes."""
+
+    guard: Guard
+    loop: Loop | None
+
+
+@dataclass(eq=False)
 class Handler:
     """A `try` in progress."""
 
     guard: Guard
     loop: Loop | None
-    catches: Callable[[str], bool] = lambda name: True
-    names: Callable[[str], bool] = lambda name: False  # it catches that, and not as one of all exceptions
+    catches: Callable[[Any], bool] = lambda kind: True  # or may do so
+    names: Callable[[Any], bool] = lambda kind: False  # it catches that, and not as one of all exceptions
     depth: int = -1  # of calls, if the user wrote it
-    raised: str = ""  # the last exception that may have been
+    ways: dict[Any, Way] = field(default_factory=dict)  # of the exceptions that may have been raised
+
+    def way_of(self, kind: Any) -> Way:
+        return self.ways.setdefault(kind, Way(self.guard, self.loop))
 
 
 class Raised(Exception):
     """The code surely raises or exits here, and this unwinds to its handler."""
 
-    def __init__(self, name: str, site: Site) -> None:
-        self.name, self.site = name, site
+    def __init__(self, kind: Any, site: Site) -> None:
+        self.kind, self.name, self.site = kind, name_of(kind), site
+
+
+def name_of(kind: str | Class | Unknown) -> str:
+    return kind if isinstance(kind, str) else kind.name if isinstance(kind, Class) else kind.text
+
+
+def end_handler(machine: Machine) -> None:
+    for way in machine.handlers.pop().ways.values():
+        machine.store.rejoin(way)
 
 
 def define(machine: Machine, node: ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda, scope: Scope) -> Function:
@@ -211,4 +231,4 @@ def attempt(machine: Machine, action: Callable[[], Any], otherwise: Any) -> Any:
     except Raised:
         return otherwise
     finally:
-        store.rejoin(machine.handlers.pop())
+        end_handler(machine)

@@ -1,89 +1,199 @@
-"""`raise` and `try`. A handler runs for what the code is seen to raise: a run that goes as planned has no other."""
+"""`raise`, `try` and `with`. A handler runs for what the code is seen to raise: a planned run has no other.
+
+An exception's kind is the name of a built-in class, a class of the project, or an unknown.
+"""
 
 from __future__ import annotations
 
 import ast
 import builtins
-import re
-from functools import reduce
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Sequence
+from functools import partial, reduce
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from lrsched_cli.formats.python import calls, leaving, statements
-from lrsched_cli.formats.python.objects import Scope
-from lrsched_cli.formats.python.terms import either, negated
+from lrsched_cli.errors import LrschedError
+from lrsched_cli.formats.python import calls, leaving, operators, statements
+from lrsched_cli.formats.python.objects import Cells, Class, Function, Instance, Items, Scope
+from lrsched_cli.formats.python.terms import Unknown, either, negated
 
 if TYPE_CHECKING:
     from lrsched_cli.formats.python.machine import Machine
 
 _BUILT_IN = {name: kind for name, kind in vars(builtins).items() if isinstance(kind, type)}
+_CATCH_ALL = ("Exception", "BaseException")
+_KIND = ("kind",)  # in the memory of an exception that was caught
+
+
+class Clause(NamedTuple):
+    kinds: Callable[[], list[Any]]  # that it names. They are looked up late, since the body may define them
+    run: Callable[[Any], bool]
+
+
+def _kind_of(machine: Machine, value: Any) -> Any:
+    """Of an exception, or of its class."""
+    if isinstance(value, Instance | Class):
+        return value.of if isinstance(value, Instance) else value
+    if not isinstance(value, Unknown):
+        return machine.unknown("an exception")
+    if value.package == "builtins" and (name := value.path.removeprefix("builtins.")) in _BUILT_IN:
+        return name
+    return (value.memory or {}).get(_KIND, value)
+
+
+def _kinds_in(machine: Machine, value: Any) -> list[Any]:
+    if type(value) is tuple:
+        return [kind for each in value for kind in _kinds_in(machine, each)]
+    return [_kind_of(machine, value)]
+
+
+def _derives(machine: Machine, kind: Any, base: Any) -> bool | None:
+    """None if that hangs on a class that cannot be seen."""
+    lineage = [kind]
+    if isinstance(kind, Class):
+        lineage += [_kind_of(machine, parent) for each in kind.order for parent in each.bases]
+    if base == "BaseException" or base in lineage:
+        return True
+    if isinstance(base, str) and any(issubclass(_BUILT_IN.get(each, object), _BUILT_IN[base]) for each in lineage):
+        return True
+    unseen = [each for each in lineage if isinstance(each, Unknown)]
+    if isinstance(base, Class):  # no imported class derives from one of the project's
+        return False if all(each.path for each in unseen) else None
+    return None if unseen or (isinstance(base, Unknown) and not base.path) else False
+
+
+def _takers(machine: Machine, clauses: Sequence[Clause], kind: Any) -> tuple[list[Clause], bool]:
+    """The clauses that may take an exception, and whether the last of them surely would."""
+    found = []
+    for clause in clauses:
+        verdicts = {_derives(machine, kind, base) for base in clause.kinds()}
+        if verdicts - {False}:
+            found.append(clause)
+        if True in verdicts:
+            return found, True
+    return found, False
 
 
 def raise_statement(machine: Machine, node: ast.Raise, scope: Scope) -> bool:
-    kind = node.exc.func if isinstance(node.exc, ast.Call) else node.exc
-    name = ast.unparse(kind).rpartition(".")[2] if kind else "Exception"
-    if name == "SystemExit" and isinstance(node.exc, ast.Call):
-        machine.evaluate(ast.Tuple(node.exc.args, ast.Load()), scope)  # as in `raise SystemExit(main())`
-    leaving.leave_program(machine, name)
+    if node.exc is None:
+        kind = machine.handling[-1] if machine.handling else "RuntimeError"
+    elif not isinstance(node.exc, ast.Call):
+        kind = _kind_of(machine, machine.evaluate(node.exc, scope))
+    else:
+        maker = machine.evaluate(node.exc.func, scope)
+        kind = _kind_of(machine, machine.evaluate(node.exc, scope) if isinstance(maker, Function) else maker)
+        if kind == "SystemExit":
+            machine.evaluate(ast.Tuple(node.exc.args, ast.Load()), scope)  # as in `raise SystemExit(main())`
+    leaving.leave_program(machine, kind)
     return False
 
 
 def try_statement(machine: Machine, node: Any, scope: Scope) -> bool:
     exits = machine.store.exits
+    clauses = [_clause(machine, each, scope) for each in node.handlers]
+    body, otherwise = (partial(machine.execute, part, scope) for part in (node.body, node.orelse))
     try:
-        goes_on = _guarded(machine, node, scope) if node.handlers else machine.execute(node.body, scope)
+        goes_on = _guarded(machine, clauses, body, otherwise, scope) if clauses else body()
     except calls.Raised:
-        machine.execute(node.finalbody, scope)
-        raise
+        if machine.execute(node.finalbody, scope):
+            raise
+        return False  # a `return` or `break` there drops the exception
     with machine.store.despite_exits(exits):
         return machine.execute(node.finalbody, scope) and goes_on
 
 
-def _guarded(machine: Machine, node: Any, scope: Scope) -> bool:
+def _clause(machine: Machine, node: ast.ExceptHandler, scope: Scope) -> Clause:
+    def kinds() -> list[Any]:
+        # With no handlers in force, the look-up does not ask this one again.
+        handlers, machine.handlers = machine.handlers, []
+        try:
+            return _kinds_in(machine, machine.evaluate(node.type, scope)) if node.type else ["BaseException"]
+        finally:
+            machine.handlers = handlers
+
+    def run(kind: Any) -> bool:
+        if node.name:
+            caught = machine.unknown(node.name)
+            caught.memory = Cells({_KIND: kind})
+            machine.store.write(scope.names, node.name, caught)
+        machine.handling.append(kind)
+        try:
+            return machine.execute(node.body, scope)
+        finally:
+            machine.handling.pop()
+
+    return Clause(kinds, run)
+
+
+def _guarded(
+    machine: Machine, clauses: Sequence[Clause], body: Callable[[], bool], otherwise: Callable[[], bool], scope: Scope
+) -> bool:
+    def catches(kind: Any) -> bool:
+        return bool(_takers(machine, clauses, kind)[0])
+
+    def names(kind: Any) -> bool:
+        return any(not set(each.kinds()).intersection(_CATCH_ALL) for each in _takers(machine, clauses, kind)[0][:1])
+
     store = machine.store
-    handler = calls.Handler(store.guard, store.loop, lambda name: _clause_for(node, name) is not None)
+    handler = calls.Handler(store.guard, store.loop, catches)
     if not scope.module.is_model:
-        handler.names, handler.depth = lambda name: _is_named(node, name), len(machine.frames)
+        handler.names, handler.depth = names, len(machine.frames)
     machine.handlers.append(handler)
     try:
         try:
-            goes_on = machine.execute(node.body, scope)
+            goes_on = body()
         finally:
-            exits = [each.not_taken for each in store.exits if each.target is handler]
-            store.rejoin(machine.handlers.pop())
+            exits = store.exits
+            calls.end_handler(machine)
     except calls.Raised as raised:
-        if _clause_for(node, raised.name) is None:
+        if not catches(raised.kind):
             raise
-        return _handle(machine, node, raised.name, scope)
-    is_raised = reduce(either, (negated(subject) if holds else subject for subject, holds in exits), False)
-    return statements.branches(
-        machine,
-        is_raised,
-        lambda: _handle(machine, node, handler.raised, scope),
-        lambda: goes_on and machine.execute(node.orelse, scope),
-    )
+        return _handle(machine, clauses, raised.kind)
+    rest: Callable[[], bool] = otherwise if goes_on else lambda: False
+    for kind, way in reversed(handler.ways.items()):
+        not_taken = [each.not_taken for each in exits if each.target is way]
+        is_raised = reduce(either, (negated(subject) if holds else subject for subject, holds in not_taken), False)
+        rest = partial(statements.branches, machine, is_raised, partial(_handle, machine, clauses, kind), rest)
+    return rest()
 
 
-def _handle(machine: Machine, node: Any, name: str, scope: Scope) -> bool:
-    clause = _clause_for(node, name)
-    assert clause is not None
-    if clause.name:
-        machine.store.write(scope.names, clause.name, machine.unknown(clause.name))
-    return machine.execute(clause.body, scope)
+def _handle(machine: Machine, clauses: Sequence[Clause], kind: Any) -> bool:
+    takers, is_sure = _takers(machine, clauses, kind)
+    if not is_sure:
+        raise LrschedError(f"{machine.site}: cannot tell whether {calls.name_of(kind)} is caught.")
+    run = partial(takers[-1].run, kind)
+    for clause in reversed(takers[:-1]):
+        is_taken = machine.lost(f"the bases of {calls.name_of(kind)}")
+        run = partial(statements.branches, machine, is_taken, partial(clause.run, kind), run)
+    return run()
 
 
-def _is_named(node: Any, name: str) -> bool:
-    clause = _clause_for(node, name)
-    return bool(clause and clause.type and "Exception" not in ast.unparse(clause.type))
-
-
-def _clause_for(node: Any, name: str) -> ast.ExceptHandler | None:
-    return next((each for each in node.handlers if not each.type or _catches(ast.unparse(each.type), name)), None)
-
-
-def _catches(caught: str, name: str) -> bool:
-    """Whether `except caught` takes an exception of that name."""
-    if name in _BUILT_IN:
-        return any(issubclass(_BUILT_IN[name], _BUILT_IN.get(word, ())) for word in re.findall(r"\w+", caught))
-    # The bases of other classes are not followed, so their names have to tell.
-    likely_bases = ("Exception", "OSError", "IOError") if "File" in name else ("Exception",)
-    return any(each in caught for each in (name, *likely_bases))
+def with_statement(machine: Machine, node: ast.With, scope: Scope, place: int = 0) -> bool:
+    if place == len(node.items):
+        return machine.execute(node.body, scope)
+    item, body = node.items[place], partial(with_statement, machine, node, scope, place + 1)
+    value = manager = machine.evaluate(item.context_expr, scope)
+    if isinstance(manager, Instance) and manager.of.is_a("_Suppress"):
+        clause = Clause(lambda: _kinds_in(machine, manager.attributes["kinds"]), lambda kind: True)
+        return _guarded(machine, [clause], body, lambda: True, scope)
+    if enter := machine.method(manager, "__enter__"):
+        value = machine.call(enter)
+    elif isinstance(manager, Items) and len(manager) == 1:  # a generator that is made a context manager
+        value = manager[0]
+    if item.optional_vars:
+        machine.assign(item.optional_vars, value, scope)
+    exits, leave = machine.store.exits, machine.method(manager, "__exit__")
+    if leave is None:
+        return body()
+    try:
+        goes_on = body()
+    except calls.Raised as raised:
+        error = Unknown("an exception", machine.site, is_object=True)
+        is_dropped = operators.truth(machine, machine.call(leave, error, error, error))
+        if is_dropped is False:
+            raise
+        if is_dropped is not True:
+            raise LrschedError(f"{raised.site}: cannot tell whether {raised.name} is caught.") from None
+        return True
+    with machine.store.despite_exits(exits):
+        machine.call(leave, None, None, None)
+    return goes_on

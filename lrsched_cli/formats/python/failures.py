@@ -33,8 +33,7 @@ def _fail(machine: Machine, exception: str, when: Any) -> None:
         return
     if when is True and not store.since(handler.guard) and store.loop is handler.loop:
         raise calls.Raised(exception, machine.site)
-    handler.raised = exception
-    leaving.leave_for(machine, handler, when)
+    leaving.leave_for(machine, handler.way_of(exception), when)
     machine.has_left = when is True
 
 
@@ -63,6 +62,11 @@ def check_item(machine: Machine, container: Any, key: Any) -> None:
         # Index -1 needs as many items as index 0.
         place = operators.arithmetic(machine, "max", key, operators.arithmetic(machine, "sub", -1, key))
         _fail(machine, "IndexError", operators.arithmetic(machine, "ge", place, len(container)))
+
+
+def check_conversion(machine: Machine, value: Any) -> None:
+    """For `int` and `float`."""
+    _fail(machine, "TypeError", value is None or isinstance(value, tuple | Items | Cells))
 
 
 def check_division(machine: Machine, op: ast.operator, left: Any, right: Any) -> None:

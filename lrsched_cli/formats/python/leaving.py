@@ -67,10 +67,11 @@ def _hangs_on_a_result(condition: Any) -> bool:
     return any(root.varies or isinstance(root.source, ast.Call) for root in roots)
 
 
-def leave_program(machine: Machine, exception: str) -> None:
+def leave_program(machine: Machine, exception: Any) -> None:
     """Raise an exception. One that hangs on something unknown is taken not to be raised."""
     store, is_exit = machine.store, exception == "SystemExit"
-    handler = next((each for each in reversed(machine.handlers) if not is_exit and each.catches(exception)), None)
+    takers = (each for each in reversed(machine.handlers) if (each.names if is_exit else each.catches)(exception))
+    handler = next(takers, None)
     target = handler or _PROGRAM
     conditions = store.since(target.guard)
     if not conditions and store.loop is target.loop:
@@ -80,9 +81,7 @@ def leave_program(machine: Machine, exception: str) -> None:
     if conditions and (is_check or has_unknown(subject)) and not (is_exit and store.loop):
         store.assumed.setdefault(conditions[-1].subject, not conditions[-1].holds)
     else:
-        if handler:
-            handler.raised = exception
-        leave_for(machine, target, True)
+        leave_for(machine, handler.way_of(exception) if handler else target, True)
     machine.has_left = True
 
 

@@ -12,7 +12,7 @@ from lrsched_cli.errors import LrschedError
 from lrsched_cli.formats.python import attributes, calls, expressions, leaving, loops, statements, unseen
 from lrsched_cli.formats.python.objects import Call, Cells, Data, Event, Instance, Module, Scope, Stream
 from lrsched_cli.formats.python.store import Store
-from lrsched_cli.formats.python.terms import Choice, Fact, Site, Term, Unknown, choice, derived
+from lrsched_cli.formats.python.terms import LOST, Choice, Fact, Site, Term, Unknown, choice, derived
 
 MAX_STEPS = 400_000  # statements and calls; a large project takes a tenth of this
 _CHEAP_GUARD = 16  # conditions
@@ -71,6 +71,7 @@ class Machine:
         self.watched_cells: dict[Instance, list[Cells]] = {}
         self.names: dict[Instance, str] = {}  # what the user's code first calls each of them
         self.handlers: list[calls.Handler] = []
+        self.handling: list[Any] = []  # the kinds of exception whose clauses are being followed
         self.iterations: list[leaving.Iteration] = []
         self.caller: Scope | None = None  # of the native being carried out
         self.discarded: ast.AST | None = None  # the last expression that stood as a statement
@@ -148,6 +149,10 @@ class Machine:
     def unknown(self, source: ast.AST | str | None = None, *, varies: bool = False) -> Unknown:
         """By default it is named for the call being made."""
         return Unknown(source or self.node or "a value", self.site, varies)
+
+    def lost(self, what: str) -> Unknown:
+        """Something that the code fixes, so that no branch on it is assumed away as one on a loss is."""
+        return Unknown(what, self.site, varies=True, tag=LOST)
 
     def unknown_result(self) -> Unknown:
         """Of a call that cannot be followed, which within a loop may give another each time."""

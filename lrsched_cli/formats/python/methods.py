@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import PurePath
 from typing import TYPE_CHECKING, Any
 
-from lrsched_cli.formats.python import attributes, containers, operators, sequences
+from lrsched_cli.formats.python import attributes, containers, failures, operators, sequences
 from lrsched_cli.formats.python.objects import Bound, Cells, Instance, Items, Native, Stream
 from lrsched_cli.formats.python.terms import MISSING, Unknown, derived, is_number, is_open
 
@@ -132,6 +132,8 @@ def _update(machine: Machine, cells: Cells, /, *args: Any, **kwargs: Any) -> Non
 
 
 def _pop_key(machine: Machine, cells: Cells, key: Any, default: Any = MISSING) -> Any:
+    if default is MISSING and machine.caller and not machine.caller.module.is_model:
+        failures.check_item(machine, cells, key)
     found = containers.get(machine, cells, key, default)
     containers.set_item(machine, cells, key, MISSING)
     return machine.unknown() if found is MISSING else found

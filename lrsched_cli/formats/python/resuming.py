@@ -11,7 +11,6 @@ if TYPE_CHECKING:
     from lrsched_cli.formats.python.machine import Machine
 
 CHECKPOINT = "checkpoint"  # the tag of an unknown that was read from one
-_ANY_EXCEPTION = "Any"  # a name that only a handler for everything catches
 
 
 def assume_fresh_run(machine: Machine) -> None:
@@ -32,9 +31,8 @@ def note_restoring(machine: Machine) -> None:
     """The code being followed reads a checkpoint: to resume, if the run's length turns out to hang on that."""
     if machine.store.loop is None:
         handler = machine.handlers[-1] if machine.handlers else None
-        expects_no_file = handler and handler.catches("FileNotFoundError") and not handler.catches(_ANY_EXCEPTION)
+        expects_no_file = handler and handler.catches("FileNotFoundError") and not handler.catches("Exception")
         if handler and handler.loop is None and expects_no_file:
-            handler.raised = "FileNotFoundError"
-            machine.store.leave(handler, machine.unknown("whether the file is missing"))
+            machine.store.leave(handler.way_of("FileNotFoundError"), machine.unknown("whether the file is missing"))
         unsure = [each for each in machine.store.guard if has_unknown(each.subject)]
         machine.restoring.update({subject: (holds, machine.site) for subject, holds in unsure[-1:]})

@@ -218,25 +218,6 @@ def _return(machine: Machine, node: ast.Return, scope: Scope) -> bool:
     return False
 
 
-def _with(machine: Machine, node: ast.With, scope: Scope) -> bool:
-    managers = []
-    for item in node.items:
-        managers.append(value := machine.evaluate(item.context_expr, scope))
-        if enter := machine.method(value, "__enter__"):
-            value = machine.call(enter)
-        elif isinstance(value, Items) and len(value) == 1:  # a generator that is made a context manager
-            value = value[0]
-        if item.optional_vars:
-            assign(machine, item.optional_vars, value, scope)
-    exits = machine.store.exits
-    goes_on = execute(machine, node.body, scope)
-    for manager in reversed(managers):
-        if leave := machine.method(manager, "__exit__"):
-            with machine.store.despite_exits(exits):
-                machine.call(leave, None, None, None)
-    return goes_on
-
-
 def _function(machine: Machine, node: ast.FunctionDef, scope: Scope) -> None:
     function = calls.define(machine, node, scope)
     setter = next(
@@ -319,7 +300,7 @@ _HANDLERS: dict[type, Callable[[Machine, Any, Scope], bool | None]] = {
     ast.Import: lambda *args: imports.import_modules(*args),
     ast.ImportFrom: lambda *args: imports.import_names(*args),
     **dict.fromkeys((ast.For, ast.AsyncFor), lambda *args: loops.for_loop(*args)),
-    **dict.fromkeys((ast.With, ast.AsyncWith), _with),
+    **dict.fromkeys((ast.With, ast.AsyncWith), lambda *args: exceptions.with_statement(*args)),
     **dict.fromkeys((ast.Try, getattr(ast, "TryStar", ast.Try)), lambda *args: exceptions.try_statement(*args)),
     **dict.fromkeys((ast.FunctionDef, ast.AsyncFunctionDef), _function),
 }

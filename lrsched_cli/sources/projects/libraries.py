@@ -32,7 +32,8 @@ from lrsched_cli.sources.projects.yolo import runs  # noqa: F401
 _FOLDER = Path(__file__).with_name("models")
 # Each file of `models/`, with the packages that it stands for. Files that are named together are one module.
 _MODELS = {
-    "standard": "builtins io os sys json yaml toml tomli tomllib dataclasses enum types collections tqdm rich",
+    "standard": "builtins io os sys json yaml toml tomli tomllib dataclasses enum types collections contextlib "
+    "tqdm rich",
     "argparse": "argparse configargparse",
     "loaders": "torch_geometric monai dgl torchdata torchtext",
     "torchvision": "torchvision",
