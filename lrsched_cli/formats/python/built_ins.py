@@ -1,14 +1,14 @@
 """Python's built-in classes, and its functions of numbers."""
 
 import ast
-from collections.abc import Callable
+from dataclasses import replace
 from functools import reduce
 from typing import Any
 
-from lrsched_cli.formats.python import containers, failures, leaving, operators, sequences
+from lrsched_cli.formats.python import containers, failures, leaving, operators, sequences, sets
 from lrsched_cli.formats.python.machine import Machine
 from lrsched_cli.formats.python.natives import native
-from lrsched_cli.formats.python.objects import Cells, Items, Stream
+from lrsched_cli.formats.python.objects import Cells, Items, Members, Stream
 from lrsched_cli.formats.python.operators import arithmetic
 from lrsched_cli.formats.python.terms import (
     MISSING,
@@ -80,24 +80,28 @@ def _text(value: Any) -> Any:
     return str(value) if operators.is_plain(value) else value
 
 
-def _collected(machine: Machine, value: Any, build: Callable[[list[Any]], Items]) -> Any:
+@native("builtins.list", kind=Items)
+def _list(machine: Machine, value: Any = ()) -> Any:
     def convert(each: Any) -> Any:
-        items = sequences.listed(machine, each)
-        if items is None:
-            return each if isinstance(each, Stream | Unknown) else machine.unknown()
-        return build(items)
+        if (items := sequences.listed(machine, each)) is not None:
+            return machine.store.new_list(items)
+        if isinstance(each, Stream):
+            return replace(each, is_array=False, is_range=False, progress=None, base=None)
+        return each if isinstance(each, Unknown) else machine.unknown()
 
     return machine.each_way(value, convert)
 
 
-@native("builtins.list", kind=Items)
-def _list(machine: Machine, value: Any = ()) -> Any:
-    return _collected(machine, value, machine.store.new_list)
-
-
-@native("builtins.set", "builtins.frozenset", kind=Items)
+@native("builtins.set", "builtins.frozenset", kind=Members)
 def _set(machine: Machine, value: Any = ()) -> Any:
-    return _collected(machine, value, lambda items: containers.new_set(machine, items))
+    return machine.each_way(value, lambda each: sets.set_of(machine, each))
+
+
+native("lrsched.in_any_order")(
+    lambda machine, value: (
+        value if (items := sets.in_any_order(machine, value)) is None else machine.store.new_list(items)
+    )
+)
 
 
 @native("builtins.tuple", kind=tuple)
@@ -115,7 +119,7 @@ def _dict(machine: Machine, /, *args: Any, **kwargs: Any) -> Cells:
 
 
 def _folded(machine: Machine, op: str, args: tuple[Any, ...], start: Any = MISSING) -> Any:
-    values = sequences.listed(machine, args[0]) if len(args) == 1 else list(args)
+    values = sets.in_any_order(machine, args[0]) if len(args) == 1 else list(args)
     if values is None and isinstance(args[0], Stream) and args[0].candidates and start is not MISSING:
         values = [choice(is_kept, each, int(op == "mul")) for is_kept, each in args[0].candidates]
     if values is None or (not values and start is MISSING):
@@ -128,8 +132,9 @@ native("builtins.max", "numpy.max", "numpy.maximum")(lambda machine, *args: _fol
 native("builtins.sum", "numpy.sum")(lambda machine, values, start=0: _folded(machine, "add", (values,), start))
 native("math.prod", "numpy.prod")(lambda machine, values: _folded(machine, "mul", (values,), 1))
 native("builtins.abs", "math.fabs", "numpy.abs")(lambda machine, value: arithmetic(machine, "abs", value))
-native("builtins.pow", "math.pow", "numpy.power")(lambda machine, base, power: arithmetic(machine, "pow", base, power))
-native("builtins.round", "numpy.round")(lambda machine, *args: arithmetic(machine, "round", *args))
+native("builtins.pow", "numpy.power")(lambda machine, base, power: arithmetic(machine, "pow", base, power))
+native("math.pow")(lambda machine, base, power: arithmetic(machine, "pow", _float(machine, base), power))
+native("builtins.round")(lambda machine, *args: arithmetic(machine, "round", *args))
 native("builtins.divmod")(
     lambda machine, a, b: (arithmetic(machine, "floordiv", a, b), arithmetic(machine, "mod", a, b))
 )
@@ -141,7 +146,7 @@ native("builtins.exit", "builtins.quit", "sys.exit", "os._exit")(
 
 
 def _all_or_any(machine: Machine, values: Any, join: Any, start: bool) -> Any:
-    items = sequences.listed(machine, values)
+    items = sets.in_any_order(machine, values)
     if items is None:
         return machine.unknown_result()
     return reduce(join, (operators.truth(machine, each) for each in items), start)

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from lrsched_cli.formats.python import callbacks, containers, generators, instances, unseen
+from lrsched_cli.formats.python import callbacks, containers, generators, instances, sequences, unseen
 from lrsched_cli.formats.python.objects import (
     REST,
     Bound,
@@ -28,6 +28,11 @@ if TYPE_CHECKING:
 
 MAX_DEPTH = 40
 RESULT, YIELDS = "<result>", "<yields>"
+# The natives that draw from an iterator that they are given.
+_TAKE_ITEMS = {
+    *("list", "tuple", "set", "frozenset", "dict", "sorted", "sum", "prod", "min", "max", "any", "all"),
+    *("zip", "enumerate", "map", "filter", "islice", "chain", "cycle", "extend", "update", "join"),
+}
 _TAKES_ARGS, _TAKES_KWARGS = 0x04, 0x08  # the flags of a code object for `*args` and `**kwargs`
 
 
@@ -153,7 +158,16 @@ def _native(
         return unseen.unseen_call(machine, machine.unknown(function.name), args, kwargs)
     outer, machine.caller = machine.caller, scope or machine.caller
     try:
-        return function.run(machine, *args, **keywords)
+        if function.name not in _TAKE_ITEMS:
+            return function.run(machine, *args, **keywords)
+        # An iterator that is given twice stays one object.
+        rests = {
+            id(each): sequences.remaining(machine, each) for each in args if isinstance(each, Stream) and not each.data
+        }
+        result = function.run(machine, *(rests.get(id(each), each) for each in args), **keywords)
+        for each in args:
+            sequences.use_up(machine, each)
+        return result
     finally:
         machine.caller = outer
 

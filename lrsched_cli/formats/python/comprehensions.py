@@ -6,8 +6,8 @@ import ast
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from lrsched_cli.formats.python import callbacks, containers, expressions, sequences
-from lrsched_cli.formats.python.objects import Scope, Stream
+from lrsched_cli.formats.python import callbacks, containers, expressions, sequences, sets
+from lrsched_cli.formats.python.objects import Items, Members, Scope, Stream
 from lrsched_cli.formats.python.terms import Term, has_unknown, is_number, is_open, substituted
 
 if TYPE_CHECKING:
@@ -15,30 +15,41 @@ if TYPE_CHECKING:
 
 
 def generator(machine: Machine, node: ast.GeneratorExp, scope: Scope) -> Any:
-    return callbacks.out_of_order(machine, lambda: collection(machine, node, scope))
+    found = callbacks.out_of_order(machine, lambda: collection(machine, node, scope))
+    return sequences.once(machine, found) if isinstance(found, Items) else found
 
 
 def collection(machine: Machine, node: Any, scope: Scope) -> Any:
     inner = Scope(machine.store.new_cells(), scope.module, scope, function=scope.function, receiver=scope.receiver)
     inner.is_comprehension = True
-    if scope.is_class:
-        inner.names.update(scope.names)
     is_dict = isinstance(node, ast.DictComp)
     element = ast.Tuple([node.key, node.value], ast.Load()) if is_dict else node.elt
     first = machine.evaluate(node.generators[0].iter, scope)
-    found = _each_element(machine, node.generators, first, element, inner)
+    # What is made of a set's members is known, and only its order is not.
+    members = sets.distinct(machine, first) if isinstance(first, Members) else None
+    if members is None:
+        found = _each_element(machine, node.generators, first, element, inner)
+    else:
+        found = callbacks.out_of_order(
+            machine, lambda: _each_element(machine, node.generators, tuple(members), element, inner)
+        )
+    if found is not None:
+        sequences.use_up(machine, first)
+    is_set = isinstance(node, ast.SetComp)
     if found is None:
-        is_simple = not is_dict and len(node.generators) == 1 and not node.generators[0].ifs
+        is_simple = not (is_dict or is_set) and len(node.generators) == 1 and not node.generators[0].ifs
         target = node.generators[0].target
         return _mapped(machine, target, first, element, inner) if is_simple else machine.unknown(node)
     if any(is_open(is_kept) for is_kept, _ in found):
-        return machine.unknown(node) if is_dict else sequences.filtered(machine, found)
-    if isinstance(node, ast.SetComp):
-        return containers.new_set(machine, [value for _, value in found])
+        is_listed = not (is_dict or is_set) and members is None
+        return sequences.filtered(machine, found) if is_listed else machine.unknown(node)
+    values = [value for _, value in found]
+    if is_set:
+        return sets.new_set(machine, sets.unshuffled(machine, values))
     if not is_dict:
-        return machine.store.new_list(value for _, value in found)
+        return machine.store.new_list(values if members is None else sets.shuffled(machine, values))
     cells = machine.store.new_cells()
-    for _, (key, value) in found:
+    for key, value in values:
         containers.set_item(machine, cells, key, value)
     return cells
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 import ast
 from typing import TYPE_CHECKING, Any
 
-from lrsched_cli.formats.python import attributes, operators, sequences, unseen
-from lrsched_cli.formats.python.objects import REST, Cells, Class, Function, Instance, Items, Stream
+from lrsched_cli.formats.python import attributes, operators, sequences, sets, unseen
+from lrsched_cli.formats.python.objects import REST, Cells, Class, Function, Instance, Items, Members, Stream
 from lrsched_cli.formats.python.store import if_set, is_set, may_be_missing
 from lrsched_cli.formats.python.terms import MISSING, Choice, Term, Unknown, choice, derived, either, is_number, is_open
 from lrsched_cli.formats.values import Unresolved
@@ -166,13 +166,8 @@ def spoil(machine: Machine, container: Cells | Items, *added: Any, cause: Any = 
     unseen.escape(machine, added, "is put where it cannot be followed")
 
 
-def new_set(machine: Machine, values: list[Any]) -> Items:
-    """A set is held as a list. Its repeats can be dropped only where all its values are known."""
-    return machine.store.new_list(dict.fromkeys(values) if operators.is_plain(tuple(values)) else values)
-
-
 def extend(machine: Machine, items: Items, more: Any) -> None:
-    added = sequences.listed(machine, more)
+    added = (sets.in_any_order if isinstance(items, Members) else sequences.listed)(machine, more)
     is_sure = machine.store.is_plain(items.state) and machine.store.is_whole(items)
     if added is None or len(items) + len(added) > operators.MAX_LENGTH or not is_sure:
         earlier = list(items.maybe)
@@ -221,7 +216,9 @@ def contains(machine: Machine, container: Any, value: Any) -> Any:
     if cells is not None and is_key(value):
         found = is_set(machine.store.read(cells, value))
         return found if machine.store.is_whole(cells) else either(found, machine.unknown())
-    items = None if isinstance(container, str) else sequences.listed(machine, container)
+    if isinstance(container, Members) and machine.store.is_whole(container):
+        container = tuple(container)  # repeats do no harm here
+    items = None if isinstance(container, str) else sets.in_any_order(machine, container)
     if items is None or (is_open(value) and len(items) > _MAX_CHOICES):
         return machine.unknown_from(value)
     machine.spend(len(items) // 10)

@@ -16,6 +16,7 @@ from lrsched_cli.formats.python import (
     imports,
     operators,
     sequences,
+    sets,
 )
 from lrsched_cli.formats.python.objects import REST, Cells, Imported, Native, Scope
 from lrsched_cli.formats.python.source_text import literal
@@ -37,6 +38,7 @@ if TYPE_CHECKING:
     from lrsched_cli.formats.python.machine import Machine
 
 _EVENT_LOOPS = ("asyncio", "uvloop")
+_CONVERSIONS: dict[int, Callable[[Any], str]] = {ord("r"): repr, ord("s"): str, ord("a"): ascii}
 _SETTABLE = (ast.Call, ast.Attribute, ast.Subscript, ast.Name)
 
 
@@ -116,7 +118,8 @@ def _spread(machine: Machine, nodes: Sequence[ast.expr], scope: Scope) -> tuple[
     for node in nodes:
         if not isinstance(node, ast.Starred):
             values.append(evaluate(machine, node, scope))
-        elif (items := sequences.listed(machine, evaluate(machine, node.value, scope))) is not None:
+        elif (items := sequences.listed(machine, source := evaluate(machine, node.value, scope))) is not None:
+            sequences.use_up(machine, source)
             values += items
         else:
             return values, machine.unknown(node.value)
@@ -130,9 +133,7 @@ def _tuple(machine: Machine, node: ast.Tuple, scope: Scope) -> Any:
 
 def _list(machine: Machine, node: ast.List | ast.Set, scope: Scope) -> Any:
     values, rest = _spread(machine, node.elts, scope)
-    return rest or (
-        containers.new_set(machine, values) if isinstance(node, ast.Set) else machine.store.new_list(values)
-    )
+    return rest or (sets.new_set(machine, values) if isinstance(node, ast.Set) else machine.store.new_list(values))
 
 
 def _dict(machine: Machine, node: ast.Dict, scope: Scope) -> Cells:
@@ -251,9 +252,9 @@ def _text(machine: Machine, node: ast.JoinedStr, scope: Scope) -> Any:
 def _formatted(machine: Machine, node: ast.FormattedValue, scope: Scope) -> Any:
     value = evaluate(machine, node.value, scope)
     style = evaluate(machine, node.format_spec, scope) if node.format_spec else ""
-    return operators.formatted(
-        machine, repr(value) if node.conversion == ord("r") and isinstance(value, str) else value, style
-    )
+    if node.conversion in _CONVERSIONS and isinstance(value, str | int | float):
+        value = _CONVERSIONS[node.conversion](value)
+    return operators.formatted(machine, value, style)
 
 
 def _await(machine: Machine, node: ast.Await, scope: Scope) -> Any:

@@ -53,7 +53,7 @@ def generated(machine: Machine, frame: calls.Frame, drawn: Sequence[Data]) -> An
     """What a generator that has been run gives. `drawn` is what it has called `next` on."""
     count = machine.store.read(frame.scope.names, calls.YIELDS)
     if isinstance(count, int) and count == len(frame.yielded) and MISSING not in frame.yielded:
-        return machine.store.new_list(frame.yielded)
+        return sequences.once(machine, frame.yielded)
     label = f"an item of {frame.function.name}()"
     if _never_ends(frame.function.node):
         return Stream(math.inf, lambda _: machine.unknown(label, varies=True))

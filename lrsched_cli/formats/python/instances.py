@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -51,7 +52,26 @@ def _is_layer(machine: Machine, owner: Class, base: Unknown) -> bool:
 
 
 def field_names(owner: Class) -> list[str]:
-    return list({name: None for each in reversed(owner.order) if each.is_dataclass for name in each.annotations})
+    return [name for name, mark in _declared(owner).items() if not mark]
+
+
+def _declared(owner: Class) -> dict[str, str]:
+    """The annotated names of a dataclass, each with any mark that makes it no field."""
+    nodes = {
+        name: node for each in reversed(owner.order) if each.is_dataclass for name, node in each.annotations.items()
+    }
+    return {name: _mark(node) for name, node in nodes.items()}
+
+
+def _mark(annotation: ast.expr) -> str:
+    outer = annotation.value if isinstance(annotation, ast.Subscript) else annotation
+    word = getattr(outer, "id", None) or getattr(outer, "attr", "")
+    return word if word in ("ClassVar", "InitVar", "KW_ONLY") else ""
+
+
+def _is_positional(owner: Class, name: str) -> bool:
+    field = next((each.attributes[name] for each in owner.order if name in each.attributes), None)
+    return not (isinstance(field, Instance) and field.of.is_a("Field") and field.attributes.get("is_named") is True)
 
 
 def field_default(machine: Machine, owner: Class, name: str) -> Any:
@@ -66,15 +86,20 @@ def field_default(machine: Machine, owner: Class, name: str) -> Any:
 
 
 def _initialise_fields(machine: Machine, instance: Instance, args: Sequence[Any], kwargs: Mapping[Any, Any]) -> None:
-    names = field_names(instance.of)
-    given = {**dict(zip(names, args, strict=False)), **kwargs}
+    names = {name: mark for name, mark in _declared(instance.of).items() if mark in ("", "InitVar")}
+    positional = (name for name in names if _is_positional(instance.of, name))
+    given, passed_on = {**dict(zip(positional, args, strict=False)), **kwargs}, []
     for name in names:
         value = given[name] if name in given else given.get(REST) or field_default(machine, instance.of, name)
-        machine.store.write(instance.attributes, name, machine.unknown(name) if value is MISSING else value)
+        value = machine.unknown(name) if value is MISSING else value
+        if names[name]:
+            passed_on.append(value)
+        else:
+            machine.store.write(instance.attributes, name, value)
     if instance.of.unseen_base:  # it may have fields of its own
         instance.attributes.update({key: value for key, value in kwargs.items() if key not in names})
     if finish := machine.method(instance, "__post_init__"):
-        machine.call(finish)
+        machine.call(finish, *passed_on)
 
 
 DATACLASS_INIT = Native(

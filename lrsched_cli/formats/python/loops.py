@@ -10,7 +10,6 @@ import ast
 import itertools
 import math
 from collections.abc import Callable
-from dataclasses import replace
 from functools import reduce
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -34,7 +33,6 @@ from lrsched_cli.formats.python.terms import (
     is_number,
     negated,
     reachable,
-    same,
 )
 
 if TYPE_CHECKING:
@@ -60,17 +58,18 @@ def for_loop(machine: Machine, node: ast.For, scope: Scope) -> bool:
     source = sequences.iterated(machine, machine.evaluate(node.iter, scope), node.iter)
     items = None if isinstance(source, Stream) else sequences.listed(machine, source)
     if items is not None and len(items) <= _LONGEST_UNROLLED_LIST:
-        goes_on = _unrolled(machine, node, scope, len(items), items.__getitem__)
-        if isinstance(source, Items) and len(source) != len(items):
+        item = sequences.live_items(machine, source, items.__getitem__)
+        size = len(source) if isinstance(source, Items) else 0
+        sequences.use_up(machine, source)
+        goes_on = _unrolled(machine, node, scope, len(items), item)
+        if isinstance(source, Items) and len(source) != size:
             raise LrschedError(f"{site}: cannot follow a loop over a list that grows or shrinks within it.")
         return goes_on
     whole = sequences.stream_of(machine, source, node.iter)
     if whole.progress is None:
+        sequences.use_up(machine, source)
         return _over_stream(machine, node, scope, whole)
-    # An iterator goes on from where it was left.
-    drawn = machine.store.read(whole.progress, DRAWN)
-    rest = whole if same(drawn, 0) else sequences.stream_item(machine, whole, slice(drawn, None))
-    goes_on = _over_stream(machine, node, scope, replace(rest, data=whole.data))
+    goes_on = _over_stream(machine, node, scope, sequences.remaining(machine, whole))
     may_stop = any(isinstance(each, ast.Break | ast.Return) for each in ast.walk(node))
     left_at = Unknown(node.iter, machine.site, varies=True, tag=LOST) if may_stop else whole.length
     if whole.length != math.inf:

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from pathlib import PurePath
 from typing import TYPE_CHECKING, Any
 
-from lrsched_cli.formats.python import attributes, containers, failures, operators, sequences
-from lrsched_cli.formats.python.objects import Bound, Cells, Instance, Items, Native, Stream
+from lrsched_cli.formats.python import attributes, containers, failures, operators, sequences, sets
+from lrsched_cli.formats.python.objects import Bound, Cells, Instance, Items, Members, Native, Stream, View
 from lrsched_cli.formats.python.terms import MISSING, Unknown, derived, is_number, is_open
 
 if TYPE_CHECKING:
@@ -24,6 +24,7 @@ _TEXT_METHODS = {
 _RISKY_FORMAT = re.compile(r"\{[^}]*(\d{3}|:[^}]?[^}]?\{|[.\[{][A-Za-z_0-9{]*[A-Za-z_]{2})")
 _REWRITES = ("fill", "sort", "reverse", "put", "itemset", "partition")
 _RESIZES = ("append", "extend", "insert", "pop", "remove", "resize")
+_SET_CHANGES = ("pop", "clear", "difference_update", "intersection_update", "symmetric_difference_update")
 _PATH_PARTS = ("name", "stem", "suffix", "parent")
 _SAME_VALUE = ("item", "float", "double", "cpu", "cuda", "to", "detach", "clone", "numpy", "tolist", "copy")
 
@@ -37,9 +38,15 @@ def of_value(machine: Machine, value: Any, name: str) -> Any:
     """An attribute of a value that has no attributes of its own, or `MISSING`."""
     if isinstance(value, Cells) and name in _DICT:
         return Bound(Native(name, _DICT[name]), (value,))
+    if isinstance(value, Members):
+        if name in _SET or name in _SET_CHANGES:
+            return Bound(Native(name, _SET.get(name, _unfollowed)), (value,))
+        return Unknown(name, machine.site, package="builtins") if hasattr(set, name) else MISSING
     if isinstance(value, Items) and name in _LIST:
         return Bound(Native(name, _LIST[name]), (value,))
-    if (isinstance(value, Items) and hasattr(list, name)) or (isinstance(value, Cells) and hasattr(dict, name)):
+    if (isinstance(value, Items) and hasattr(list, name)) or (
+        isinstance(value, Cells) and (hasattr(dict, name) or name == "move_to_end")
+    ):
         return Bound(Native(name, _unfollowed), (value,))
     if isinstance(value, str) and name in _TEXT_METHODS:
         return Bound(Native(name, _of_text), (value, name))
@@ -53,6 +60,8 @@ def of_value(machine: Machine, value: Any, name: str) -> Any:
         return value.name if name == "__name__" else OBJECT_SETATTR
     if isinstance(value, Native) and value.type is PurePath:
         return machine.libraries.natives.get(f"pathlib.Path.{name}", MISSING)
+    if isinstance(value, Stream) and name == "tolist":
+        return Bound(machine.libraries.natives["builtins.list"], (value,))
     if (is_number(value) or isinstance(value, Stream)) and name in _SAME_VALUE:
         return Native(name, lambda *_, **__: value)
     if name == "round" and (is_number(value) or (isinstance(value, Stream) and value.is_array)):
@@ -118,7 +127,8 @@ def _changed_in_place(machine: Machine, stream: Stream, name: str, /, *_: Any, *
 
 def _view(part: Callable[[Any, Any], Any]) -> Callable[[Machine, Cells], Any]:
     def view(machine: Machine, cells: Cells) -> Any:
-        found = machine.store.new_list([part(key, value) for key, value in containers.entries(machine, cells)])
+        found = View([part(key, value) for key, value in containers.entries(machine, cells)], machine.store.new_cells())
+        found.renewed = lambda: view(machine, cells)
         if not machine.store.is_whole(cells):
             containers.spoil(machine, found)
         return found
@@ -172,6 +182,8 @@ def _in_place(name: str) -> Callable[..., Any]:
     """A method of list that needs nothing but known positions."""
 
     def run(machine: Machine, items: Items, *args: Any, **kwargs: Any) -> Any:
+        if name == "sort" and machine.store.is_plain(items.state):
+            items[:] = sets.unshuffled(machine, items)
         is_known = operators.is_plain((*args[:1], *kwargs.values()))
         compares = name in ("sort", "remove", "index", "count")
         changes = name not in ("index", "count")
@@ -192,21 +204,18 @@ def _copy_list(machine: Machine, items: Items) -> Items:
     return copy
 
 
-def _add_to_set(machine: Machine, items: Items, more: Any) -> None:
-    added = sequences.listed(machine, more)
-    if added is not None and operators.is_plain(tuple(added)) and machine.store.is_whole(items):
-        machine.spend(len(items) * len(added) // 1000)
-        more = tuple(each for each in dict.fromkeys(added) if each not in items)
-    containers.extend(machine, items, more)
-
-
 _LIST: dict[str, Callable[..., Any]] = {
     "append": lambda machine, items, value: containers.extend(machine, items, (value,)),
-    "add": lambda machine, items, value: _add_to_set(machine, items, (value,)),
     "extend": lambda machine, items, more: containers.extend(machine, items, more),
-    "update": _add_to_set,
     **{name: _in_place(name) for name in ("pop", "insert", "sort", "reverse", "remove", "clear", "index", "count")},
     "copy": _copy_list,
+}
+_SET: dict[str, Callable[..., Any]] = {
+    "add": _LIST["append"],
+    "update": _LIST["extend"],
+    "copy": lambda machine, members: sets.set_of(machine, members),
+    "discard": lambda machine, members, value: sets.discard(machine, members, value),
+    "remove": lambda machine, members, value: sets.discard(machine, members, value),
 }
 
 OBJECT_SETATTR = Native("__setattr__", lambda machine, *args: attributes.set_own_attribute(machine, *args))

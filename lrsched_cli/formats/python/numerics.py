@@ -1,6 +1,7 @@
 """The functions of `math`, `bisect` and numpy that schedules are computed with."""
 
 import math
+import re
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial, reduce
@@ -12,7 +13,9 @@ from lrsched_cli.formats.python.machine import Machine
 from lrsched_cli.formats.python.natives import NATIVES, native
 from lrsched_cli.formats.python.objects import Items, Native, Stream
 from lrsched_cli.formats.python.operators import arithmetic
-from lrsched_cli.formats.python.terms import MATH_FUNCTIONS, RANDOM, Unknown, choice, is_number, is_open
+from lrsched_cli.formats.python.terms import MATH_FUNCTIONS, RANDOM, Unknown, choice, is_number, is_open, same
+
+_WHOLE_TYPE = re.compile(r"u?(int(\d*|_|p|c)|long|short)|[<=]?[iu][1248]")
 
 for _name in ("pi", "e", "inf"):
     NATIVES[f"math.{_name}"] = NATIVES[f"numpy.{_name}"] = getattr(math, _name)
@@ -44,10 +47,17 @@ def _clip(machine: Machine, value: Any, low: Any, high: Any) -> Any:
 
 
 # A run that goes as planned has no NaN.
-native("math.isnan", "math.isinf", "numpy.isnan", "numpy.isinf")(
-    lambda machine, value: False if is_open(value) else machine.unknown()
-)
-native("math.isfinite", "numpy.isfinite")(lambda machine, value: True if is_open(value) else machine.unknown())
+def _test(name: str, if_planned: bool) -> Callable[[Machine, Any], Any]:
+    def test(machine: Machine, value: Any) -> Any:
+        if isinstance(value, int | float):
+            return getattr(math, name)(value)
+        return if_planned if is_open(value) else machine.unknown()
+
+    return lambda machine, value: machine.each_way(value, lambda each: test(machine, each))
+
+
+for _name in ("isnan", "isinf", "isfinite"):
+    native(f"math.{_name}", f"numpy.{_name}")(_test(_name, _name == "isfinite"))
 
 
 @native("numpy.array", "numpy.asarray")
@@ -55,8 +65,23 @@ def _array(machine: Machine, value: Any, dtype: Any = None) -> Any:
     if not is_number(value) and not isinstance(value, Unknown):
         stream = sequences.stream_of(machine, value, argument(machine))
         value = Stream(stream.length, stream.item, is_array=True)
-    is_whole = isinstance(dtype, Native) and dtype.type is int
-    return _truncated(machine, value) if is_whole else value
+    return _truncated(machine, value) if _is_whole(dtype) else value
+
+
+def _is_whole(dtype: Any) -> bool:
+    if isinstance(dtype, Native):
+        return dtype.type is int
+    name = dtype.path.rpartition(".")[2] if isinstance(dtype, Unknown) else dtype
+    return isinstance(name, str) and _WHOLE_TYPE.fullmatch(name) is not None
+
+
+@native("numpy.round")
+def _round(machine: Machine, value: Any, decimals: Any = 0) -> Any:
+    """numpy scales first, so it may round a tie the other way than Python does."""
+    if same(decimals, 0):
+        return arithmetic(machine, "round", value)
+    scale = arithmetic(machine, "pow", 10, decimals)
+    return arithmetic(machine, "truediv", arithmetic(machine, "round", arithmetic(machine, "mul", value, scale)), scale)
 
 
 def _truncated(machine: Machine, value: Any) -> Any:
@@ -121,7 +146,7 @@ def _interp(machine: Machine, x: Any, xs: Any, ys: Any) -> Any:
         slope = do("truediv", do("sub", high, low), do("sub", right, left))
         line = do("add", do("mul", slope, do("sub", x, left)), low)
         found = choice(do("lt", x, right), line, found)
-    return choice(do("le", x, places[0]), values[0], found)
+    return choice(do("lt", x, places[0]), values[0], found)
 
 
 def _passed(op: str, machine: Machine, milestones: Any, value: Any) -> Any:

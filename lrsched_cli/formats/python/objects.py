@@ -47,7 +47,7 @@ def memory_of(unknown: Unknown) -> Cells:
 
 
 class Items(list[Any]):
-    """A list or a set. Once its length cannot be followed, its `state` has `REST`."""
+    """A list. Once its length cannot be followed, its `state` has `REST`."""
 
     __slots__ = ("maybe", "state")
 
@@ -55,6 +55,24 @@ class Items(list[Any]):
         super().__init__(items)
         self.state = state
         self.maybe: list[Any] = []  # what may have been appended since then
+
+
+class Members(Items):
+    """A set, as all that was put in it. `sets.distinct` drops the repeats."""
+
+    __slots__ = ()
+
+
+class Once(Items):
+    """An iterator whose items are all seen. What is left of it after one use is not known."""
+
+    item: Callable[[int], Any] | None = None  # by index, if it reads lists that may have changed since
+
+
+class View(Items):
+    """A dict's keys, values or items, as they were when it was made."""
+
+    renewed: Callable[[], "View"]
 
 
 @dataclass(eq=False)
@@ -173,6 +191,7 @@ class Stream:
     item: Callable[[Any], Any]  # by index
     data: Data | None = None
     is_array: bool = False  # arithmetic applies to each item
+    is_range: bool = False
     progress: Any = None  # of an iterator: the `Cells` that count what `next` has drawn
     base: "Stream | None" = None  # the array of which it is a view
     candidates: Sequence[tuple[Any, Any]] = ()  # of a filtered list: whether each is kept, and its value

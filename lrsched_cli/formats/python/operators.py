@@ -8,8 +8,8 @@ import re
 from pathlib import PurePath
 from typing import TYPE_CHECKING, Any
 
-from lrsched_cli.formats.python import containers, sequences
-from lrsched_cli.formats.python.objects import Cells, Instance, Items, Stream, memory_of
+from lrsched_cli.formats.python import containers, sequences, sets
+from lrsched_cli.formats.python.objects import Cells, Instance, Items, Members, Once, Stream, memory_of
 from lrsched_cli.formats.python.terms import (
     LARGEST,
     Choice,
@@ -84,8 +84,10 @@ def truth(machine: Machine, value: Any) -> Any:
         return machine.each_way(value, lambda each: truth(machine, each))
     if isinstance(value, Term):
         return value if _are_conditions(value) else _as_condition(machine, value)
-    is_filtered_list = isinstance(value, Stream) and value.candidates
-    if isinstance(value, Cells | Items) or is_filtered_list:
+    if isinstance(value, Stream) and value.is_array and same(value.length, 1):
+        return truth(machine, value.item(0))
+    is_counted = isinstance(value, Stream) and (value.candidates or (same(value.length, 0) and not value.progress))
+    if (isinstance(value, Cells | Items) and not isinstance(value, Once)) or is_counted:
         return compare(machine, ast.Gt(), sequences.length(machine, value, None), 0, None)
     if isinstance(value, Instance):
         if method := machine.method(value, "__bool__"):
@@ -127,10 +129,12 @@ def arithmetic(machine: Machine, op: str, *args: Any) -> Any:
     arrays = [arg for arg in args if isinstance(arg, Stream) and arg.is_array]
     if arrays:
 
-        def item(index: Any) -> Any:
-            return arithmetic(machine, op, *(arg.item(index) if isinstance(arg, Stream) else arg for arg in args))
+        def part(arg: Any, index: Any) -> Any:
+            return arg.item(0 if same(arg.length, 1) else index) if isinstance(arg, Stream) else arg
 
-        return Stream(arrays[0].length, item, is_array=True)
+        # An array of one item is broadcast.
+        size = next((each.length for each in arrays if not same(each.length, 1)), 1)
+        return Stream(size, lambda index: arithmetic(machine, op, *(part(arg, index) for arg in args)), is_array=True)
     for place, arg in enumerate(args):
         if isinstance(arg, Choice) and not arg.is_number:
             before, after = args[:place], args[place + 1 :]
@@ -157,6 +161,11 @@ def binary(machine: Machine, op: ast.operator, left: Any, right: Any, node: ast.
         return derived(*unknowns)
     result = _on_other_kinds(machine, op, left, right)
     return machine.unknown(node) if result is None else bounded(machine, result)
+
+
+def in_place_method(op: ast.operator) -> str:
+    """As `__iadd__` for `+=`."""
+    return f"__i{_ARITHMETIC.get(type(op)) or type(op).__name__.removeprefix('Bit').lower()}__"
 
 
 def _on_other_kinds(machine: Machine, op: ast.operator, left: Any, right: Any) -> Any:
@@ -199,6 +208,8 @@ def compare(machine: Machine, op: ast.cmpop, left: Any, right: Any, node: ast.AS
     if isinstance(op, ast.In | ast.NotIn):
         found = containers.contains(machine, right, left)
         return found if isinstance(op, ast.In) else negated(found)
+    if isinstance(op, ast.NotEq) and (method := machine.method(left, "__ne__")):
+        return machine.call(method, right)
     if isinstance(op, ast.Eq | ast.NotEq | ast.Is | ast.IsNot):
         is_equal = equal(machine, left, right, by_identity=isinstance(op, ast.Is | ast.IsNot))
         return is_equal if isinstance(op, ast.Eq | ast.Is) else negated(is_equal)
@@ -214,8 +225,8 @@ def equal(machine: Machine, left: Any, right: Any, *, by_identity: bool = False)
     if not by_identity:
         left, right = as_number(machine, left), as_number(machine, right)
     if is_number(left) and is_number(right):
-        if by_identity and isinstance(right, bool) and not is_open(left):
-            return left is right
+        if by_identity and _differ_in_type(left, right):
+            return False
         return same(left, right) or computed("eq", (left, right), machine.unknown)
     for one, other in ((left, right), (right, left)):
         if isinstance(one, Choice):
@@ -227,6 +238,8 @@ def equal(machine: Machine, left: Any, right: Any, *, by_identity: bool = False)
         return bool(left == right)
     if left is right or by_identity:
         return left is right
+    if isinstance(left, Members) and isinstance(right, Members):
+        return sets.equal(machine, left, right)
     if isinstance(left, tuple | Items) and type(left) is type(right):
         ours, theirs = sequences.listed(machine, left), sequences.listed(machine, right)
         if ours is None or theirs is None:
@@ -239,10 +252,18 @@ def equal(machine: Machine, left: Any, right: Any, *, by_identity: bool = False)
     for one, other in ((left, right), (right, left)):
         if method := machine.method(one, "__eq__"):
             return machine.call(method, other)
+    if isinstance(left, Instance) and isinstance(right, Instance) and left.of is right.of and left.of.is_dataclass:
+        return machine.unknown()  # its options say which fields count
     is_unseen = (
         isinstance(left, Stream) or isinstance(right, Stream) or (isinstance(left, Cells) and isinstance(right, Cells))
     )
     return machine.unknown() if is_unseen and None not in (left, right) else False
+
+
+def _differ_in_type(left: Any, right: Any) -> bool:
+    if isinstance(left, Term):
+        return isinstance(right, bool) and left.op in ("index", *_ARITHMETIC.values())
+    return not is_open(right) and type(left) is not type(right)
 
 
 def _equals_unknown(unknown: Unknown, other: Any) -> Any:

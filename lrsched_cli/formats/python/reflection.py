@@ -17,7 +17,9 @@ from lrsched_cli.formats.python.objects import (
     Function,
     Instance,
     Items,
+    Members,
     Native,
+    Once,
     Scope,
     Stream,
     Super,
@@ -44,15 +46,28 @@ def _isinstance(machine: Machine, value: Any, kinds: Any) -> Any:
     if isinstance(value, Term):
         return machine.unknown() if kinds.type in (int, float, bool) else kinds.type is object
     value = value.items if isinstance(value, Instance) and value.items is not None else value
-    return isinstance(value, kinds.type) or (isinstance(value, Stream) and kinds.type is Items)
+    if isinstance(value, Members | Once):
+        return kinds.type in (type(value), object)
+    is_list = isinstance(value, Stream) and not (value.is_array or value.is_range)
+    return isinstance(value, kinds.type) or (is_list and kinds.type is Items)
 
 
 @native("builtins.type")
 def _type(machine: Machine, value: Any) -> Any:
     if isinstance(value, Instance):
         return value.of
+    if isinstance(value, Members | Once):
+        return machine.unknown()
     name = "list" if isinstance(value, Items) else "dict" if isinstance(value, Cells) else type(value).__name__
     return NATIVES.get(f"builtins.{name}", machine.unknown()) if not is_open(value) else machine.unknown()
+
+
+@native("lrsched.has_built_in_base")
+def _has_built_in_base(machine: Machine, owner: Class) -> bool:
+    return any(isinstance(base, Native) for each in owner.order for base in each.bases)
+
+
+native("lrsched.is_iterator")(lambda machine, value: isinstance(value, Once))
 
 
 @native("builtins.callable")
@@ -98,8 +113,16 @@ def _marker(kind: str) -> Callable[[Machine, Any], Any]:
     return lambda machine, function: replace(function, kind=kind) if isinstance(function, Function) else function
 
 
-for _kind in ("staticmethod", "classmethod", "property"):
+for _kind in ("staticmethod", "classmethod"):
     native(f"builtins.{_kind}")(_marker(_kind))
+
+
+@native("builtins.property")
+def _property(machine: Machine, fget: Any, fset: Any = None, fdel: Any = None, doc: Any = None) -> Any:
+    getter = _marker("property")(machine, fget)
+    if isinstance(getter, Function) and fset is not None:
+        getter.attributes = machine.store.new_cells({"<setter>": fset})
+    return getter
 
 
 @native("builtins.super")

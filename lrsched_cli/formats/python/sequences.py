@@ -3,12 +3,26 @@
 from __future__ import annotations
 
 import ast
+import math
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from lrsched_cli.formats.python import containers, operators, unseen
-from lrsched_cli.formats.python.objects import REST, Cells, Data, Instance, Items, Stream, memory_of
+from lrsched_cli.formats.python import containers, operators, sets, unseen
+from lrsched_cli.formats.python.objects import (
+    DRAWN,
+    REST,
+    Cells,
+    Data,
+    Instance,
+    Items,
+    Members,
+    Once,
+    Stream,
+    View,
+    memory_of,
+)
 from lrsched_cli.formats.python.store import if_set, may_be_missing
 from lrsched_cli.formats.python.terms import (
     LOST,
@@ -44,12 +58,47 @@ def listed(machine: Machine, value: Any) -> list[Any] | None:
     if isinstance(value, Cells):
         is_sure = store.is_whole(value) and not any(may_be_missing(store.read(value, key)) for key in value)
         return list(value) if is_sure else None
+    if isinstance(value, Members):
+        members = sets.distinct(machine, value)
+        if members is None:
+            unseen.escape(machine, value, "is put in a set that cannot be followed")
+        return None if members is None else sets.shuffled(machine, members)
+    if isinstance(value, Once) and not store.is_whole(value):
+        unseen.escape(machine, value, "is in an iterator that is used twice")
     if isinstance(value, Items):
         return list(map(store.narrowed, value)) if store.is_whole(value) else None
     if isinstance(value, Stream):
         is_short = isinstance(value.length, int) and value.length <= MAX_LISTED and value.data is None
         return [value.item(index) for index in range(value.length)] if is_short else None
     return list(value) if isinstance(value, str) or type(value) is tuple else None
+
+
+def once(machine: Machine, items: Any) -> Once:
+    return Once(items, machine.store.new_cells())
+
+
+def live_items(machine: Machine, source: Any, earlier: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    """A loop's items by index. Its body may change those of a list that are still to come."""
+    if type(source) is Items:
+        return partial(containers.item, machine, source)
+    return (source.item if isinstance(source, Once) else None) or earlier
+
+
+def use_up(machine: Machine, value: Any) -> None:
+    """Note that items were taken from a value, which matters if it is an iterator."""
+    if isinstance(value, Once) and machine.store.is_whole(value):
+        machine.store.write(value.state, REST, machine.lost("what is left of an iterator"))
+    elif isinstance(value, Stream) and value.progress is not None and value.data is None:
+        machine.store.write(value.progress, DRAWN, machine.lost("what is left of an iterator"))
+
+
+def remaining(machine: Machine, stream: Stream) -> Stream:
+    """An iterator goes on from where it was left."""
+    drawn = 0 if stream.progress is None else machine.store.read(stream.progress, DRAWN)
+    if same(drawn, 0):
+        return stream
+    rest: Stream = stream_item(machine, stream, slice(drawn, None))
+    return replace(rest, data=stream.data, length=math.inf if stream.length == math.inf else rest.length)
 
 
 def length(machine: Machine, value: Any, node: ast.AST | None) -> Any:
@@ -60,7 +109,7 @@ def length(machine: Machine, value: Any, node: ast.AST | None) -> Any:
         return value.length
     if isinstance(value, Instance) and (value.items is None or machine.method(value, "__len__")):
         return _of_instance(machine, value, node)
-    if not isinstance(value, Unknown) and (items := listed(machine, value)) is not None:
+    if not isinstance(value, Unknown) and (items := sets.in_any_order(machine, value)) is not None:
         return len(items)
     if is_list := isinstance(value, Items):
         value = if_set(machine.store.read(value.state, REST))
@@ -128,6 +177,8 @@ def _named(machine: Machine, fact: Fact | None, otherwise: Any, node: ast.AST | 
 def iterated(machine: Machine, value: Any, node: ast.AST | None) -> Any:
     """What an object's own `__iter__` gives; any other value as it is."""
     value = machine.store.narrowed(value)
+    if isinstance(value, View):
+        return value.renewed()
     method, earlier = machine.method(value, "__iter__"), machine.last_data
     if method is None or (iterator := machine.call(method)) is value:
         return value
@@ -208,6 +259,8 @@ def counting(machine: Machine, start: Any, stop: Any, step: Any) -> Stream:
     count = distance if step == 1 and not isinstance(distance, float) else do("ceil", do("truediv", distance, step))
     if isinstance(count, int):
         count = max(count, 0)
+    elif isinstance(count, Term) and count.loop:
+        count = do("max", count, 0)
 
     def item(index: Any) -> Any:
         moved = index if step == 1 else do("mul", index, step)

@@ -8,7 +8,7 @@ from lrsched_cli.formats.python import containers, imports, operators, sequences
 from lrsched_cli.formats.python.built_ins import argument
 from lrsched_cli.formats.python.machine import Machine
 from lrsched_cli.formats.python.natives import NATIVES, native
-from lrsched_cli.formats.python.objects import Bound, Cells, Class, Function, Instance, Items, Module, Stream
+from lrsched_cli.formats.python.objects import Bound, Cells, Class, Function, Instance, Items, Members, Module, Stream
 from lrsched_cli.formats.python.operators import arithmetic
 from lrsched_cli.formats.python.terms import Unknown, is_number
 
@@ -81,29 +81,39 @@ def _chain(machine: Machine, *iterables: Any) -> Any:
     return joined
 
 
-@native("copy.copy")
-def _copy(machine: Machine, value: Any, depth: int = 1) -> Any:
+def _copy(machine: Machine, value: Any, depth: int, done: dict[int, Any]) -> Any:
+    """What a value holds twice, its copy does too."""
     machine.spend()
     if depth == 0:
         return value
+    if not isinstance(value, Cells | Items | Instance):
+        return _new_copy(machine, value, depth, done)
+    if id(value) not in done:
+        done[id(value)] = _new_copy(machine, value, depth, done)
+    return done[id(value)]
+
+
+def _new_copy(machine: Machine, value: Any, depth: int, done: dict[int, Any]) -> Any:
+    store = machine.store
     if isinstance(value, Instance) and id(value) in machine.watched:
         return machine.unknown()
     if isinstance(value, Instance) and value.of.is_a("DictConfig"):  # its copy is always deep
         return machine.call(machine.method(value, "copy"))
+    if type(value) is tuple:
+        return tuple(_copy(machine, each, depth - 1, done) for each in value)
     if isinstance(value, Cells):
-        return machine.store.new_cells(
-            {key: _copy(machine, machine.store.read(value, key), depth - 1) for key in value}
-        )
-    if isinstance(value, Items) and machine.store.is_whole(value):
-        return machine.store.new_list(_copy(machine, each, depth - 1) for each in value)
+        return store.new_cells({key: _copy(machine, store.read(value, key), depth - 1, done) for key in value})
+    if isinstance(value, Items) and store.is_whole(value):
+        kind = Members if isinstance(value, Members) else Items
+        return kind([_copy(machine, each, depth - 1, done) for each in value], store.new_cells())
     if isinstance(value, Instance) and not value.of.unseen_base:
-        return Instance(
-            value.of, _copy(machine, value.attributes, depth), value.site, _copy(machine, value.items, depth)
-        )
+        attributes, items = (_copy(machine, part, depth, done) for part in (value.attributes, value.items))
+        return Instance(value.of, attributes, value.site, items)
     return machine.unknown_from(value) if isinstance(value, Unknown | Instance) else value
 
 
-native("copy.deepcopy")(lambda machine, value: _copy(machine, value, _DEEPEST_COPY))
+native("copy.copy")(lambda machine, value: _copy(machine, value, 1, {}))
+native("copy.deepcopy")(lambda machine, value: _copy(machine, value, _DEEPEST_COPY, {}))
 
 
 @native("dataclasses.dataclass", "pydantic.dataclasses.dataclass", "flax.struct.dataclass")

@@ -30,6 +30,8 @@ from lrsched_cli.formats.python.terms import MISSING, Choice, Site, Unknown, bot
 if TYPE_CHECKING:
     from lrsched_cli.formats.python.machine import Machine
 
+_NAME_FIELDS = {ast.Name: "id", ast.Attribute: "attr", ast.arg: "arg", ast.FunctionDef: "name", ast.ClassDef: "name"}
+
 
 def execute(machine: Machine, body: Sequence[ast.stmt], scope: Scope) -> bool:
     is_users = not scope.module.is_model
@@ -65,6 +67,7 @@ def _unpack(machine: Machine, targets: Sequence[ast.expr], value: Any, scope: Sc
         machine.each_way(value, lambda each: _unpack(machine, targets, each, scope))
         return
     items = sequences.listed(machine, value)
+    sequences.use_up(machine, value)
     star = next((place for place, target in enumerate(targets) if isinstance(target, ast.Starred)), None)
     if items is not None and star is not None and len(items) >= len(targets) - 1:
         end = len(items) - (len(targets) - star - 1)
@@ -112,7 +115,7 @@ def _augmented(machine: Machine, node: ast.AugAssign, scope: Scope) -> None:
         result = operators.binary(machine, node.op, replace(old), operand, node.value)
         containers.spoil_stream(machine, old)  # under its other names
         assign(machine, target, result, place)
-    elif isinstance(node.op, ast.Add) and (method := machine.method(old, "__iadd__")):
+    elif method := machine.method(old, operators.in_place_method(node.op)):
         assign(machine, target, machine.call(method, operand), place)
     else:
         assign(machine, target, operators.binary(machine, node.op, old, operand, node.value), place)
@@ -132,9 +135,11 @@ def _worked_out(machine: Machine, target: ast.expr, scope: Scope) -> tuple[ast.e
 
 def _delete(machine: Machine, node: ast.Delete, scope: Scope) -> None:
     for target in node.targets:
-        if isinstance(target, ast.Subscript) and isinstance(items := machine.evaluate(target.value, scope), Items):
+        if isinstance(target, ast.Tuple | ast.List):
+            _delete(machine, ast.Delete(target.elts), scope)
+        elif isinstance(target, ast.Subscript) and isinstance(items := machine.evaluate(target.value, scope), Items):
             containers.spoil(machine, items)
-        elif not isinstance(target, ast.Tuple):
+        else:
             assign(machine, target, MISSING, scope)
 
 
@@ -244,7 +249,21 @@ def _decorated(machine: Machine, value: Any, decorators: Sequence[ast.expr], sco
     return value
 
 
+def _mangle(node: ast.AST, owner: str) -> None:
+    """Rename each `__name` within a class as Python does, so that a subclass's is another."""
+    field = _NAME_FIELDS.get(type(node))
+    if field and (name := getattr(node, field)).startswith("__") and not name.endswith("__"):
+        setattr(node, field, f"_{owner.lstrip('_')}{name}")
+    if not isinstance(node, ast.ClassDef):  # which renames its own
+        for child in ast.iter_child_nodes(node):
+            _mangle(child, owner)
+
+
 def _class(machine: Machine, node: ast.ClassDef, scope: Scope) -> None:
+    if not scope.module.is_model and not hasattr(node, "is_mangled"):
+        node.is_mangled = True  # type: ignore[attr-defined]
+        for statement in node.body:
+            _mangle(statement, node.name)
     bases = tuple(machine.evaluate(base, scope) for base in node.bases)
     bases = tuple(
         machine.unknown(each) if isinstance(base, Choice) else base
