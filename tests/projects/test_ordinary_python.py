@@ -259,6 +259,31 @@ READ = {
     "plain enum": ("import enum\nclass E(enum.Enum):\n A = 'cos'\nupdate(1 + (E.A == 'cos'))", [1]),
     "enum of text": ("import enum\nclass E(str, enum.Enum):\n A = 'cos'\nupdate(1 + (E.A == 'cos'))", [2]),
     "comprehension in a class": ("x = 5\nclass C:\n x = 2\n y = [x for _ in range(1)]\nupdate(C.y[0])", [5]),
+    "unpacking too many": ("x = 1\ntry:\n a, b = '1,2,3'.split(','); x = 2\nexcept ValueError: x = 3\nupdate(x)", [3]),
+    "max of nothing": ("x = 1\ntry:\n max([]); x = 2\nexcept ValueError: x = 3\nupdate(x)", [3]),
+    "iter of a number": ("x = 1\ntry:\n iter(5); x = 2\nexcept TypeError: x = 3\nupdate(x)", [3]),
+    "len of a number": ("x = 1\ntry:\n len(5); x = 2\nexcept TypeError: x = 3\nupdate(x)", [3]),
+    "end of an iterator": (
+        "it = iter([1,2])\nfor i in range(4):\n try: next(it); update(1)\n except StopIteration: update(2)",
+        [1, 1, 2, 2],
+    ),
+    "equal named tuples": (
+        "from collections import namedtuple\nP = namedtuple('P','a b'); update(1 + (P(1,2) == P(1,2)))",
+        [2],
+    ),
+    "keyword dataclass": (
+        "from dataclasses import *\n@dataclass(kw_only=True)\nclass A:\n k: int = 7\n@dataclass\nclass B(A):\n"
+        " a: int = 1\nupdate(B(3).a)",
+        [3],
+    ),
+    "long generator used twice": (
+        "g = (i + 1 for i in range(600))\nfor e in range(2):\n for x in g: update(e + 1)",
+        [1] * 600,
+    ),
+    "long generator function used twice": (
+        "def g():\n for i in range(600): yield i\nit = g()\nfor e in range(2):\n for x in it: update(e + 1)",
+        [1] * 600,
+    ),
 }
 # These are not followed, and must not be guessed at.
 REFUSED = {
@@ -290,6 +315,21 @@ REFUSED = {
         [2],
     ),
     "pairs that tie": ("for i in range(2): update(sorted([(1, 5-i*4), (1, 2)])[0][1])", [2, 1]),
+    "keys against a set": ("d = {'a':1,'b':2}; update(1 + (d.keys() == {'a','b'}))", [2]),
+    "chain used twice": ("c = itertools.chain([1],[2])\nfor e in range(2):\n for x in c: update(x)", [1, 2]),
+    "cycle that goes on": (
+        "c = itertools.cycle([1,2,3])\nfor e in range(2):\n for x in itertools.islice(c, 2): update(x)",
+        [1, 2, 3, 1],
+    ),
+    "count that goes on": (
+        "c = itertools.count(1)\nfor e in range(2):\n for _, x in zip(range(2), c): update(x)",
+        [1, 2, 3, 4],
+    ),
+    "count after a break": (
+        "c = itertools.count(1)\nfor e in range(2):\n for x in c:\n  update(x)\n  if x % 2 == 0: break",
+        [1, 2, 3, 4],
+    ),
+    "arange of integers": ("import numpy as np\nupdate(float(np.arange(0.5, 3, 1, dtype=int)[1]) + 1)", [2]),
 }
 
 

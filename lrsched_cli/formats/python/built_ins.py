@@ -34,6 +34,7 @@ def argument(machine: Machine, place: int = 0) -> ast.AST | None:
 
 @native("builtins.len")
 def _len(machine: Machine, value: Any) -> Any:
+    failures.check_iterable(machine, value)
     is_users = machine.caller is not None and not machine.caller.module.is_model
     return sequences.length(machine, value, argument(machine) if is_users else None)
 
@@ -122,6 +123,7 @@ def _folded(machine: Machine, op: str, args: tuple[Any, ...], start: Any = MISSI
     values = sets.in_any_order(machine, args[0]) if len(args) == 1 else list(args)
     if values is None and isinstance(args[0], Stream) and args[0].candidates and start is not MISSING:
         values = [choice(is_kept, each, int(op == "mul")) for is_kept, each in args[0].candidates]
+    failures.check_count(machine, is_right=values != [] or start is not MISSING)
     if values is None or (not values and start is MISSING):
         return derived(args[0]) if args and isinstance(args[0], Unknown) else machine.unknown_result()
     return reduce(lambda a, b: arithmetic(machine, op, a, b), values if start is MISSING else [start, *values])

@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 
 def generator(machine: Machine, node: ast.GeneratorExp, scope: Scope) -> Any:
     found = callbacks.out_of_order(machine, lambda: collection(machine, node, scope))
+    if isinstance(found, Stream):
+        return sequences.iterator(machine, found)
     return sequences.once(machine, found) if isinstance(found, Items) else found
 
 
@@ -104,4 +106,4 @@ def kept_for_later(machine: Machine, node: ast.GeneratorExp, items: Any, scope: 
     if not any(is_number(callbacks.outer_value(scope, name)) for name in late):
         return items
     stream = sequences.stream_of(machine, items, None)
-    return Stream(stream.length, lambda _: machine.unknown(node, varies=True), stream.data)
+    return sequences.iterator(machine, Stream(stream.length, lambda _: machine.unknown(node, varies=True), stream.data))

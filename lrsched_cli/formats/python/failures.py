@@ -69,6 +69,16 @@ def check_conversion(machine: Machine, value: Any) -> None:
     _fail(machine, "TypeError", value is None or isinstance(value, tuple | Items | Cells))
 
 
+def check_iterable(machine: Machine, value: Any) -> None:
+    """For `len` and `iter`."""
+    _fail(machine, "TypeError", value is None or isinstance(value, int | float))
+
+
+def check_count(machine: Machine, *, is_right: bool) -> None:
+    """For code that needs some number of items."""
+    _fail(machine, "ValueError", not is_right)
+
+
 def check_division(machine: Machine, op: ast.operator, left: Any, right: Any) -> None:
     if isinstance(op, ast.Div | ast.FloorDiv | ast.Mod) and is_number(left) and is_number(right):
         _fail(machine, "ZeroDivisionError", operators.equal(machine, right, 0))

@@ -63,4 +63,4 @@ def generated(machine: Machine, frame: calls.Frame, drawn: Sequence[Data]) -> An
         count = machine.unknown()
     length = machine.fact(count, f"len({text_of(machine.node or label)})")
     data = (frame.stream.data if frame.stream else None) or next(iter(drawn), None)
-    return Stream(length, lambda _: machine.unknown(label, varies=True), data)
+    return sequences.iterator(machine, Stream(length, lambda _: machine.unknown(label, varies=True), data))

@@ -70,6 +70,10 @@ def _mark(annotation: ast.expr) -> str:
 
 
 def _is_positional(owner: Class, name: str) -> bool:
+    home = next(each for each in owner.order if each.is_dataclass and name in each.annotations)
+    earlier = list(home.annotations.values())[: list(home.annotations).index(name)]
+    if home.is_kw_only or "KW_ONLY" in map(_mark, earlier):
+        return False
     field = next((each.attributes[name] for each in owner.order if name in each.attributes), None)
     return not (isinstance(field, Instance) and field.of.is_a("Field") and field.attributes.get("is_named") is True)
 
@@ -88,7 +92,7 @@ def field_default(machine: Machine, owner: Class, name: str) -> Any:
 def _initialise_fields(machine: Machine, instance: Instance, args: Sequence[Any], kwargs: Mapping[Any, Any]) -> None:
     names = {name: mark for name, mark in _declared(instance.of).items() if mark in ("", "InitVar")}
     positional = (name for name in names if _is_positional(instance.of, name))
-    given, passed_on = {**dict(zip(positional, args, strict=False)), **kwargs}, []
+    given, passed_on = {**{name: arg for arg, name in zip(args, positional, strict=False)}, **kwargs}, []
     for name in names:
         value = given[name] if name in given else given.get(REST) or field_default(machine, instance.of, name)
         value = machine.unknown(name) if value is MISSING else value

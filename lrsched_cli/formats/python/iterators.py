@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import reduce
 from typing import Any
 
-from lrsched_cli.formats.python import callbacks, containers, leaving, operators, sequences, sets
+from lrsched_cli.formats.python import callbacks, containers, failures, leaving, operators, sequences, sets
 from lrsched_cli.formats.python.built_ins import argument
 from lrsched_cli.formats.python.machine import Machine
 from lrsched_cli.formats.python.natives import native
@@ -103,6 +103,7 @@ def _filter(machine: Machine, function: Any, iterable: Any) -> Any:
 
 @native("builtins.iter")
 def _iter(machine: Machine, value: Any) -> Any:
+    failures.check_iterable(machine, value)
     stream = sequences.stream_of(machine, value, argument(machine))
     if isinstance(value, Items | tuple):
         items = None if isinstance(value, Once) else sequences.listed(machine, value)
@@ -112,7 +113,7 @@ def _iter(machine: Machine, value: Any) -> Any:
     if machine.node is machine.peeked:
         return replace(stream)
     if not isinstance(value, Instance | Unknown):
-        return replace(stream, progress=machine.store.new_cells({DRAWN: 0}))
+        return sequences.iterator(machine, stream)
     # One object stands for each pass in turn, so that a loop that starts a pass again changes only a number.
     iterator = machine.iterators.setdefault(value, replace(stream, progress=Cells({DRAWN: 0})))
     machine.store.write(iterator.progress, DRAWN, 0)
@@ -127,8 +128,10 @@ def _next(machine: Machine, iterator: Any, default: Any = MISSING) -> Any:
     if method := machine.method(iterator, "__next__"):
         return machine.call(method)
     item = machine.unknown_result()
-    if not isinstance(iterator, Stream):
+    if isinstance(iterator, Once):
         sequences.use_up(machine, iterator)
+        iterator = Stream(len(iterator), lambda _: item, progress=iterator.state)
+    if not isinstance(iterator, Stream):
         return item
     machine.drawn += [iterator.data] if iterator.data else []
     if iterator.progress is None:

@@ -72,7 +72,7 @@ def for_loop(machine: Machine, node: ast.For, scope: Scope) -> bool:
     goes_on = _over_stream(machine, node, scope, sequences.remaining(machine, whole))
     may_stop = any(isinstance(each, ast.Break | ast.Return) for each in ast.walk(node))
     left_at = Unknown(node.iter, machine.site, varies=True, tag=LOST) if may_stop else whole.length
-    if whole.length != math.inf:
+    if whole.length != math.inf or whole.data is None:
         machine.store.write(whole.progress, DRAWN, left_at)
     return goes_on
 

@@ -94,6 +94,8 @@ def _truncated(machine: Machine, value: Any) -> Any:
 @native("numpy.arange")
 def _arange(machine: Machine, first: Any, second: Any = None, step: Any = 1, dtype: Any = None) -> Any:
     start, stop = (0, first) if second is None else (first, second)
+    if _is_whole(dtype) and any(isinstance(each, float) and each % 1 for each in (start, step)):
+        return machine.unknown()  # numpy cuts the step, and not each item
     return _array(machine, sequences.counting(machine, start, stop, step))
 
 

@@ -131,6 +131,7 @@ class Class:
     module: Module
     annotations: dict[str, ast.expr] = field(default_factory=dict)
     is_dataclass: bool = False
+    is_kw_only: bool = False  # its own fields take no position
     order: list["Class"] = field(default_factory=list)  # itself and its known ancestors, as attributes are looked up
 
     @property

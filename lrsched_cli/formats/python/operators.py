@@ -9,7 +9,7 @@ from pathlib import PurePath
 from typing import TYPE_CHECKING, Any
 
 from lrsched_cli.formats.python import containers, sequences, sets
-from lrsched_cli.formats.python.objects import Cells, Instance, Items, Members, Once, Stream, memory_of
+from lrsched_cli.formats.python.objects import Cells, Instance, Items, Members, Once, Stream, View, memory_of
 from lrsched_cli.formats.python.terms import (
     LARGEST,
     Choice,
@@ -238,6 +238,8 @@ def equal(machine: Machine, left: Any, right: Any, *, by_identity: bool = False)
         return bool(left == right)
     if left is right or by_identity:
         return left is right
+    if {type(left), type(right)} in ({View}, {View, Members}):  # keys compare as a set, and values do not
+        return machine.unknown()
     if isinstance(left, Members) and isinstance(right, Members):
         return sets.equal(machine, left, right)
     if isinstance(left, tuple | Items) and type(left) is type(right):

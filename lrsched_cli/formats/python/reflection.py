@@ -67,9 +67,6 @@ def _has_built_in_base(machine: Machine, owner: Class) -> bool:
     return any(isinstance(base, Native) for each in owner.order for base in each.bases)
 
 
-native("lrsched.is_iterator")(lambda machine, value: isinstance(value, Once))
-
-
 @native("builtins.callable")
 def _callable(machine: Machine, value: Any) -> Any:
     if is_open(value) and not is_number(value):

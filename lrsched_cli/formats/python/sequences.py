@@ -74,7 +74,12 @@ def listed(machine: Machine, value: Any) -> list[Any] | None:
 
 
 def once(machine: Machine, items: Any) -> Once:
-    return Once(items, machine.store.new_cells())
+    return Once(items, machine.store.new_cells({DRAWN: 0}))
+
+
+def iterator(machine: Machine, stream: Stream) -> Stream:
+    """A stream that is gone through only once."""
+    return replace(stream, progress=machine.store.new_cells({DRAWN: 0}))
 
 
 def live_items(machine: Machine, source: Any, earlier: Callable[[Any], Any]) -> Callable[[Any], Any]:

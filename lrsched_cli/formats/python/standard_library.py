@@ -18,7 +18,9 @@ NATIVES.update({"sys.maxsize": 2**63 - 1, "os.sep": "/", "typing.TYPE_CHECKING":
 
 
 native("itertools.count")(
-    lambda machine, start=0, step=1: Stream(math.inf, sequences.counting(machine, start, 0, step).item)
+    lambda machine, start=0, step=1: sequences.iterator(
+        machine, Stream(math.inf, sequences.counting(machine, start, 0, step).item)
+    )
 )
 native("functools.partial")(lambda machine, function, /, *args, **kwargs: Bound(function, args, kwargs))
 
@@ -63,7 +65,8 @@ def _cached_property(machine: Machine, function: Any) -> Any:
 @native("itertools.cycle")
 def _cycle(machine: Machine, iterable: Any) -> Stream:
     stream = sequences.stream_of(machine, iterable, argument(machine))
-    return Stream(math.inf, lambda index: stream.item(arithmetic(machine, "mod", index, stream.length)), stream.data)
+    endless = Stream(math.inf, lambda index: stream.item(arithmetic(machine, "mod", index, stream.length)), stream.data)
+    return sequences.iterator(machine, endless)
 
 
 @native("itertools.islice")
@@ -78,7 +81,7 @@ def _chain(machine: Machine, *iterables: Any) -> Any:
     joined = machine.store.new_list()
     for each in iterables:
         containers.extend(machine, joined, each)
-    return joined
+    return sequences.once(machine, joined) if machine.store.is_whole(joined) else joined
 
 
 def _copy(machine: Machine, value: Any, depth: int, done: dict[int, Any]) -> Any:
@@ -117,10 +120,10 @@ native("copy.deepcopy")(lambda machine, value: _copy(machine, value, _DEEPEST_CO
 
 
 @native("dataclasses.dataclass", "pydantic.dataclasses.dataclass", "flax.struct.dataclass")
-def _dataclass(machine: Machine, owner: Any = None, **_: Any) -> Any:
+def _dataclass(machine: Machine, owner: Any = None, *, kw_only: Any = False, **_: Any) -> Any:
     if isinstance(owner, Class):
-        owner.is_dataclass = True
-    return NATIVES["dataclasses.dataclass"] if owner is None else owner
+        owner.is_dataclass, owner.is_kw_only = True, kw_only is True
+    return Bound(NATIVES["dataclasses.dataclass"], (), {"kw_only": kw_only}) if owner is None else owner
 
 
 @native("importlib.import_module", "builtins.__import__")

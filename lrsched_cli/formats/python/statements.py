@@ -72,6 +72,7 @@ def _unpack(machine: Machine, targets: Sequence[ast.expr], value: Any, scope: Sc
     if items is not None and star is not None and len(items) >= len(targets) - 1:
         end = len(items) - (len(targets) - star - 1)
         items = [*items[:star], machine.store.new_list(items[star:end]), *items[end:]]
+    failures.check_count(machine, is_right=items is None or len(items) == len(targets))
     if items is None or len(items) != len(targets):
         unseen.escape(machine, value, "is unpacked in a way that cannot be followed")
         whole = value if isinstance(value, Unknown) else machine.unknown(targets[0])

@@ -6,7 +6,7 @@ from typing import Any
 from lrsched_cli.formats.python import containers, instances, resuming, sequences, unseen
 from lrsched_cli.formats.python.machine import Machine
 from lrsched_cli.formats.python.natives import native
-from lrsched_cli.formats.python.objects import Cells, Class, Data, Instance, Native, Stream
+from lrsched_cli.formats.python.objects import Cells, Class, Data, Instance, Native, Once, Stream
 from lrsched_cli.formats.python.source_text import literal
 from lrsched_cli.formats.python.stock import NATIVES
 from lrsched_cli.formats.python.terms import Fact, Unknown, derived, is_open, same
@@ -36,7 +36,9 @@ native("lrsched.package")(lambda machine, value: value.package if isinstance(val
 native("lrsched.is_object")(lambda machine, value: isinstance(value, Unknown) and value.is_object)
 native("lrsched.is_imported")(lambda machine, name: name in machine.externals)
 native("lrsched.is_array")(lambda machine, value: isinstance(value, Stream) and value.is_array)
-native("lrsched.is_stream")(lambda machine, value: isinstance(value, Stream) and not value.is_array)
+native("lrsched.is_stream")(
+    lambda machine, value: isinstance(value, Once) or (isinstance(value, Stream) and not value.is_array)
+)
 
 
 @native("lrsched.is_a")
