@@ -44,7 +44,7 @@ def _converted(machine: Machine, value: Any, kind: type) -> Any:
     if isinstance(value, Choice) and not value.is_number:
         return machine.each_way(value, lambda each: _converted(machine, each, kind))
     if isinstance(value, Term):
-        return arithmetic(machine, "trunc", value) if kind is int else value
+        return arithmetic(machine, "trunc", value) if kind is int else operators.as_float(machine, value)
     if isinstance(value, Unknown):
         return derived(value)
     try:
@@ -133,7 +133,8 @@ native("builtins.min", "numpy.min", "numpy.minimum")(lambda machine, *args: _fol
 native("builtins.max", "numpy.max", "numpy.maximum")(lambda machine, *args: _folded(machine, "max", args))
 native("builtins.sum", "numpy.sum")(lambda machine, values, start=0: _folded(machine, "add", (values,), start))
 native("math.prod", "numpy.prod")(lambda machine, values: _folded(machine, "mul", (values,), 1))
-native("builtins.abs", "math.fabs", "numpy.abs")(lambda machine, value: arithmetic(machine, "abs", value))
+native("builtins.abs", "numpy.abs")(lambda machine, value: arithmetic(machine, "abs", value))
+native("math.fabs")(lambda machine, value: arithmetic(machine, "abs", _float(machine, value)))
 native("builtins.pow", "numpy.power")(lambda machine, base, power: arithmetic(machine, "pow", base, power))
 native("math.pow")(lambda machine, base, power: arithmetic(machine, "pow", _float(machine, base), power))
 native("builtins.round")(lambda machine, *args: arithmetic(machine, "round", *args))

@@ -103,7 +103,8 @@ def call(
     """`kwargs` has `REST` if there may be further arguments."""
     machine.spend()
     if isinstance(function, Bound):
-        return call(machine, function.function, [*function.args, *args], {**function.kwargs, **kwargs}, scope)
+        joined = _ordered_as(kwargs, Cells({**function.kwargs, **kwargs}))
+        return call(machine, function.function, [*function.args, *args], joined, scope)
     if isinstance(function, Function):
         if function.cache is not None:
             return _through_cache(machine, function, function.cache, args, kwargs)
@@ -125,6 +126,11 @@ def call(
             return call(machine, forward, args, kwargs)
         return Unknown(machine.node or "a call", machine.site, machine.store.loop is not None, package=base.package)
     return unseen.unseen_call(machine, function if isinstance(function, Unknown) else machine.unknown(), args, kwargs)
+
+
+def _ordered_as(kwargs: Mapping[Any, Any], cells: Cells) -> Cells:
+    cells.is_shuffled |= isinstance(kwargs, Cells) and kwargs.is_shuffled
+    return cells
 
 
 def _runs_later(machine: Machine, function: Function) -> bool:
@@ -156,6 +162,7 @@ def _native(
     lacks_arguments = REST in kwargs and function.name not in ("print", "open")
     if lacks_arguments or not _accepts(function.run, len(args) + 1, keywords):
         return unseen.unseen_call(machine, machine.unknown(function.name), args, kwargs)
+    machine.has_numpy_numbers |= function.package in ("numpy", "jax")
     outer, machine.caller = machine.caller, scope or machine.caller
     try:
         if function.name not in _TAKE_ITEMS:
@@ -167,7 +174,7 @@ def _native(
         result = function.run(machine, *(rests.get(id(each), each) for each in args), **keywords)
         for each in args:
             sequences.use_up(machine, each)
-        return result
+        return _ordered_as(kwargs, result) if isinstance(result, Cells) else result
     finally:
         machine.caller = outer
 
@@ -232,7 +239,7 @@ def _bind(machine: Machine, function: Function, args: Sequence[Any], kwargs: Map
     if spec.vararg:
         names[spec.vararg.arg] = tuple(args[len(positional) :])
     if spec.kwarg:
-        names[spec.kwarg.arg] = machine.store.new_cells(keywords)
+        names[spec.kwarg.arg] = _ordered_as(kwargs, machine.store.new_cells(keywords))
     return names
 
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from lrsched_cli.formats.python import callbacks, containers, expressions, sequences, sets
 from lrsched_cli.formats.python.objects import Items, Members, Scope, Stream
-from lrsched_cli.formats.python.terms import Term, has_unknown, is_number, is_open, substituted
+from lrsched_cli.formats.python.terms import Term, choice, has_unknown, is_number, is_open, substituted
 
 if TYPE_CHECKING:
     from lrsched_cli.formats.python.machine import Machine
@@ -51,7 +51,10 @@ def collection(machine: Machine, node: Any, scope: Scope) -> Any:
     if not is_dict:
         return machine.store.new_list(values if members is None else sets.shuffled(machine, values))
     cells = machine.store.new_cells()
+    cells.is_shuffled = members is not None
     for key, value in values:
+        if cells.is_shuffled and containers.is_key(key) and key in cells:  # either may come last
+            value = choice(machine.lost("the order of a set"), value, machine.store.read(cells, key))
         containers.set_item(machine, cells, key, value)
     return cells
 

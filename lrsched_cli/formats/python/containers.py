@@ -187,6 +187,8 @@ def update(machine: Machine, cells: Cells, more: Any) -> None:
     if (mapping := mapping_of(machine, more)) is not None:
         if not machine.store.is_whole(mapping):
             spoil(machine, cells, cause=if_set(mapping[REST]))
+        if mapping.is_shuffled and any(key not in cells for key in mapping):
+            cells.is_shuffled = True
         for key in [key for key in mapping if key is not REST]:
             value = machine.store.read(mapping, key)
             if may_be_missing(value):

@@ -1,4 +1,4 @@
-"""`raise`, `try` and `with`. A handler runs for what the code is seen to raise: a planned run has no other.
+"""`raise` and `try`. A handler runs for what the code is seen to raise: a planned run has no other.
 
 An exception's kind is the name of a built-in class, a class of the project, or an unknown.
 """
@@ -12,8 +12,8 @@ from functools import partial, reduce
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from lrsched_cli.errors import LrschedError
-from lrsched_cli.formats.python import calls, leaving, operators, statements
-from lrsched_cli.formats.python.objects import Cells, Class, Function, Instance, Items, Scope
+from lrsched_cli.formats.python import calls, leaving, statements
+from lrsched_cli.formats.python.objects import Cells, Class, Function, Instance, Scope
 from lrsched_cli.formats.python.terms import Unknown, either, negated
 
 if TYPE_CHECKING:
@@ -40,9 +40,9 @@ def _kind_of(machine: Machine, value: Any) -> Any:
     return (value.memory or {}).get(_KIND, value)
 
 
-def _kinds_in(machine: Machine, value: Any) -> list[Any]:
+def kinds_in(machine: Machine, value: Any) -> list[Any]:
     if type(value) is tuple:
-        return [kind for each in value for kind in _kinds_in(machine, each)]
+        return [kind for each in value for kind in kinds_in(machine, each)]
     return [_kind_of(machine, value)]
 
 
@@ -80,19 +80,25 @@ def raise_statement(machine: Machine, node: ast.Raise, scope: Scope) -> bool:
         kind = _kind_of(machine, machine.evaluate(node.exc, scope))
     else:
         maker = machine.evaluate(node.exc.func, scope)
-        kind = _kind_of(machine, machine.evaluate(node.exc, scope) if isinstance(maker, Function) else maker)
-        if kind == "SystemExit":
-            machine.evaluate(ast.Tuple(node.exc.args, ast.Load()), scope)  # as in `raise SystemExit(main())`
-    leaving.leave_program(machine, kind)
+        if isinstance(maker, Function | Class):
+            kind = _kind_of(machine, machine.evaluate(node.exc, scope))
+        else:  # an exception only keeps its arguments, so they are not handed to unseen code
+            kind = _kind_of(machine, maker)
+            for each in (*node.exc.args, *(keyword.value for keyword in node.exc.keywords)):
+                machine.evaluate(each.value if isinstance(each, ast.Starred) else each, scope)
+    if node.cause:
+        machine.evaluate(node.cause, scope)
+    if not machine.has_left:
+        leaving.leave_program(machine, kind)
     return False
 
 
 def try_statement(machine: Machine, node: Any, scope: Scope) -> bool:
     exits = machine.store.exits
-    clauses = [_clause(machine, each, scope) for each in node.handlers]
+    clauses = [clause_of(machine, each, scope) for each in node.handlers]
     body, otherwise = (partial(machine.execute, part, scope) for part in (node.body, node.orelse))
     try:
-        goes_on = _guarded(machine, clauses, body, otherwise, scope) if clauses else body()
+        goes_on = guarded(machine, clauses, body, otherwise, scope) if clauses else body()
     except calls.Raised:
         if machine.execute(node.finalbody, scope):
             raise
@@ -101,12 +107,12 @@ def try_statement(machine: Machine, node: Any, scope: Scope) -> bool:
         return machine.execute(node.finalbody, scope) and goes_on
 
 
-def _clause(machine: Machine, node: ast.ExceptHandler, scope: Scope) -> Clause:
+def clause_of(machine: Machine, node: ast.ExceptHandler, scope: Scope) -> Clause:
     def kinds() -> list[Any]:
         # With no handlers in force, the look-up does not ask this one again.
         handlers, machine.handlers = machine.handlers, []
         try:
-            return _kinds_in(machine, machine.evaluate(node.type, scope)) if node.type else ["BaseException"]
+            return kinds_in(machine, machine.evaluate(node.type, scope)) if node.type else ["BaseException"]
         finally:
             machine.handlers = handlers
 
@@ -124,7 +130,7 @@ def _clause(machine: Machine, node: ast.ExceptHandler, scope: Scope) -> Clause:
     return Clause(kinds, run)
 
 
-def _guarded(
+def guarded(
     machine: Machine, clauses: Sequence[Clause], body: Callable[[], bool], otherwise: Callable[[], bool], scope: Scope
 ) -> bool:
     def catches(kind: Any) -> bool:
@@ -133,10 +139,21 @@ def _guarded(
     def names(kind: Any) -> bool:
         return any(not set(each.kinds()).intersection(_CATCH_ALL) for each in _takers(machine, clauses, kind)[0][:1])
 
-    store = machine.store
-    handler = calls.Handler(store.guard, store.loop, catches)
+    handler = calls.Handler(machine.store.guard, machine.store.loop, catches)
     if not scope.module.is_model:
         handler.names, handler.depth = names, len(machine.frames)
+    return under_handler(machine, handler, body, otherwise, partial(_handle, machine, clauses))
+
+
+def under_handler(
+    machine: Machine,
+    handler: calls.Handler,
+    body: Callable[[], bool],
+    otherwise: Callable[[], bool],
+    handle: Callable[[Any], bool],
+) -> bool:
+    """Follow a body, and then `handle` for each kind of exception that it may raise, or `otherwise` for none."""
+    store = machine.store
     machine.handlers.append(handler)
     try:
         try:
@@ -145,14 +162,14 @@ def _guarded(
             exits = store.exits
             calls.end_handler(machine)
     except calls.Raised as raised:
-        if not catches(raised.kind):
+        if not handler.catches(raised.kind):
             raise
-        return _handle(machine, clauses, raised.kind)
+        return handle(raised.kind)
     rest: Callable[[], bool] = otherwise if goes_on else lambda: False
     for kind, way in reversed(handler.ways.items()):
         not_taken = [each.not_taken for each in exits if each.target is way]
         is_raised = reduce(either, (negated(subject) if holds else subject for subject, holds in not_taken), False)
-        rest = partial(statements.branches, machine, is_raised, partial(_handle, machine, clauses, kind), rest)
+        rest = partial(statements.branches, machine, is_raised, partial(handle, kind), rest)
     return rest()
 
 
@@ -165,35 +182,3 @@ def _handle(machine: Machine, clauses: Sequence[Clause], kind: Any) -> bool:
         is_taken = machine.lost(f"the bases of {calls.name_of(kind)}")
         run = partial(statements.branches, machine, is_taken, partial(clause.run, kind), run)
     return run()
-
-
-def with_statement(machine: Machine, node: ast.With, scope: Scope, place: int = 0) -> bool:
-    if place == len(node.items):
-        return machine.execute(node.body, scope)
-    item, body = node.items[place], partial(with_statement, machine, node, scope, place + 1)
-    value = manager = machine.evaluate(item.context_expr, scope)
-    if isinstance(manager, Instance) and manager.of.is_a("_Suppress"):
-        clause = Clause(lambda: _kinds_in(machine, manager.attributes["kinds"]), lambda kind: True)
-        return _guarded(machine, [clause], body, lambda: True, scope)
-    if enter := machine.method(manager, "__enter__"):
-        value = machine.call(enter)
-    elif isinstance(manager, Items) and len(manager) == 1:  # a generator that is made a context manager
-        value = manager[0]
-    if item.optional_vars:
-        machine.assign(item.optional_vars, value, scope)
-    exits, leave = machine.store.exits, machine.method(manager, "__exit__")
-    if leave is None:
-        return body()
-    try:
-        goes_on = body()
-    except calls.Raised as raised:
-        error = Unknown("an exception", machine.site, is_object=True)
-        is_dropped = operators.truth(machine, machine.call(leave, error, error, error))
-        if is_dropped is False:
-            raise
-        if is_dropped is not True:
-            raise LrschedError(f"{raised.site}: cannot tell whether {raised.name} is caught.") from None
-        return True
-    with machine.store.despite_exits(exits):
-        machine.call(leave, None, None, None)
-    return goes_on

@@ -90,6 +90,8 @@ def _constant(machine: Machine, node: ast.Constant, scope: Scope) -> Any:
 
 
 def _name(machine: Machine, node: ast.Name, scope: Scope) -> Any:
+    if machine.handlers and not scope.module.is_model:
+        failures.check_name(machine, node.id, scope)
     value = look_up(machine, node.id, scope)
     return machine.unknown(node) if value is MISSING else value
 
@@ -160,6 +162,7 @@ def _call(machine: Machine, node: ast.Call, scope: Scope) -> Any:
             kwargs[keyword.arg] = value
         elif (mapping := _merged(machine, value)) is not None:
             kwargs.update(containers.entries(machine, mapping))
+            kwargs.is_shuffled |= mapping.is_shuffled
             kwargs.update({} if machine.store.is_whole(mapping) else {REST: machine.unknown(keyword.value)})
         else:
             kwargs[REST] = value if isinstance(value, Unknown) else machine.unknown(keyword.value)

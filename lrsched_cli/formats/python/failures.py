@@ -3,23 +3,30 @@
 from __future__ import annotations
 
 import ast
+import builtins
 from typing import TYPE_CHECKING, Any
 
-from lrsched_cli.formats.python import calls, containers, expressions, leaving, operators
+from lrsched_cli.formats.python import calls, containers, expressions, generators, imports, leaving, operators
 from lrsched_cli.formats.python.objects import Cells, Instance, Items, Scope
 from lrsched_cli.formats.python.store import is_set
-from lrsched_cli.formats.python.terms import has_unknown, is_number, negated
+from lrsched_cli.formats.python.terms import Unknown, both, has_unknown, is_number, is_open, negated
 
 if TYPE_CHECKING:
     from lrsched_cli.formats.python.machine import Machine
 
 # Other models leave out attributes that the real objects have.
 _COMPLETE_MODELS = ("Namespace", "SimpleNamespace")
+_IMPLICIT_NAMES = ("__builtins__", "__annotations__", "__class__", "__path__")
+_IPYTHON_NAMES = ("get_ipython", "display", "__IPYTHON__", "In", "Out")
 
 
 def waiting_for(machine: Machine, exception: str) -> calls.Handler | None:
+    return waiting_among(machine, machine.handlers, exception)
+
+
+def waiting_among(machine: Machine, handlers: list[calls.Handler], exception: str) -> calls.Handler | None:
     """A handler for everything, around a whole call or loop, is there for a run that has crashed."""
-    handler = next((each for each in reversed(machine.handlers) if each.catches(exception)), None)
+    handler = next((each for each in reversed(handlers) if each.catches(exception)), None)
     if handler is None:
         return None
     is_near = handler.depth == len(machine.frames) and handler.loop is machine.store.loop
@@ -35,6 +42,64 @@ def _fail(machine: Machine, exception: str, when: Any) -> None:
         raise calls.Raised(exception, machine.site)
     leaving.leave_for(machine, handler.way_of(exception), when)
     machine.has_left = when is True
+
+
+def check_name(machine: Machine, name: str, scope: Scope) -> None:
+    is_local = name not in scope.outer and _is_local(scope, name)
+    exception = "UnboundLocalError" if is_local else "NameError"
+    handler = waiting_for(machine, exception)
+    if handler is None:
+        return
+    is_unbound = (
+        negated(is_set(machine.store.read(scope.names, name))) if is_local else _is_unbound(machine, name, scope)
+    )
+    if not has_unknown(is_unbound):
+        _fail(machine, exception, is_unbound)
+    elif handler.names(exception) and is_open(machine.store.settled(is_unbound)):
+        leaving.leave_for(machine, handler.way_of(exception), is_unbound)
+
+
+def may_try_name(loop: Any, scope: Scope, name: Any) -> bool:
+    """Whether a loop may read a name to see if it is set yet."""
+    if not hasattr(loop, "tried"):
+        is_named = any(word in scope.module.text for word in ("NameError", "UnboundLocalError"))
+        tries = [each for each in ast.walk(loop) if isinstance(each, ast.Try) and each.handlers]
+        read = (each for node in tries for part in node.body for each in ast.walk(part) if isinstance(each, ast.Name))
+        loop.tried = None if is_named else {each.id for each in read}
+    return not scope.module.is_model and isinstance(name, str) and (loop.tried is None or name in loop.tried)
+
+
+def _is_local(scope: Scope, name: str) -> bool:
+    """Whether a function assigns a name, so that an outer one is hidden even before that."""
+    if scope.function is None or scope.is_comprehension or scope.is_class or scope.parent is not scope.function.scope:
+        return False
+    node: Any = scope.function.node
+    if not hasattr(node, "assigned"):
+        nodes = list(generators.own_nodes(node))
+        inner = {each for clause in nodes if isinstance(clause, ast.comprehension) for each in ast.walk(clause.target)}
+        names = (each for each in nodes if isinstance(each, ast.Name) and each not in inner)
+        node.assigned = {each.id for each in names if isinstance(each.ctx, ast.Store)}
+    return name in node.assigned
+
+
+def _is_unbound(machine: Machine, name: str, scope: Scope) -> Any:
+    module = scope.module
+    is_notebook = ".ipynb" in machine.modules.get("__main__", module).label
+    if hasattr(builtins, name) or name in _IMPLICIT_NAMES or (is_notebook and name in _IPYTHON_NAMES):
+        return False
+    if is_notebook and name == "__file__" and module.name == "__main__":
+        return True
+    found: Any = True
+    home: Scope | None = scope
+    while home:
+        if home is scope or not home.is_class:
+            cells = home.outer.get(name, home.names)
+            found = both(found, negated(is_set(machine.store.read(cells, name))))
+            found = found if machine.store.is_whole(cells) else both(found, machine.lost(f"whether {name} is set"))
+        home = home.parent
+    if module.starred and isinstance(imports.unbound_name(machine, name, module), Unknown):
+        return both(found, machine.lost(f"whether `import *` gives {name}"))
+    return False if module.starred else found
 
 
 def check_attribute(machine: Machine, value: Any, name: str) -> None:

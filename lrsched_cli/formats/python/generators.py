@@ -19,21 +19,21 @@ def is_generator(function: Function) -> bool:
     node = function.node
     if not hasattr(node, "is_generator"):
         has_word = "yield" in function.scope.module.text
-        node.is_generator = has_word and any(isinstance(each, ast.Yield | ast.YieldFrom) for each in _own_nodes(node))  # type: ignore[union-attr]
+        node.is_generator = has_word and any(isinstance(each, ast.Yield | ast.YieldFrom) for each in own_nodes(node))  # type: ignore[union-attr]
     return bool(node.is_generator)  # type: ignore[union-attr]
 
 
-def _own_nodes(node: ast.AST) -> Iterator[ast.AST]:
+def own_nodes(node: ast.AST) -> Iterator[ast.AST]:
     for child in ast.iter_child_nodes(node):
         if not isinstance(child, ast.FunctionDef | ast.Lambda | ast.ClassDef):
             yield child
-            yield from _own_nodes(child)
+            yield from own_nodes(child)
 
 
 def _never_ends(node: ast.AST) -> bool:
     loops = [each for each in ast.iter_child_nodes(node) if isinstance(each, ast.While)]
     is_endless = any(isinstance(loop.test, ast.Constant) and loop.test.value for loop in loops)
-    return is_endless and not any(isinstance(each, ast.Return | ast.Break) for each in _own_nodes(node))
+    return is_endless and not any(isinstance(each, ast.Return | ast.Break) for each in own_nodes(node))
 
 
 def count_yield(machine: Machine, value: Any, *, is_each: bool) -> None:
@@ -53,7 +53,9 @@ def generated(machine: Machine, frame: calls.Frame, drawn: Sequence[Data]) -> An
     """What a generator that has been run gives. `drawn` is what it has called `next` on."""
     count = machine.store.read(frame.scope.names, calls.YIELDS)
     if isinstance(count, int) and count == len(frame.yielded) and MISSING not in frame.yielded:
-        return sequences.once(machine, frame.yielded)
+        items = sequences.once(machine, frame.yielded)
+        items.maker = frame.function
+        return items
     label = f"an item of {frame.function.name}()"
     if _never_ends(frame.function.node):
         return Stream(math.inf, lambda _: machine.unknown(label, varies=True))

@@ -74,8 +74,18 @@ def _is_positional(owner: Class, name: str) -> bool:
     earlier = list(home.annotations.values())[: list(home.annotations).index(name)]
     if home.is_kw_only or "KW_ONLY" in map(_mark, earlier):
         return False
-    field = next((each.attributes[name] for each in owner.order if name in each.attributes), None)
-    return not (isinstance(field, Instance) and field.of.is_a("Field") and field.attributes.get("is_named") is True)
+    return _options(home, name).get("is_named") is not True
+
+
+def is_in_init(owner: Class, name: str) -> bool:
+    home = next(each for each in owner.order if each.is_dataclass and name in each.annotations)
+    return _options(home, name).get("init") is not False
+
+
+def _options(home: Class, name: str) -> Mapping[str, Any]:
+    """Those of the `field(...)` with which a class declares a name."""
+    field = home.attributes.get(name)
+    return field.attributes if isinstance(field, Instance) and field.of.is_a("Field") else {}
 
 
 def field_default(machine: Machine, owner: Class, name: str) -> Any:

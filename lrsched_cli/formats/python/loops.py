@@ -14,7 +14,7 @@ from functools import reduce
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from lrsched_cli.errors import LrschedError
-from lrsched_cli.formats.python import expressions, leaving, sequences, statements, unseen
+from lrsched_cli.formats.python import expressions, failures, leaving, sequences, statements, unseen
 from lrsched_cli.formats.python.objects import DRAWN, REST, Cells, Event, Items, Scope, Stream
 from lrsched_cli.formats.python.store import Change, if_set, is_set, may_be_missing, put
 from lrsched_cli.formats.python.terms import (
@@ -159,7 +159,7 @@ def _entered_once(
         loop.index = Term("index", (), loop)
         store.loop, store.loop_guard, store.changes = loop, store.guard, {}
         for change, last in known.values():
-            put(change.cells, change.key, _at_entry(machine, loop, change, last, scope))
+            put(change.cells, change.key, _at_entry(machine, loop, change, last, scope, node))
         machine.iterations.append(leaving.Iteration(store.guard, loop, False, leaving.Whole(store.guard)))
         try:
             body(loop)
@@ -199,18 +199,20 @@ def _remembered(machine: Machine, node: ast.stmt, scope: Scope) -> list[tuple[Ch
     return found
 
 
-def _at_entry(machine: Machine, loop: Loop, change: Change, last: Any, scope: Scope) -> Any:
+def _at_entry(machine: Machine, loop: Loop, change: Change, last: Any, scope: Scope, node: ast.stmt) -> Any:
     before = machine.store.narrowed(change.before)
+    is_tried = may_be_missing(before) and failures.may_try_name(node, scope, change.key)
     if is_number(last) and (is_number(before) or before is MISSING or isinstance(before, Unknown)):
         carried = loop.cells[id(change.cells), change.key] = Carried(loop, if_set(before))
         loop.carried.append(carried)
-        if change.cells is scope.names or not may_be_missing(before):
+        if (change.cells is scope.names and not is_tried) or not may_be_missing(before):
             return carried
         # Until an attribute or a key is first set, its class or a default stands in.
         loop.presence[carried] = Carried(loop, is_set(before))
         loop.carried.append(loop.presence[carried])
         return choice(loop.presence[carried], carried, MISSING)
-    return _lost(machine, loop, change, last)
+    lost = _lost(machine, loop, change, last)
+    return choice(machine.lost(f"whether {change.key} is set"), lost, MISSING) if is_tried else lost
 
 
 def _lost(machine: Machine, loop: Loop, change: Change, last: Any) -> Unknown:

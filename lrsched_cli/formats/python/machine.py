@@ -81,6 +81,7 @@ class Machine:
         self.restoring: dict[Any, tuple[bool, Site]] = {}  # conditions under which a checkpoint is read, and where
         self.shuffles: dict[Any, tuple[list[Any], list[Any]]] = {}  # by item: all its fellows, and their values
         self.truths: dict[Any, Any] = {}  # the condition that each open value is, when it is tested
+        self.has_numpy_numbers = False  # a function of numpy has been carried out
         self.has_continued = False  # an unrolled iteration may have been left for the next
         self.has_left = False  # the statement being followed has ended the program
         self.escapes: list[unseen.Escape] = []

@@ -127,7 +127,8 @@ def _changed_in_place(machine: Machine, stream: Stream, name: str, /, *_: Any, *
 
 def _view(part: Callable[[Any, Any], Any]) -> Callable[[Machine, Cells], Any]:
     def view(machine: Machine, cells: Cells) -> Any:
-        found = View([part(key, value) for key, value in containers.entries(machine, cells)], machine.store.new_cells())
+        parts = [part(key, value) for key, value in containers.entries(machine, cells)]
+        found = View(sets.in_order_of(machine, cells, parts), machine.store.new_cells())
         found.renewed = lambda: view(machine, cells)
         if not machine.store.is_whole(cells):
             containers.spoil(machine, found)

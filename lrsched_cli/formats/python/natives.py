@@ -14,7 +14,9 @@ def native(*names: str, kind: Any = None) -> Callable[[F], F]:
     """Enter a function under each of some names. `kind` is what `isinstance` tests for, if it is also a class."""
 
     def enter(function: F) -> F:
-        NATIVES.update({name: Native(name.rpartition(".")[2], function, kind) for name in names})
+        NATIVES.update(
+            {name: Native(name.rpartition(".")[2], function, kind, name.partition(".")[0]) for name in names}
+        )
         return function
 
     return enter

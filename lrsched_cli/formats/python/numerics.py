@@ -12,7 +12,7 @@ from lrsched_cli.formats.python.built_ins import argument
 from lrsched_cli.formats.python.machine import Machine
 from lrsched_cli.formats.python.natives import NATIVES, native
 from lrsched_cli.formats.python.objects import Items, Native, Stream
-from lrsched_cli.formats.python.operators import arithmetic
+from lrsched_cli.formats.python.operators import arithmetic, as_float, is_boolean
 from lrsched_cli.formats.python.terms import MATH_FUNCTIONS, RANDOM, Unknown, choice, is_number, is_open, same
 
 _WHOLE_TYPE = re.compile(r"u?(int(\d*|_|p|c)|long|short)|[<=]?[iu][1248]")
@@ -29,8 +29,24 @@ def _elementwise(op: str) -> Callable[[Machine, Any], Any]:
     return apply
 
 
+def _rounding(op: str) -> Callable[[Machine, Any], Any]:
+    return lambda machine, value: _typed_as(machine, value, partial(arithmetic, machine, op))
+
+
+def _typed_as(machine: Machine, value: Any, rounded: Callable[[Any], Any]) -> Any:
+    """numpy rounds a float to a float, and an integer to an integer."""
+    if isinstance(value, Items | tuple | Stream):
+        array = _array(machine, value)
+        return replace(array, item=lambda index: _typed_as(machine, array.item(index), rounded))
+    result = rounded(value)
+    return arithmetic(machine, "round", result) if isinstance(value, int) else as_float(machine, result)
+
+
 for _op, _numpy_name in MATH_FUNCTIONS.items():
-    if _op != "log":  # which may have a base
+    if _op in ("floor", "ceil", "trunc"):
+        native(f"math.{_op}")(_elementwise(_op))
+        native(f"numpy.{_op}")(_rounding(_op))
+    elif _op != "log":  # which may have a base
         native(f"math.{_op}", f"numpy.{_numpy_name}")(_elementwise(_op))
 
 
@@ -62,33 +78,50 @@ for _name in ("isnan", "isinf", "isfinite"):
 
 @native("numpy.array", "numpy.asarray")
 def _array(machine: Machine, value: Any, dtype: Any = None) -> Any:
+    items = list(value) if isinstance(value, Items | tuple) else []
     if not is_number(value) and not isinstance(value, Unknown):
         stream = sequences.stream_of(machine, value, argument(machine))
         value = Stream(stream.length, stream.item, is_array=True)
-    return _truncated(machine, value) if _is_whole(dtype) else value
+    if _is_whole(dtype):
+        return _each(value, partial(arithmetic, machine, "trunc"))
+    if _type_name(dtype) in ("bool", "bool_", "?"):
+        return _each(value, lambda each: arithmetic(machine, "ne", each, 0))
+    if dtype is not None or any(isinstance(each, float) for each in items):
+        return _each(value, partial(as_float, machine))
+    return _of_one_type(machine, value, items)
+
+
+def _of_one_type(machine: Machine, array: Any, samples: list[Any]) -> Any:
+    """Booleans among numbers become numbers."""
+    is_mixed = len({is_boolean(each) for each in samples if is_number(each)}) > 1
+    return _each(array, lambda each: arithmetic(machine, "add", each, 0)) if is_mixed else array
+
+
+def _type_name(dtype: Any) -> str:
+    if isinstance(dtype, Native):
+        return dtype.name
+    return dtype.path.rpartition(".")[2] if isinstance(dtype, Unknown) else dtype if isinstance(dtype, str) else ""
 
 
 def _is_whole(dtype: Any) -> bool:
-    if isinstance(dtype, Native):
-        return dtype.type is int
-    name = dtype.path.rpartition(".")[2] if isinstance(dtype, Unknown) else dtype
-    return isinstance(name, str) and _WHOLE_TYPE.fullmatch(name) is not None
+    return _WHOLE_TYPE.fullmatch(_type_name(dtype)) is not None
 
 
 @native("numpy.round")
 def _round(machine: Machine, value: Any, decimals: Any = 0) -> Any:
     """numpy scales first, so it may round a tie the other way than Python does."""
     if same(decimals, 0):
-        return arithmetic(machine, "round", value)
-    scale = arithmetic(machine, "pow", 10, decimals)
-    return arithmetic(machine, "truediv", arithmetic(machine, "round", arithmetic(machine, "mul", value, scale)), scale)
+        return _rounding("round")(machine, value)
+    do = partial(arithmetic, machine)
+    scale = do("pow", 10, decimals)
+    return _typed_as(machine, value, lambda each: do("truediv", do("round", do("mul", each, scale)), scale))
 
 
-def _truncated(machine: Machine, value: Any) -> Any:
-    """Each number without its fraction. An array's rows and an unknown stay as they are."""
+def _each(value: Any, convert: Callable[[Any], Any]) -> Any:
+    """Convert each number, in every row of an array. An unknown stays as it is."""
     if isinstance(value, Stream):
-        return replace(value, item=lambda index: _truncated(machine, value.item(index)))
-    return arithmetic(machine, "trunc", value) if is_number(value) else value
+        return replace(value, item=lambda index: _each(value.item(index), convert))
+    return convert(value) if is_number(value) else value
 
 
 @native("numpy.arange")
@@ -96,7 +129,9 @@ def _arange(machine: Machine, first: Any, second: Any = None, step: Any = 1, dty
     start, stop = (0, first) if second is None else (first, second)
     if _is_whole(dtype) and any(isinstance(each, float) and each % 1 for each in (start, step)):
         return machine.unknown()  # numpy cuts the step, and not each item
-    return _array(machine, sequences.counting(machine, start, stop, step))
+    has_float = any(isinstance(each, float) for each in (start, stop, step))
+    kind = "float" if dtype is None and has_float else dtype
+    return _array(machine, sequences.counting(machine, start, stop, step), kind)
 
 
 @native("torch.randperm", "numpy.random.permutation")
@@ -135,7 +170,8 @@ def _concatenate(machine: Machine, parts: Any) -> Any:
     items = sequences.listed(machine, parts)
     if not items or not all(isinstance(each, Stream | Items | tuple) for each in items):
         return machine.unknown_result()
-    return reduce(joined, (sequences.stream_of(machine, each, None) for each in items))
+    streams = [sequences.stream_of(machine, each, None) for each in items]
+    return _of_one_type(machine, reduce(joined, streams), [each.item(0) for each in streams])
 
 
 @native("numpy.interp")

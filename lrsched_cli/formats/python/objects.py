@@ -31,11 +31,12 @@ DRAWN = "drawn"  # in an iterator's `progress`
 class Cells(dict[Any, Any]):
     """A dict, a scope or an object's attributes. It is changed only through a `Store`."""
 
-    __slots__ = ("guard", "loop")
+    __slots__ = ("guard", "is_shuffled", "loop")
 
     def __init__(self, items: Any = (), guard: Guard = (), loop: Loop | None = None) -> None:
         super().__init__(items)
         self.guard, self.loop = guard, loop  # where it was made
+        self.is_shuffled = False  # its keys came in the order of a set
 
 
 def memory_of(unknown: Unknown) -> Cells:
@@ -67,6 +68,7 @@ class Once(Items):
     """An iterator whose items are all seen. What is left of it after one use is not known."""
 
     item: Callable[[int], Any] | None = None  # by index, if it reads lists that may have changed since
+    maker: "Function | None" = None  # if a generator function gave it
 
 
 class View(Items):
@@ -172,6 +174,7 @@ class Native:
     name: str
     run: Callable[..., Any]
     type: Any = None  # if it also is a built-in class: what `isinstance` tests for
+    package: str = ""
 
 
 @dataclass(eq=False)

@@ -17,6 +17,7 @@ from lrsched_cli.formats.python.terms import (
     Term,
     Unknown,
     both,
+    choice,
     computed,
     derived,
     is_number,
@@ -24,6 +25,7 @@ from lrsched_cli.formats.python.terms import (
     negated,
     reachable,
     same,
+    sides,
 )
 
 if TYPE_CHECKING:
@@ -122,6 +124,29 @@ def as_number(machine: Machine, value: Any) -> Any:
     return value if method is None else machine.call(method)
 
 
+def as_float(machine: Machine, value: Any) -> Any:
+    """A term has no type, so it is changed only where one would show: as a truth, or once its index is filled in."""
+    if isinstance(value, Term):
+        is_item = any(isinstance(each, Term) and each.op == "placeholder" for each in reachable([value]))
+        return arithmetic(machine, "mul", value, 1.0) if is_item or is_boolean(value) else value
+    return float(value) if isinstance(value, int) else value
+
+
+def is_boolean(value: Any) -> bool:
+    if isinstance(value, Choice):
+        return value.is_number and all(is_boolean(each) for each in sides(value) if is_number(each))
+    if isinstance(value, Term) and value.op in ("min", "max", "item"):
+        return all(map(is_boolean, value.args[1] if value.op == "item" else value.args))
+    return _are_conditions(value)
+
+
+def _on_items(machine: Machine, op: str, items: list[Any]) -> Any:
+    """Booleans in arrays stay booleans: numpy adds them as `or`, and multiplies them as `and`."""
+    if op in ("add", "mul") and all(map(is_boolean, items)):
+        op = "max" if op == "add" else "min"
+    return arithmetic(machine, op, *items)
+
+
 def arithmetic(machine: Machine, op: str, *args: Any) -> Any:
     """On numbers, or on each item of arrays."""
     machine.spend()
@@ -134,7 +159,7 @@ def arithmetic(machine: Machine, op: str, *args: Any) -> Any:
 
         # An array of one item is broadcast.
         size = next((each.length for each in arrays if not same(each.length, 1)), 1)
-        return Stream(size, lambda index: arithmetic(machine, op, *(part(arg, index) for arg in args)), is_array=True)
+        return Stream(size, lambda index: _on_items(machine, op, [part(arg, index) for arg in args]), is_array=True)
     for place, arg in enumerate(args):
         if isinstance(arg, Choice) and not arg.is_number:
             before, after = args[:place], args[place + 1 :]
@@ -144,6 +169,10 @@ def arithmetic(machine: Machine, op: str, *args: Any) -> Any:
 
 def binary(machine: Machine, op: ast.operator, left: Any, right: Any, node: ast.AST) -> Any:
     name, left, right = _ARITHMETIC.get(type(op)), as_number(machine, left), as_number(machine, right)
+    if name == "add" and machine.has_numpy_numbers and is_boolean(left) and is_boolean(right):
+        # Single numbers of numpy are held as Python's, but two of its truths add up to 1.
+        total = computed(name, (left, right), machine.unknown)
+        return choice(both(left, right), machine.lost("a sum of truths that may be numpy's"), total)
     if name and is_number(left) and is_number(right):
         return computed(name, (left, right), lambda: machine.unknown(node))
     if isinstance(left, Choice) and not left.is_number:

@@ -48,6 +48,8 @@ def _isinstance(machine: Machine, value: Any, kinds: Any) -> Any:
     value = value.items if isinstance(value, Instance) and value.items is not None else value
     if isinstance(value, Members | Once):
         return kinds.type in (type(value), object)
+    if isinstance(value, Bound | Super):  # they are held as tuples
+        return kinds.type is object
     is_list = isinstance(value, Stream) and not (value.is_array or value.is_range)
     return isinstance(value, kinds.type) or (is_list and kinds.type is Items)
 

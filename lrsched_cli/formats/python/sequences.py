@@ -57,7 +57,7 @@ def listed(machine: Machine, value: Any) -> list[Any] | None:
     machine.spend(len(value) // 10 if isinstance(value, Cells | Items | str | tuple) else 0)
     if isinstance(value, Cells):
         is_sure = store.is_whole(value) and not any(may_be_missing(store.read(value, key)) for key in value)
-        return list(value) if is_sure else None
+        return sets.in_order_of(machine, value, list(value)) if is_sure else None
     if isinstance(value, Members):
         members = sets.distinct(machine, value)
         if members is None:

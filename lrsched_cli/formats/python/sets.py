@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 from lrsched_cli.formats.python import containers, operators, sequences, unseen
-from lrsched_cli.formats.python.objects import Members, Stream
+from lrsched_cli.formats.python.objects import Cells, Members, Stream
 from lrsched_cli.formats.python.terms import Choice, Unknown, choice, derived, is_open
 
 if TYPE_CHECKING:
@@ -55,6 +55,11 @@ def shuffled(machine: Machine, values: list[Any]) -> list[Any]:
     items = [_any_of(machine, values) for _ in values]
     machine.shuffles.update({item: (items, values) for item in items if is_open(item)})
     return list(items)
+
+
+def in_order_of(machine: Machine, cells: Cells, values: list[Any]) -> list[Any]:
+    """A dict's keys, values or items, in an order that is known unless a set gave it."""
+    return shuffled(machine, values) if cells.is_shuffled else values
 
 
 def _any_of(machine: Machine, values: list[Any]) -> Any:

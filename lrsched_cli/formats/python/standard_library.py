@@ -105,7 +105,9 @@ def _new_copy(machine: Machine, value: Any, depth: int, done: dict[int, Any]) ->
     if type(value) is tuple:
         return tuple(_copy(machine, each, depth - 1, done) for each in value)
     if isinstance(value, Cells):
-        return store.new_cells({key: _copy(machine, store.read(value, key), depth - 1, done) for key in value})
+        cells = store.new_cells({key: _copy(machine, store.read(value, key), depth - 1, done) for key in value})
+        cells.is_shuffled = value.is_shuffled
+        return cells
     if isinstance(value, Items) and store.is_whole(value):
         kind = Members if isinstance(value, Members) else Items
         return kind([_copy(machine, each, depth - 1, done) for each in value], store.new_cells())

@@ -19,6 +19,7 @@ from lrsched_cli.formats.python import (
     imports,
     leaving,
     loops,
+    managers,
     operators,
     requirements,
     sequences,
@@ -320,7 +321,7 @@ _HANDLERS: dict[type, Callable[[Machine, Any, Scope], bool | None]] = {
     ast.Import: lambda *args: imports.import_modules(*args),
     ast.ImportFrom: lambda *args: imports.import_names(*args),
     **dict.fromkeys((ast.For, ast.AsyncFor), lambda *args: loops.for_loop(*args)),
-    **dict.fromkeys((ast.With, ast.AsyncWith), lambda *args: exceptions.with_statement(*args)),
+    **dict.fromkeys((ast.With, ast.AsyncWith), lambda *args: managers.with_statement(*args)),
     **dict.fromkeys((ast.Try, getattr(ast, "TryStar", ast.Try)), lambda *args: exceptions.try_statement(*args)),
     **dict.fromkeys((ast.FunctionDef, ast.AsyncFunctionDef), _function),
 }

@@ -85,9 +85,11 @@ def _environment(machine: Machine, name: Any) -> Any:
 
 
 @native("lrsched.field_names")
-def _field_names(machine: Machine, owner: Any) -> Any:
+def _field_names(machine: Machine, owner: Any, only_init: bool = False) -> Any:
     owner = owner.of if isinstance(owner, Instance) else owner
-    return tuple(instances.field_names(owner)) if isinstance(owner, Class) else machine.unknown()
+    if not isinstance(owner, Class):
+        return machine.unknown()
+    return tuple(name for name in instances.field_names(owner) if not only_init or instances.is_in_init(owner, name))
 
 
 @native("lrsched.count")
