@@ -82,4 +82,4 @@ def test_help(lrsched, name):
     assert too_wide(text) == []
     assert not re.search(r"<(bool|path|list)", text)
     assert next(panel for panel in re.findall(r"╭─ (\w+)", text) if panel != "Arguments") == "Options"
-    assert not re.search(r"Example: .*\n +\S", text)  # it can be copied
+    assert not re.search(r"Example: .*\n +(?!Example)\S", text)  # it can be copied
