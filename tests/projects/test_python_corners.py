@@ -150,6 +150,7 @@ READ = {
     ),
 }
 REFUSED = {
+    "an integer of numpy's": ("import numpy as np\nupdate(1 if isinstance(np.int64(2), int) else 2)", [2]),
     "__exit__ that tests the kind": (
         "class M:\n def __enter__(s): return s\n def __exit__(s, k, *a): return k is KeyError\nwith M():\n"
         " for i in range(1000):\n  if i == 2: raise KeyError\n  update(1)\nupdate(2)",

@@ -43,6 +43,8 @@ def _isinstance(machine: Machine, value: Any, kinds: Any) -> Any:
         is_clear = not isinstance(value, Instance) or not value.of.unseen_base
         is_abstract = isinstance(kinds, Unknown) and kinds.package in ("collections", "typing", "numbers", "")
         return False if is_clear and not is_abstract else machine.unknown()
+    if kinds.type is int and _may_be_numpys(machine, value):
+        return machine.unknown()
     if isinstance(value, Term):
         return machine.unknown() if kinds.type in (int, float, bool) else kinds.type is object
     value = value.items if isinstance(value, Instance) and value.items is not None else value
@@ -54,11 +56,16 @@ def _isinstance(machine: Machine, value: Any, kinds: Any) -> Any:
     return isinstance(value, kinds.type) or (is_list and kinds.type is Items)
 
 
+def _may_be_numpys(machine: Machine, value: Any) -> bool:
+    """numpy's integers are held as Python's, but are no instances of `int`."""
+    return machine.has_numpy_numbers and type(value) is int
+
+
 @native("builtins.type")
 def _type(machine: Machine, value: Any) -> Any:
     if isinstance(value, Instance):
         return value.of
-    if isinstance(value, Members | Once):
+    if isinstance(value, Members | Once) or _may_be_numpys(machine, value):
         return machine.unknown()
     name = "list" if isinstance(value, Items) else "dict" if isinstance(value, Cells) else type(value).__name__
     return NATIVES.get(f"builtins.{name}", machine.unknown()) if not is_open(value) else machine.unknown()
