@@ -80,15 +80,16 @@ def write_csv(schedule: Schedule, ranges: Sequence[range], file: BinaryIO, advan
     """Every float reads back exactly."""
     from lrsched_cli.render.csv_text import lines, number_cells, word_cells
 
-    phases = [name for _, name in schedule.phases]
+    names, phases = header(schedule), [name for _, name in schedule.phases]
 
     def cells(place: int, column: Any, count: int) -> Any:
+        end = b"\n" if place == len(names) - 1 else b","
         if column is None:
-            return word_cells([""], np.zeros(count, np.intp))
-        return word_cells(phases, column) if place == _PHASE else number_cells(column)
+            return np.full(count, end)
+        return word_cells(phases, column, end) if place == _PHASE else number_cells(column, end)
 
     keep_freed_memory()
-    file.write(",".join(header(schedule)).encode() + b"\n")
+    file.write(",".join(names).encode() + b"\n")
     for updates in _chunks(ranges):
         columns = enumerate(_columns(schedule, updates))
         file.write(lines([cells(place, column, len(updates)) for place, column in columns]))
