@@ -33,7 +33,8 @@ def number_cells(numbers: Array, end: bytes) -> Array:
 def word_cells(words: Sequence[str], choices: Array, end: bytes) -> Array:
     """Each cell holds the word that its choice indexes. Words out of their range would only add padding."""
     first, last = choices.min(), choices.max()
-    return np.array([word.encode() + end for word in words[first : last + 1]]).take(choices - first)
+    cells: Array = np.array([word.encode() + end for word in words[first : last + 1]]).take(choices - first)
+    return cells
 
 
 def lines(columns: Sequence[Array]) -> bytes:
