@@ -11,6 +11,7 @@ from lrsched_cli.errors import LrschedError, NothingYet
 from lrsched_cli.evidence import names
 from lrsched_cli.evidence.ordering import (
     MAX_STEP,
+    Setback,
     first_copies,
     last_start_over,
     positions,
@@ -209,7 +210,8 @@ class _Chooser:
             if suffix and chosen_turn and chosen_turn[0] != suffix:
                 continue
             self.turn = slice(turn, None, count)
-            self._note_setbacks(steps[self.turn])
+            found = setbacks(steps[self.turn])
+            self._note_setbacks(steps[self.turn], found)
             order = standing_rows(steps[self.turn])
             own = kept[self.turn][order]
             series = Series(
@@ -221,10 +223,10 @@ class _Chooser:
                 float32=is_float32,
                 shares_steps=int(np.count_nonzero(np.diff(steps) == 0)) > len(order) // 2,
                 short_roundings=short_roundings(column.forms) if may_fix_decimals else (),
-                resumed_at=next((setback.to_step for setback in setbacks(steps[self.turn])[::-1]), None),
+                resumed_at=found[-1].to_step if found else None,
                 settings=partial(settings_of, column, self.table) if may_fix_decimals else tuple,
             )
-            if restart := last_start_over(steps[self.turn]):
+            if found and (restart := last_start_over(steps[self.turn])):
                 order = standing_rows(steps[self.turn][:restart])
                 own = kept[self.turn][order]
                 earlier = series._replace(
@@ -246,8 +248,7 @@ class _Chooser:
             raise LrschedError(message)
         self.notes.append(f"Left out: {len(column.nans):,} rows where {key} is NaN.")
 
-    def _note_setbacks(self, steps: Array) -> None:
-        found = setbacks(steps)
+    def _note_setbacks(self, steps: Array, found: Sequence[Setback]) -> None:
         to_start = [setback for setback in found if setback.to_step <= steps[0]]
         counts_whole_runs = self.place.note or self._step_rank(self.step_key) == names.EPOCH_RANK
         # Runs stop anywhere, while the epochs of a counter that starts over are all about as long.

@@ -21,6 +21,10 @@ class Setback(NamedTuple):
     to_step: int
 
 
+def _rises(steps: Array) -> bool:
+    return bool((steps[1:] > steps[:-1]).all())
+
+
 def is_shuffled(steps: Array) -> bool:
     """Whether the rows were sorted by some other column, rather than written in turn."""
     moves = np.diff(steps)
@@ -30,7 +34,7 @@ def is_shuffled(steps: Array) -> bool:
 
 def standing_rows(steps: Array) -> Array:
     """The rows that count, in step order. A resume writes its steps again, and supersedes what came from there on."""
-    if (np.diff(steps) > 0).all():
+    if _rises(steps):
         return np.arange(len(steps))
     if is_shuffled(steps):
         order = steps.argsort(kind="stable")
@@ -40,7 +44,9 @@ def standing_rows(steps: Array) -> Array:
 
 
 def setbacks(steps: Array) -> list[Setback]:
-    rows = [] if is_shuffled(steps) else np.flatnonzero(np.diff(steps) < 0).tolist()
+    rows = np.flatnonzero(steps[1:] < steps[:-1]).tolist()
+    if rows and is_shuffled(steps):
+        return []
     return [Setback(row + 1, int(steps[row]), int(steps[row + 1])) for row in rows]
 
 
@@ -92,7 +98,7 @@ def positions(wanted: Array, among: Array) -> tuple[Array, Array]:
     """Which of `wanted` occur in `among`, and where."""
     if not len(among):
         return among, among
-    if np.array_equal(wanted, among) and (np.diff(among) > 0).all():  # as in any table without gaps
+    if np.array_equal(wanted, among) and _rises(among):  # as in any table without gaps
         return np.arange(len(among)), np.arange(len(among))
     order = among.argsort(kind="stable")
     places = order[np.minimum(among[order].searchsorted(wanted), len(among) - 1)]

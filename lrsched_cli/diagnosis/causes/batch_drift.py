@@ -33,6 +33,9 @@ class Consumption(NamedTuple):
 
     kind: str
     track: Track
+    steps: Ints  # that start each interval
+    paces: Floats  # each interval's count over the intended examples
+    noise: float  # how much those may wobble
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,14 +46,16 @@ class BatchDrift(Cause):
 
     @classmethod
     def find(cls, batches: Batches, consumed: Consumption) -> "BatchDrift | None":
-        steps, paces, noise = _paces(batches, consumed)
+        steps, paces, noise = consumed.steps, consumed.paces, consumed.noise
         split = _likeliest_change(paces)
         before, after = paces[:split], paces[split:]
         if _differ(before, after, noise) and (consumed.kind != "tokens" or _is_abrupt(before, after)):
             factor = _tidy(_middle(after) / _middle(before))
             return cls(at_update=int(steps[split]), factor=factor, counter=consumed.track.name)
+        if consumed.kind != "examples":
+            return None
         full_batches = float(np.sort(paces)[len(paces) * 3 // 4])
-        if consumed.kind == "examples" and _is_another_batch(batches, full_batches):
+        if _is_another_batch(batches, full_batches):
             return cls(at_update=0, factor=_tidy(full_batches), counter=consumed.track.name)
         return None
 
@@ -63,10 +68,11 @@ class BatchDrift(Cause):
 
 def consumption(batches: Batches, counters: Mapping[str, Track]) -> Consumption | None:
     """The surest running count of a log that is long and fine enough to show a change."""
-    return next((each for each in _running_counts(counters) if len(_paces(batches, each)[1]) >= _MIN_INTERVALS), None)
+    found = (_in_intervals(batches, kind, track) for kind, track in _running_counts(counters))
+    return next((each for each in found if len(each.paces) >= _MIN_INTERVALS), None)
 
 
-def _running_counts(counters: Mapping[str, Track]) -> Iterator[Consumption]:
+def _running_counts(counters: Mapping[str, Track]) -> Iterator[tuple[str, Track]]:
     """Tokens also change with the lengths of the examples, so they come after an epoch that has fractions."""
     epochs = counters.get("epochs")
     has_fractions = epochs is not None and bool((epochs.values % 1).any())
@@ -77,29 +83,27 @@ def _running_counts(counters: Mapping[str, Track]) -> Iterator[Consumption]:
             continue
         if kind == "batch":
             totals = np.cumsum(track.values * np.diff(track.steps, prepend=track.steps[0]))
-            yield Consumption(kind, track._replace(values=totals))
+            yield kind, track._replace(values=totals)
             continue
         moves = np.diff(track.values)
         if int((moves > 0).sum()) >= max(_MIN_INTERVALS, _RISES_FOR_EACH_FALL * int((moves < 0).sum())):
-            yield Consumption(kind, track)
+            yield kind, track
 
 
-def _paces(batches: Batches, consumed: Consumption) -> tuple[Ints, Floats, float]:
-    """The steps that start each interval, its count over the intended examples, and how much that may wobble."""
-    track = consumed.track
+def _in_intervals(batches: Batches, kind: str, track: Track) -> Consumption:
     # A rounded count is most exact on the row where it ticks over.
     ticks = np.flatnonzero(np.diff(track.values, prepend=-np.inf))
     ticks = ticks[1:] if len(ticks) < len(track.values) else ticks
     steps, counts = track.steps[ticks], track.values[ticks]
-    error = _rounding_error(track, steps, counts) if consumed.kind == "epochs" and len(ticks) > 1 else 0.0
+    error = _rounding_error(track, steps, counts) if kind == "epochs" and len(ticks) > 1 else 0.0
     stride = max(1, int(np.ceil(error / _MOST_ROUNDING)))
     steps, counts = steps[::stride], counts[::stride]
     paces = np.diff(counts) / np.diff(batches.progress(steps))
     steps, paces = steps[:-1][paces > 0], paces[paces > 0]
     noise = _LEAST_CHANGE + 2 * error / stride
-    if consumed.kind == "tokens" and len(paces) > 1:  # padding makes the tokens of a batch vary
+    if kind == "tokens" and len(paces) > 1:  # padding makes the tokens of a batch vary
         noise += min(_TOKEN_WOBBLES * _middle(np.abs(np.diff(np.log(paces)))), _MOST_WOBBLE)
-    return steps, paces, noise
+    return Consumption(kind, track, steps, paces, noise)
 
 
 def _rounding_error(track: Track, steps: Ints, counts: Floats) -> float:

@@ -23,6 +23,7 @@ FLOAT32_STEP = 2.0**-23
 _FLOAT32_DIGITS = 9  # the most that its shortest form has
 _FLOAT32_SHOWS = range(6, 13)  # at so many digits, the errors of float32 arithmetic show, and float32 itself does not
 _ROUNDED_DIGITS = 8  # a stretch of shorter numbers may have a format of its own
+_FIRST_LOOK = 100  # rows, which settle most questions about a long log
 _STRETCH = 4  # distinct values in a row
 
 
@@ -93,9 +94,13 @@ def precision_of(column: Column, *, may_fix_decimals: bool) -> tuple[Array, bool
         own_bound = half_step(values, np.maximum(column.own_digits, FEWEST_DIGITS))
         bound = np.where(column.own_digits > 0, own_bound, bound)
         digits = min(digits, int(column.own_digits.max()))
-    is_float32 = bool(values.any() and np.allclose(values.astype(np.float32), values, rtol=1e-13, atol=0))
+    is_float32 = bool(values.any()) and _are_float32(values[-_FIRST_LOOK:]) and _are_float32(values)
     relative = FLOAT32_STEP if is_float32 or digits <= _FLOAT32_DIGITS else 1e-12
     return bound + relative * np.abs(values), is_float32 or digits in _FLOAT32_SHOWS
+
+
+def _are_float32(values: Array) -> bool:
+    return bool(np.allclose(values.astype(np.float32), values, rtol=1e-13, atol=0))
 
 
 def _format_of(texts: Sequence[str]) -> tuple[int, int]:
