@@ -53,6 +53,14 @@ def report(job: str, ours: Timing, peer: str, theirs: Timing) -> None:
     print(f"{job:<30}{ours}   {peer:<22}{theirs}  {theirs.seconds / ours.seconds:6.2f}x", flush=True)
 
 
+def race(job: str, arguments: str, peer: str, theirs: list[str], rounds: int = 5) -> None:
+    """In turns, so that a machine whose speed drifts slows both alike. The round of the median ratio is shown."""
+    ours = [*LRSCHED, *arguments.split()]
+    pairs = [(once(ours), once(theirs)) for _ in range(rounds)]
+    mine, other = sorted(pairs, key=lambda pair: pair[1].seconds / pair[0].seconds)[rounds // 2]
+    report(job, mine, peer, other)
+
+
 def peers() -> None:
     print(f"{'job':<30}{'lrsched':>18}   {'peer':<22}{'':>18}  faster by")
     Path("config.yaml").write_text((HERE.parent / "sample_configs" / "config.yaml").read_text())
@@ -74,13 +82,13 @@ def peers() -> None:
 def bulk() -> None:
     """Beside the data-frame libraries, which only write or load, and beside optax."""
     for rows, libraries in ((10**6, ("pandas", "polars")), (10**7, ("polars",))):
-        ours = timed(LRSCHED, f"export {SCHEDULE} -o rates.csv -T {rows}")
+        ours = f"export {SCHEDULE} -o rates.csv -T {rows}"
         for library in libraries:
-            report(f"export, {rows:,} rows", ours, f"numpy and {library}", timed(PEER, f"{library} {rows}"))
+            race(f"export, {rows:,} rows", ours, f"numpy and {library}", [*PEER, library, str(rows)])
     subprocess.run([*INPUTS, "bulk"], check=True)
     for suffix, reader in (("csv", "read_csv"), ("jsonl", "read_json")):
-        ours = timed(LRSCHED, f"audit bulk.{suffix} {SCHEDULE} -T 1M")
-        report(f"audit, 1,000,000 rows, {suffix}", ours, f"pandas.{reader}", timed(PEER, f"{reader} 1000000"))
+        ours = f"audit bulk.{suffix} {SCHEDULE} -T 1M"
+        race(f"audit, 1,000,000 rows, {suffix}", ours, f"pandas.{reader}", [*PEER, reader, "1000000"])
     subprocess.run([sys.executable, str(HERE / "in_process.py")], check=True)
 
 
@@ -134,15 +142,12 @@ def projects() -> None:
     """Reading an ordinary project should take at most twice as long as a table from a plain config."""
     shutil.copytree(HERE / "project", ".", dirs_exist_ok=True)
     shutil.copy(HERE.parent / "sample_configs" / "config.yaml", ".")
-    table = timed(LRSCHED, "table config.yaml --steps 0:20", 15)
-    ours = timed(LRSCHED, "show train.py --dataset-size 128000", 15)
-    report("show train.py", ours, "transformers script", timed(PEER, "step 20"))
-    print(f"\n{'table --steps 0:20':<44}{table}")
+    race("show train.py", "show train.py --dataset-size 128000", "transformers script", [*PEER, "step", "20"])
+    table = [*LRSCHED, "table", "config.yaml", "--steps", "0:20"]
     for schedule in ("library", "function"):
         for epochs, batches in ((10, 100), (100, 10_000)):
             job = f"show train.py --set schedule={schedule} --set epochs={epochs} --dataset-size {128 * batches}"
-            ours, name = timed(LRSCHED, job, 15), f"show a project, {schedule}, T = {epochs * batches:,}"
-            print(f"{name:<44}{ours}  {ours.seconds / table.seconds:6.2f} times as long", flush=True)
+            race(f"{schedule}, T = {epochs * batches:,}", job, "its table of a spec", table, 9)
 
 
 def trackers() -> None:
@@ -150,9 +155,8 @@ def trackers() -> None:
     subprocess.run([*theirs, "inputs"], check=True)
     ours = timed(LRSCHED, f"audit mlflow.db {SCHEDULE} -T 200k")
     report("audit, 200,000 rows in MLflow", ours, "MLflow's client", timed(theirs, "mlflow_client"))
-    ours = timed(LRSCHED, f"audit wandb {SCHEDULE} -T 20k")
-    report("audit, 20,000 rows in W&B", ours, "wandb's classes", timed(theirs, "wandb_classes"))
-    report("", ours, "wandb leet history", timed(theirs, "wandb_leet"))
+    for peer, reader in (("wandb's classes", "wandb_classes"), ("wandb leet history", "wandb_leet")):
+        race("audit, 20,000 rows in W&B", f"audit wandb {SCHEDULE} -T 20k", peer, [*theirs, reader])
 
 
 if __name__ == "__main__":

@@ -14,6 +14,7 @@ from lrsched_cli.formats.python.objects import Event, Instance
 from lrsched_cli.formats.python.terms import Site, enclosing
 from lrsched_cli.formats.python.timeline import Timeline
 from lrsched_cli.formats.values import checked, positive_count
+from lrsched_cli.memory import keep_freed_memory
 from lrsched_cli.sources.documents import Script
 from lrsched_cli.sources.picking import Candidate, NoTraining, picked
 from lrsched_cli.sources.projects import refusals
@@ -40,6 +41,7 @@ def read_project(script: Script, overrides: Overrides) -> Source:
 
 def candidates(script: Script, overrides: Overrides) -> list[Candidate]:
     """One for each optimizer that the script may step, and for each run of a Trainer."""
+    keep_freed_memory()
     facts = _facts(overrides.flags)
     outside = Outside(script.arguments, script.environment, overrides.values, facts.get("workers") or script.workers)
     library, _, release = (overrides.framework or "").lower().partition("@")
