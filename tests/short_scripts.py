@@ -3,7 +3,7 @@
 import pytest
 from helpers import write
 
-from lrsched_cli import load
+from lrsched_cli import LrschedError, load
 
 HEADER = """\
 import itertools, math, torch, unseen
@@ -16,6 +16,15 @@ def update(rate):
 """
 
 
-def rates_of(code):
-    schedule = load(write("train.py", HEADER + code))
+def rates_of(code, header=HEADER):
+    schedule = load(write("train.py", header + code))
     return pytest.approx(schedule.lr(range(schedule.total)).tolist(), rel=1e-9)
+
+
+def assert_refused_or_right(code, rates, header=HEADER):
+    try:
+        found = rates_of(code, header)
+    except LrschedError as error:
+        assert "train.py:" in str(error), error
+    else:
+        assert found == rates, found

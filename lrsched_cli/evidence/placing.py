@@ -40,13 +40,12 @@ def placed(table: Table, producer: Producer, options: LogOptions) -> Placed:
     rate = max(rates, key=lambda column: len(column.rows), default=None)
     if table.rows_are_steps or rate is None or not len(rate.rows):
         return Placed(table)
-    placer = _Placer(table, producer, options.step_key, rate)
     if options.step_key == names.ROW and names.ROW not in table.columns:
         return Placed(_numbered(table, rate))
     if options.may_number_rows and not options.step_key and not any(map(_names_a_step, table.titles)):
         fix = f"Name its step with {option('step_key')}, or pass {option('step_key', names.ROW)} to count in rows"
         return Placed(_numbered(table, rate), one_row_an_update=f"no column is named as a step. {fix}")
-    return placer.placed()
+    return _Placer(table, producer, options.step_key, rate).placed()
 
 
 def _names_a_step(title: Title) -> bool:

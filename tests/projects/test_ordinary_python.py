@@ -1,9 +1,7 @@
 """Exceptions, sets, iterators, numpy and classes that decide a rate, with the rates that real torch applied."""
 
 import pytest
-from short_scripts import rates_of
-
-from lrsched_cli import LrschedError
+from short_scripts import assert_refused_or_right, rates_of
 
 READ = {
     "own base": (
@@ -340,9 +338,4 @@ def test_read(code, rates):
 
 @pytest.mark.parametrize(("code", "rates"), REFUSED.values(), ids=REFUSED)
 def test_refused_or_right(code, rates):
-    try:
-        found = rates_of(code)
-    except LrschedError as error:
-        assert "train.py:" in str(error)
-    else:
-        assert found == rates
+    assert_refused_or_right(code, rates)

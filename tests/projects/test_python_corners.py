@@ -1,10 +1,9 @@
 """Managers, unset names, numpy's types and `replace`, with the rates that real torch applied."""
 
 import pytest
-from helpers import write
-from short_scripts import HEADER
+from short_scripts import HEADER, assert_refused_or_right, rates_of
 
-from lrsched_cli import LrschedError, load
+from lrsched_cli import LrschedError
 
 # Any name may come from `import *`.
 NO_STAR = HEADER.replace("import *", "import LambdaLR")
@@ -175,24 +174,14 @@ REFUSED = {
 }
 
 
-def rates_of(code, header=NO_STAR):
-    schedule = load(write("train.py", header + code))
-    return pytest.approx(schedule.lr(range(schedule.total)).tolist(), rel=1e-9)
-
-
 @pytest.mark.parametrize(("code", "rates"), READ.values(), ids=READ)
 def test_read(code, rates):
-    assert rates_of(code) == rates
+    assert rates_of(code, NO_STAR) == rates
 
 
 @pytest.mark.parametrize(("code", "rates"), REFUSED.values(), ids=REFUSED)
 def test_refused_or_right(code, rates):
-    try:
-        found = rates_of(code)
-    except LrschedError as error:
-        assert "train.py:" in str(error)
-    else:
-        assert found == rates
+    assert_refused_or_right(code, rates, NO_STAR)
 
 
 def test_a_name_that_a_star_may_give_is_not_guessed():

@@ -60,7 +60,7 @@ def stairs(search: Search, convention: Convention, known: Known) -> Stairs | Non
         values["warmup"] = values.get("warmup") if top == 0 else None
     notes: tuple[str, ...] = () if all(drops.values()) else ("The rows only bracket the drops.",)
     residual = float(np.abs(fitted - rows.rates).max() / peak)
-    are_steep = (rows.rates[edges] < rows.rates[edges - 1] - _CLEAR_DROP * rows.tolerance[edges - 1]).all()
+    are_steep = _are_steep(rows, edges)
     is_clear = bool(is_steep and are_steep and (np.diff(edges, prepend=0, append=len(rows.rates)) > 1).sum() > 1)
     if not is_steep:
         values, extras = {key: values.get(key) for key in ("peak", "warmup")}, {}
@@ -73,8 +73,11 @@ def levels(search: Search, convention: Convention) -> Fit | None:
     top, last_top, _ = search.outline
     rows = search.rows.take(slice(top, None))
     edges = _edges(rows)
-    are_steep = rows.rates[edges] < rows.rates[edges - 1] - _CLEAR_DROP * rows.tolerance[edges - 1]
-    if not 1 < len(edges) <= _MOST_LEVELS or not are_steep.all() or np.diff(edges, prepend=0).min() < _LEVEL_ROWS:
+    if (
+        not 1 < len(edges) <= _MOST_LEVELS
+        or not _are_steep(rows, edges)
+        or np.diff(edges, prepend=0).min() < _LEVEL_ROWS
+    ):
         return None
     ramp = smooth({convention: search.part(slice(last_top + 1))}, Known())
     if top > _FEW_ROWS and not ramp.fits:
@@ -84,6 +87,10 @@ def levels(search: Search, convention: Convention) -> Fit | None:
     extras = {"levels": rows.rates[[0, *edges]].tolist(), "drop_ranges": _ranges(rows, edges)}
     habit = "the rate drops by unequal factors"
     return Fit(True, 0.0, determined(values), extras, (f"{habit.capitalize()}.",), convention, beyond_spec=habit)
+
+
+def _are_steep(rows: Rows, edges: Ints) -> bool:
+    return bool((rows.rates[edges] < rows.rates[edges - 1] - _CLEAR_DROP * rows.tolerance[edges - 1]).all())
 
 
 def _ranges(rows: Rows, edges: Ints) -> list[list[int]]:
