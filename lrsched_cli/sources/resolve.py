@@ -1,6 +1,6 @@
 """From a file, a call, an object or flags to a resolved source.
 
-The frameworks and the shell reader are imported where they are needed, since a spec needs neither.
+The frameworks and the readers of code are imported where they are needed, since a spec needs none of them.
 """
 
 import os
@@ -9,7 +9,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from lrsched_cli.core.difference import first_difference
 from lrsched_cli.core.schedule import Schedule
 from lrsched_cli.errors import LrschedError, MissingFacts, Unsupported
 from lrsched_cli.formats.files import confined_to
@@ -27,7 +26,7 @@ from lrsched_cli.sources.documents import (
     Script,
     normalised,
 )
-from lrsched_cli.sources.opening import from_call, from_object, read_file
+from lrsched_cli.sources.opening import read_file
 from lrsched_cli.sources.source import Overrides, Source, setting_value
 from lrsched_cli.sources.spec.keys import KEYS, known_key
 from lrsched_cli.sources.spec.read import is_meant_as_spec, is_spec, read_spec
@@ -106,6 +105,8 @@ def document_for(path: Path | None, call: str | None) -> Document:
     if path and call is not None:
         raise LrschedError(f"both {path} and {option_name('call')} give a schedule. Pass one of them.")
     if call is not None:
+        from lrsched_cli.sources.python_documents import from_call
+
         return from_call(call)
     if path is None:
         return MappingDocument(spelled(command="command-line flags", python="the keyword arguments"))
@@ -191,6 +192,8 @@ def revised(source: Source, flags: Mapping[str, Any], keys: Mapping[str, Any] | 
     with confined_to(source.project):
         changed = resolve(source.document.with_values(keys or {}), overrides)
         if source.also_read_as and not keys and flags.keys() <= {"workers", "dataset_size"}:
+            from lrsched_cli.core.difference import first_difference
+
             # The code may go by these in ways that its flags do not show, as by scaling the rate.
             by_code = resolve(source.also_read_as, overrides)
             if first_difference(by_code.schedule, changed.schedule) is not None:
@@ -253,6 +256,7 @@ def _saved_in(folder: Path) -> Path | None:
 
 def _live_arguments(source: object) -> SavedArguments:
     from lrsched_cli.sources.frameworks import all_frameworks
+    from lrsched_cli.sources.saved_arguments import from_object
 
     # Classes are known by name, so that no framework need be imported.
     names = [each.saving.class_name for each in all_frameworks() if each.saving]

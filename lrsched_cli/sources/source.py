@@ -95,7 +95,7 @@ class Origin(NamedTuple):
         return self.name
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Source:
     """A schedule, and everything that is known of how it was read."""
 

@@ -22,7 +22,7 @@ from lrsched_cli.formats import values
 from lrsched_cli.sources.documents import Document, PythonFile
 from lrsched_cli.sources.frameworks.contract import Framework, Restating
 from lrsched_cli.sources.frameworks.key_reader import KeyReader
-from lrsched_cli.sources.opening import over_defaults
+from lrsched_cli.sources.python_documents import over_defaults
 
 _DEFAULTS: dict[str, Any] = {
     "learning_rate": 6e-4,
