@@ -16,13 +16,14 @@ from lrsched_cli.evidence.ordering import (
     last_start_over,
     positions,
     setbacks,
+    shared,
     standing_rows,
     turns,
     usual_gap,
 )
 from lrsched_cli.evidence.placing import Placed, placed
 from lrsched_cli.evidence.producers.contract import Producer
-from lrsched_cli.evidence.records import MAX_GROUPS, Array, Log, LogOptions, Series, StartOver, Track
+from lrsched_cli.evidence.records import ALL, MAX_GROUPS, Array, Log, LogOptions, Picked, Series, StartOver, Track
 from lrsched_cli.evidence.tables.precision import precision_of, short_roundings
 from lrsched_cli.evidence.tables.settings import settings_of
 from lrsched_cli.evidence.tables.table import Column, Table
@@ -52,12 +53,16 @@ class _Chooser:
     def __init__(self, place: Placed, producer: Producer, name: str, options: LogOptions) -> None:
         self.place, self.table, self.producer, self.name, self.options = place, place.table, producer, name, options
         self.has = f"It has {listed([title.text for title in self.table.titles]) or 'no columns'}"
-        self.notes = [place.note] if place.note else []
+        self.notes: list[str] = []
         self.may_be_cut = False
         self.start_over: StartOver | None = None
-        self.turn = slice(None)  # the chosen optimizer's share of lines that several print in turn
+        self.turn = ALL  # the chosen optimizer's share of lines that several print in turn
 
     def log(self, paths: Sequence[Path]) -> Log:
+        if length := self.place.epoch_length:
+            self.notes.append(
+                f"{self.step_key} starts over in each epoch, so the rows are placed with {length:,} to an epoch."
+            )
         groups = [series for column in self.rate_columns for series in self._series(column)]
         if not groups:
             keys = f"{option('lr_key')} and {option('step_key')}"
@@ -139,13 +144,13 @@ class _Chooser:
         fullest = max(self.rate_columns, key=lambda column: len(column.rows))  # another may be a lone setting
         rate_rows = self._checked(fullest).rows[-_RECENT_ROWS:]
         ranks = {key: rank for key in columns if (rank := self._step_rank(key)) is not None}
-        ranks = {key: rank for key, rank in ranks.items() if positions(rate_rows, columns[key].rows)[0].size}
+        ranks = {key: rank for key, rank in ranks.items() if len(shared(rate_rows, columns[key].rows))}
         if not ranks:
             raise NothingYet(
                 f"{self.name}: found rates but no step beside them. {self.has}. Name it with {option('step_key')}."
             )
         best = [key for key, rank in ranks.items() if rank == min(ranks.values())]
-        best = [key for key in best if not (columns[key].values % 1).any()] or best  # time/step is a duration
+        best = [key for key in best if columns[key].is_whole] or best  # time/step is a duration
         if not all(np.array_equal(columns[key].values, columns[best[0]].values) for key in best[1:]):
             raise LrschedError(f"{self.name}: the step could be {listed(best)}. Choose one with {option('step_key')}.")
         return best[0]
@@ -185,55 +190,63 @@ class _Chooser:
             return int(self.step_column.values[-1])
         return max(int(column.rows[-1]) for column in self.table.columns.values() if len(column.rows))
 
-    def _stepped(self, rows: Array) -> tuple[Array, Array]:
+    def _stepped(self, rows: Array) -> tuple[Picked, Array]:
         """Which of the rows have a step, and those steps."""
         if self.step_column is None:
-            kept = np.flatnonzero((rows >= 0) & (rows < MAX_STEP))
-            return kept, rows[kept]
+            is_step = (rows >= 0) & (rows < MAX_STEP)
+            return is_step, rows[is_step]
         kept, places = positions(rows, self.step_column.rows)
         return kept, self.step_column.values[places].astype(np.int64)
 
     def _series(self, column: Column) -> Iterator[Series]:
         kept, steps = self._stepped(self._checked(column).rows)
-        if not len(kept):
+        if not len(steps):
             return
         self._check_gaps(column, steps)
-        self.may_be_cut |= bool(column.rows[kept[-1]] == self.table.cut_row)
-        may_fix_decimals = self.producer.may_fix_decimals and not self.table.is_binary
-        precision, is_float32 = precision_of(column, may_fix_decimals=may_fix_decimals)
-        if (firsts := first_copies(steps, column.values[kept])) is not None:
-            kept, steps = kept[firsts], steps[firsts]
-        count = turns(steps, column.values[kept])
+        self.may_be_cut |= bool(column.rows[kept][-1] == self.table.cut_row)
+        written = self._as_written(column, kept, steps)
+        if (firsts := first_copies(steps, written.rates)) is not None:
+            written = written.part(firsts)
+        count = turns(written.steps, written.rates)
+        repeats = int(np.count_nonzero(written.steps[1:] == written.steps[:-1]))
         chosen_turn = re.search(r"#\d+$", self.options.lr_key or "")
         for turn in range(count):
             suffix = f"#{turn + 1}" if count > 1 else ""
             if suffix and chosen_turn and chosen_turn[0] != suffix:
                 continue
             self.turn = slice(turn, None, count)
-            found = setbacks(steps[self.turn])
-            self._note_setbacks(steps[self.turn], found)
-            order = standing_rows(steps[self.turn])
-            own = kept[self.turn][order]
-            series = Series(
-                name=column.title.text + suffix,
-                optimizer=self.producer.optimizer_of(column.title.metric) + suffix,
-                steps=steps[self.turn][order],
-                rates=column.values[own],
-                precision=precision[own],
-                float32=is_float32,
-                shares_steps=int(np.count_nonzero(np.diff(steps) == 0)) > len(order) // 2,
-                short_roundings=short_roundings(column.forms) if may_fix_decimals else (),
-                resumed_at=found[-1].to_step if found else None,
-                settings=partial(settings_of, column, self.table) if may_fix_decimals else tuple,
-            )
-            if found and (restart := last_start_over(steps[self.turn])):
-                order = standing_rows(steps[self.turn][:restart])
-                own = kept[self.turn][order]
-                earlier = series._replace(
-                    steps=steps[self.turn][order], rates=column.values[own], precision=precision[own]
-                )
-                series = series._replace(before_start_over=earlier)
-            yield series
+            own = written.part(self.turn)._replace(name=written.name + suffix, optimizer=written.optimizer + suffix)
+            yield self._in_order(own, repeats)
+
+    def _as_written(self, column: Column, kept: Picked, steps: Array) -> Series:
+        """In the order of the rows."""
+        may_fix_decimals = self.producer.may_fix_decimals and not self.table.is_binary
+        precision, is_float32 = precision_of(column, may_fix_decimals=may_fix_decimals)
+        return Series(
+            name=column.title.text,
+            optimizer=self.producer.optimizer_of(column.title.metric),
+            steps=steps,
+            rates=column.values[kept],
+            precision=precision[kept],
+            float32=is_float32,
+            short_roundings=short_roundings(column.forms) if may_fix_decimals else (),
+            settings=partial(settings_of, column, self.table) if may_fix_decimals else tuple,
+        )
+
+    def _in_order(self, written: Series, repeats: int) -> Series:
+        """`repeats` counts the rows that have the step of the row before."""
+        found = setbacks(written.steps)
+        self._note_setbacks(written.steps, found)
+        series = written.part(standing_rows(written.steps))
+        series = series._replace(
+            shares_steps=repeats > len(series.steps) // 2, resumed_at=found[-1].to_step if found else None
+        )
+        if found and (restart := last_start_over(written.steps)):
+            earlier = written.part(slice(restart))
+            earlier = earlier.part(standing_rows(earlier.steps))
+            earlier = earlier._replace(shares_steps=series.shares_steps, resumed_at=series.resumed_at)
+            return series._replace(before_start_over=earlier)
+        return series
 
     def _check_gaps(self, column: Column, steps: Array) -> None:
         key = column.title.text
@@ -250,7 +263,7 @@ class _Chooser:
 
     def _note_setbacks(self, steps: Array, found: Sequence[Setback]) -> None:
         to_start = [setback for setback in found if setback.to_step <= steps[0]]
-        counts_whole_runs = self.place.note or self._step_rank(self.step_key) == names.EPOCH_RANK
+        counts_whole_runs = self.place.epoch_length or self._step_rank(self.step_key) == names.EPOCH_RANK
         # Runs stop anywhere, while the epochs of a counter that starts over are all about as long.
         ends = np.array([*(setback.from_step for setback in to_start), *steps[-1:]])
         if not counts_whole_runs and len(to_start) > 1 and (ends >= _AS_LONG * ends.max()).sum() > 1:
@@ -275,7 +288,7 @@ class _Chooser:
         row = last_start_over(steps)
         if row is None:
             return None
-        first, before, after = self.loss_column.values[kept[[0, row - 1, row]]].tolist()
+        first, before, after = self.loss_column.values[kept][[0, row - 1, row]].tolist()
         from_first, from_before = abs(after - first), abs(after - before)
         if from_before * _CLEARLY_NEARER < from_first:
             return True
@@ -291,10 +304,8 @@ class _Chooser:
                 yield kind, track
 
     def _track(self, column: Column) -> Track | None:
-        kept, steps = self._stepped(column.rows)
         if self.table.cut_row:
-            is_whole = column.rows[kept] != self.table.cut_row
-            kept, steps = kept[is_whole], steps[is_whole]
-        kept, steps = kept[self.turn], steps[self.turn]
-        order = standing_rows(steps)
-        return Track(column.title.text, steps[order], column.values[kept[order]]) if len(kept) else None
+            column = column.only(column.rows != self.table.cut_row)
+        kept, steps = self._stepped(column.rows)
+        track = Track(column.title.text, steps, column.values[kept]).part(self.turn)
+        return track.part(standing_rows(track.steps)) if len(track.steps) else None

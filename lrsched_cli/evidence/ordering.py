@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lrsched_cli.evidence.records import Array
+from lrsched_cli.evidence.records import ALL, Array, Picked
 
 MAX_STEP = 10**15
 # A sample has the first and the latest rows in full, since a fault's onset is judged by its neighbours.
@@ -32,10 +32,10 @@ def is_shuffled(steps: Array) -> bool:
     return bool(backward > 1 and backward > _SHUFFLED_SHARE * np.count_nonzero(moves))
 
 
-def standing_rows(steps: Array) -> Array:
+def standing_rows(steps: Array) -> Picked:
     """The rows that count, in step order. A resume writes its steps again, and supersedes what came from there on."""
     if _rises(steps):
-        return np.arange(len(steps))
+        return ALL
     if is_shuffled(steps):
         order = steps.argsort(kind="stable")
         return order.compress(np.diff(steps[order], append=MAX_STEP) > 0)
@@ -57,8 +57,7 @@ def last_start_over(steps: Array) -> int | None:
 
 def first_copies(steps: Array, rates: Array) -> Array | None:
     """Where every node prints each row, and some lag behind: one row for each step. Otherwise None."""
-    moves = np.diff(steps)
-    if np.count_nonzero(moves < 0) < 2 or -2 * moves.min() > np.ptp(steps):
+    if np.count_nonzero(steps[1:] < steps[:-1]) < 2 or -2 * np.diff(steps).min() > np.ptp(steps):
         return None
     _, firsts, which, counts = np.unique(steps, return_index=True, return_inverse=True, return_counts=True)
     are_copies = np.median(counts) > 1 and np.array_equal(rates, rates[firsts][which])
@@ -94,13 +93,23 @@ def sample(steps: Array) -> Array:
     return np.flatnonzero(is_kept)
 
 
-def positions(wanted: Array, among: Array) -> tuple[Array, Array]:
+def positions(wanted: Array, among: Array) -> tuple[Picked, Picked]:
     """Which of `wanted` occur in `among`, and where."""
     if not len(among):
         return among, among
-    if np.array_equal(wanted, among) and _rises(among):  # as in any table without gaps
-        return np.arange(len(among)), np.arange(len(among))
-    order = among.argsort(kind="stable")
-    places = order[np.minimum(among[order].searchsorted(wanted), len(among) - 1)]
-    found = np.flatnonzero(among[places] == wanted)
+    if not _rises(among):
+        order = among.argsort(kind="stable")
+        found, places = _search(wanted, among[order])
+        return found, order[places]
+    return (ALL, ALL) if np.array_equal(wanted, among) else _search(wanted, among)
+
+
+def _search(wanted: Array, in_order: Array) -> tuple[Array, Array]:
+    places = np.minimum(in_order.searchsorted(wanted), len(in_order) - 1)
+    found = np.flatnonzero(in_order[places] == wanted)
     return found, places[found]
+
+
+def shared(wanted: Array, among: Array) -> Array:
+    """Those of `wanted` that occur in `among`."""
+    return wanted[positions(wanted, among)[0]]

@@ -8,7 +8,7 @@ import numpy as np
 from lrsched_cli.evidence import names
 from lrsched_cli.evidence.abbreviations import evenly_spaced
 from lrsched_cli.evidence.names import Title
-from lrsched_cli.evidence.ordering import MAX_STEP, positions, usual_gap
+from lrsched_cli.evidence.ordering import MAX_STEP, positions, shared, usual_gap
 from lrsched_cli.evidence.producers.contract import Producer
 from lrsched_cli.evidence.records import JUST_APPLIED, NEXT_UPDATE, Array, Convention, LogOptions
 from lrsched_cli.evidence.tables.table import Column, Table
@@ -25,7 +25,7 @@ class Placed(NamedTuple):
     """A table whose step column counts over the whole run, and what had to be assumed for that."""
 
     table: Table
-    note: str | None = None
+    epoch_length: int | None = None  # if its steps were joined from an epoch and a count within it
     conventions: tuple[Convention, ...] = ()
     loop_length: int | None = None  # see `Log`, as for the rest
     one_row_an_update: str | None = None
@@ -67,16 +67,12 @@ class _Placer:
         self.counters = [key for key, rank in self.ranks.items() if rank != names.EPOCH_RANK]
 
     def _rank(self, column: Column) -> int | None:
-        if column.unreadable or not len(positions(self.rate.rows, column.rows)[0]):
-            return None
-        if (
-            (np.floor(column.values) != column.values).any()
-            or column.values.min() < 0
-            or column.values.max() >= MAX_STEP
-        ):
-            return None
         rank = names.step_rank(column.title.metric)
-        return -1 if rank != names.EPOCH_RANK and names.is_chosen(column.title, self.step_key) else rank
+        if rank != names.EPOCH_RANK and names.is_chosen(column.title, self.step_key):
+            rank = -1
+        if rank is None or column.unreadable or not len(shared(self.rate.rows, column.rows)):
+            return None
+        return rank if column.is_whole and column.values.min() >= 0 and column.values.max() < MAX_STEP else None
 
     def placed(self) -> Placed:
         if self.step_key:
@@ -197,9 +193,8 @@ class _Placer:
 
     def _side_by_side(self, first: str, second: str) -> tuple[Array, Array, Array]:
         """The rows with a rate and both counters, and the values of each."""
-        rows, a, b = self.rate.rows, self.table.columns[first], self.table.columns[second]
-        for column in (a, b):
-            rows = rows[positions(rows, column.rows)[0]]
+        a, b = self.table.columns[first], self.table.columns[second]
+        rows = shared(shared(self.rate.rows, a.rows), b.rows)
         if not len(rows):
             return rows, np.zeros(1), np.zeros(1)
         return rows, a.values[positions(rows, a.rows)[1]], b.values[positions(rows, b.rows)[1]]
@@ -243,11 +238,10 @@ class _Placer:
         column, epoch = self.table.columns[key], self.table.columns[self.epoch]
         kept, places = positions(column.rows, epoch.rows)
         steps = np.maximum(epoch.values[places] - first, 0) * length + column.values[kept]
-        column = column._replace(rows=column.rows[kept], values=steps, own_digits=column.own_digits[kept])
+        column = column.only(kept)._replace(values=steps)
         table = replace(self.table, columns={**self.table.columns, key: column}, unplaced=self.table.unplaced or doubt)
-        note = f"{key} starts over in each epoch, so the rows are placed with {length:,} to an epoch."
         counted_to = length * (self._total(self.epoch) or 0) or None
-        return Placed(replace(table, is_to_scale=bool(is_to_scale)), note, conventions, length, counted_to=counted_to)
+        return Placed(replace(table, is_to_scale=bool(is_to_scale)), length, conventions, length, counted_to=counted_to)
 
     def _add_first_epoch(self, epoch_key: str, key: str) -> None:
         """Where an epoch's number is printed at its end, the first epoch's rows come before any."""

@@ -8,10 +8,12 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 import numpy as np
 
 Array: TypeAlias = np.ndarray[Any, Any]
+Picked: TypeAlias = Array | slice  # some rows of an array; a slice takes them without a copy
 Progress: TypeAlias = Callable[[int], None]  # told how many more bytes have been read
 StepUnit: TypeAlias = Literal["updates", "epochs", "examples"]
 Logged: TypeAlias = Literal["applied", "next"]  # a rate read as its update ran, or after the update before it
 
+ALL = slice(None)
 MAX_LOG_BYTES = 4 * 10**9
 MAX_GROUPS = 2_000  # layer-wise decay gives a large model a few hundred
 
@@ -66,7 +68,7 @@ class Series(NamedTuple):
     resumed_at: int | None = None  # the step to which it last went back
     before_start_over: "Series | None" = None  # the rows that a last start from the first step superseded
 
-    def part(self, rows: slice) -> "Series":
+    def part(self, rows: Picked) -> "Series":
         return self._replace(steps=self.steps[rows], rates=self.rates[rows], precision=self.precision[rows])
 
 
@@ -76,6 +78,9 @@ class Track(NamedTuple):
     name: str
     steps: Array
     values: Array
+
+    def part(self, rows: Picked) -> "Track":
+        return self._replace(steps=self.steps[rows], values=self.values[rows])
 
 
 class StartOver(NamedTuple):

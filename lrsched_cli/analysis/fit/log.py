@@ -120,8 +120,10 @@ def _leading_group(log: Log) -> Series:
 
 def _repeats(a: Series, b: Series) -> bool:
     """Whether `a` only says again what `b` says."""
-    found, at = positions(a.steps, b.steps)
-    return len(found) == len(a.steps) and bool((np.abs(b.rates[at] - a.rates) <= a.precision + b.precision[at]).all())
+    beside = b.part(positions(a.steps, b.steps)[1])
+    if len(beside.steps) < len(a.steps):
+        return False
+    return bool((np.abs(beside.rates - a.rates) <= a.precision + beside.precision).all())
 
 
 @np.errstate(all="ignore")  # the solver tries curves that overflow, and rejects them

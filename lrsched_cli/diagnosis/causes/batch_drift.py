@@ -9,7 +9,7 @@ import numpy as np
 from lrsched_cli.core.batches import Batches
 from lrsched_cli.core.segments import Floats, Ints
 from lrsched_cli.diagnosis.cause import Cause
-from lrsched_cli.evidence.records import Track
+from lrsched_cli.evidence.records import ALL, Track
 from lrsched_cli.evidence.tables.precision import digits_of, half_step, written_forms
 
 _MIN_INTERVALS = 5
@@ -46,12 +46,13 @@ class BatchDrift(Cause):
 
     @classmethod
     def find(cls, batches: Batches, consumed: Consumption) -> "BatchDrift | None":
-        steps, paces, noise = consumed.steps, consumed.paces, consumed.noise
-        split = _likeliest_change(paces)
-        before, after = paces[:split], paces[split:]
-        if _differ(before, after, noise) and (consumed.kind != "tokens" or _is_abrupt(before, after)):
-            factor = _tidy(_middle(after) / _middle(before))
-            return cls(at_update=int(steps[split]), factor=factor, counter=consumed.track.name)
+        paces, noise = consumed.paces, consumed.noise
+        if paces.min() * (1 + noise) < paces.max():
+            split = _likeliest_change(paces)
+            before, after = paces[:split], paces[split:]
+            if _differ(before, after, noise) and (consumed.kind != "tokens" or _is_abrupt(before, after)):
+                factor = _tidy(_middle(after) / _middle(before))
+                return cls(at_update=int(consumed.steps[split]), factor=factor, counter=consumed.track.name)
         if consumed.kind != "examples":
             return None
         full_batches = float(np.sort(paces)[len(paces) * 3 // 4])
@@ -75,7 +76,7 @@ def consumption(batches: Batches, counters: Mapping[str, Track]) -> Consumption 
 def _running_counts(counters: Mapping[str, Track]) -> Iterator[tuple[str, Track]]:
     """Tokens also change with the lengths of the examples, so they come after an epoch that has fractions."""
     epochs = counters.get("epochs")
-    has_fractions = epochs is not None and bool((epochs.values % 1).any())
+    has_fractions = epochs is not None and not np.array_equal(np.floor(epochs.values), epochs.values)
     less_sure = ("epochs", "tokens") if has_fractions else ("tokens", "epochs")
     for kind in ("examples", "batch", *less_sure):
         track = counters.get(kind)
@@ -85,21 +86,22 @@ def _running_counts(counters: Mapping[str, Track]) -> Iterator[tuple[str, Track]
             totals = np.cumsum(track.values * np.diff(track.steps, prepend=track.steps[0]))
             yield kind, track._replace(values=totals)
             continue
-        moves = np.diff(track.values)
-        if int((moves > 0).sum()) >= max(_MIN_INTERVALS, _RISES_FOR_EACH_FALL * int((moves < 0).sum())):
+        earlier, later = track.values[:-1], track.values[1:]
+        rises, falls = int(np.count_nonzero(later > earlier)), int(np.count_nonzero(later < earlier))
+        if rises >= max(_MIN_INTERVALS, _RISES_FOR_EACH_FALL * falls):
             yield kind, track
 
 
 def _in_intervals(batches: Batches, kind: str, track: Track) -> Consumption:
     # A rounded count is most exact on the row where it ticks over.
-    ticks = np.flatnonzero(np.diff(track.values, prepend=-np.inf))
-    ticks = ticks[1:] if len(ticks) < len(track.values) else ticks
-    steps, counts = track.steps[ticks], track.values[ticks]
-    error = _rounding_error(track, steps, counts) if kind == "epochs" and len(ticks) > 1 else 0.0
+    is_tick = track.values[1:] != track.values[:-1]
+    _, steps, counts = track if is_tick.all() else track.part(np.flatnonzero(is_tick) + 1)
+    error = _rounding_error(track, steps, counts) if kind == "epochs" and len(steps) > 1 else 0.0
     stride = max(1, int(np.ceil(error / _MOST_ROUNDING)))
     steps, counts = steps[::stride], counts[::stride]
     paces = np.diff(counts) / np.diff(batches.progress(steps))
-    steps, paces = steps[:-1][paces > 0], paces[paces > 0]
+    rising = ALL if (paces > 0).all() else paces > 0
+    steps, paces = steps[:-1][rising], paces[rising]
     noise = _LEAST_CHANGE + 2 * error / stride
     if kind == "tokens" and len(paces) > 1:  # padding makes the tokens of a batch vary
         noise += min(_TOKEN_WOBBLES * _middle(np.abs(np.diff(np.log(paces)))), _MOST_WOBBLE)
@@ -109,7 +111,7 @@ def _in_intervals(batches: Batches, kind: str, track: Track) -> Consumption:
 def _rounding_error(track: Track, steps: Ints, counts: Floats) -> float:
     """As a share of the count from one tick to the next."""
     moves = np.diff(track.values).round(_EXACT_DECIMALS)
-    if moves.min() > 0 and np.count_nonzero(np.diff(moves)) <= _CHANGES_AT_A_RESUME:
+    if moves.min() > 0 and np.count_nonzero(moves[1:] != moves[:-1]) <= _CHANGES_AT_A_RESUME:
         return 0.0  # rounding would make the count move unevenly throughout
     written = [digits_of(text.removesuffix(".0")) for text in written_forms(counts)]
     digits, decimals = (max(column) for column in zip(*written, strict=True))

@@ -19,7 +19,7 @@ from lrsched_cli.formats.json_text import json_record
 from lrsched_cli.formats.values import brief
 
 BATCH = 20_000
-_FIRST_SAMPLE, _LATER_SAMPLE = 1000, 50  # cells of a batch whose written form is kept
+_FIRST_SAMPLE, _LATER_SAMPLE = 1000, 20  # cells of a batch whose written form is kept
 _LARGEST_NUMBER = 1e300
 _MISSING = {"", "na", "n/a", "#n/a", "none", "null", "-"}
 _NUMBER = re.compile(r"[-+]?([0-9]{1,30}\.?[0-9]{0,400}|\.[0-9]{1,400})([eE][-+]?[0-9]{1,3})?")

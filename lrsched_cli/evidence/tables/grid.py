@@ -42,7 +42,7 @@ class _Column(Sequence[str]):
         return len(self._ends)
 
     def __getitem__(self, row: Any) -> Any:
-        return self._data[self._before.item(row) + 1 : self._ends.item(row)].decode().strip()
+        return self._data[self._before.item(row) + 1 : self._ends.item(row)].decode()
 
 
 def even_grid(passage: str, delimiter: str, width: int) -> Grid | None:

@@ -55,7 +55,7 @@ def lines_of(passage: str, most: int = -1) -> list[str]:
 def joined(earlier: Table, later: Table) -> Table:
     columns = dict(earlier.columns)
     if later.repeats_from is not None:
-        columns = {key: _only(column, column.rows < later.repeats_from) for key, column in columns.items()}
+        columns = {key: column.only(column.rows < later.repeats_from) for key, column in columns.items()}
     for key, column in later.columns.items():
         columns[key] = _continued(columns[key], column) if key in columns else column
     return replace(later, columns=columns, titles=list(dict.fromkeys([*earlier.titles, *later.titles])))
@@ -73,12 +73,6 @@ def _continued(earlier: Column, later: Column) -> Column:
     )
 
 
-def _only(column: Column, is_kept: Array) -> Column:
-    return column._replace(
-        rows=column.rows[is_kept], values=column.values[is_kept], own_digits=column.own_digits[is_kept]
-    )
-
-
 def steps_to_keep(rated: Array, written: Array, marked: Sequence[int]) -> Array:
     """A sample of the steps that have a rate, with those around each setback of `written` and each marked step."""
     setbacks = np.flatnonzero(np.diff(written) < 0)[-_MOST_SETBACKS:]
@@ -93,6 +87,6 @@ def with_rows(table: Table, rows: Array) -> Table:
 
     def thinned(column: Column) -> Column:
         column = column._replace(nans=np.intersect1d(column.nans, rows).astype(np.int64).tolist())
-        return _only(column, np.isin(column.rows, rows)) if len(column.rows) > _NEIGHBOURS else column
+        return column.only(np.isin(column.rows, rows)) if len(column.rows) > _NEIGHBOURS else column
 
     return replace(table, columns={key: thinned(column) for key, column in table.columns.items()})

@@ -59,7 +59,8 @@ def written_forms(values: Array, cells: Sequence[Any] = (), size: int = 1000) ->
     spread = np.linspace(0, len(values) - 1, min(len(values), size)).astype(int).tolist()
     forms = []
     for row in {*spread, int(values.argmax()), int(smallest)}:
-        text = cells[row].strip() if len(cells) and isinstance(cells[row], str) else ""
+        cell = cells[row] if len(cells) else None
+        text = cell.strip() if isinstance(cell, str) else ""
         forms.append(text if text[-1:].isdigit() else repr(float(values[row])))
     return forms
 
