@@ -1,17 +1,14 @@
 """Console output, and the program that printed it."""
 
 from collections.abc import Iterable
-from itertools import chain, islice
 
 from lrsched_cli.errors import NothingYet
 from lrsched_cli.evidence.names import Vocabulary
 from lrsched_cli.evidence.producers import PLAIN, PRODUCERS, trainer
 from lrsched_cli.evidence.producers.contract import Producer
 from lrsched_cli.evidence.producers.trainer_console import TrainerConsole
-from lrsched_cli.evidence.tables.cells import BATCH
 from lrsched_cli.evidence.tables.console import ConsoleReader
 from lrsched_cli.evidence.tables.line_layout import Dialect
-from lrsched_cli.evidence.tables.pieces import lines_of
 from lrsched_cli.evidence.tables.scores import ScoreLines
 from lrsched_cli.evidence.tables.table import Table
 from lrsched_cli.spelling import option
@@ -28,12 +25,12 @@ class ConsoleLog:
         self._trainer, self._others = TrainerConsole(vocabulary, self._scores), ConsoleReader(vocabulary, dialects)
 
     def read(self, passages: Iterable[str]) -> tuple[Table, Producer]:
-        rest = chain.from_iterable(lines_of(each.replace("\N{NO-BREAK SPACE}", " ")) for each in passages)
-        while batch := list(islice(rest, BATCH)):
-            if not self._trainer.read(batch):
-                self._others.read(batch)
+        for passage in filter(None, passages):
+            text = passage.replace("\N{NO-BREAK SPACE}", " ")
+            if not self._trainer.read(text):
+                self._others.read(text)
                 if self._scores:
-                    self._scores.read(batch)
+                    self._scores.read(text)
         if self._trainer.rates:
             return self._trainer.table(self._name), trainer.PRODUCER
         if found := self._others.table():

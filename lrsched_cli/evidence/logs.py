@@ -169,12 +169,9 @@ def _read_text(passages: Iterator[str], name: str, vocabulary: Vocabulary) -> tu
         top += lines_of(passage, HEADER_LINES - len(top))
     if not is_document(top):
         return text_reader(top, name, vocabulary)(chain(first, passages))
-    text = "".join(chain(first, passages))
-    return (
-        ConsoleLog(name, vocabulary).read([text])
-        if _goes_on_after_json(text)
-        else read_document(text, name, vocabulary)
-    )
+    if _goes_on_after_json("".join(first)):
+        return ConsoleLog(name, vocabulary).read(chain(first, passages))
+    return read_document("".join(chain(first, passages)), name, vocabulary)
 
 
 def is_document(top: Sequence[str]) -> bool:

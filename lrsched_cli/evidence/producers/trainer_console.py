@@ -22,6 +22,7 @@ _NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
 _RATE, _EPOCH, _LOSS = (re.compile(rf"'{key}': '?({_NUMBER})'?[,}}]") for key in ("learning_rate", "epoch", "loss"))
 _BAR = re.compile(r"\s*\d+%\|[^|]*\| *(\d{1,12})/(\d{1,12}) \[")
 _OWN_STEP = re.compile(r"'(global_step(/max_steps)?|step|iter|iteration)': ")
+_NO_LINE = "\n"  # no line holds it
 _FIRST_REDRAWS = 20  # enough to see the logging interval
 _FEWEST_LINES = 4
 _PLACING_ROWS = 200
@@ -46,38 +47,47 @@ class TrainerConsole:
         self.redrawn: dict[int, list[int]] = defaultdict(list)
         self.next_bar: dict[int, tuple[int, int]] = {}  # the total and step of the very first bar after each rate
         self.was_wiped = False
+        self.same_bar = _NO_LINE  # what marks another draw of the last bar, which tells nothing new
         self.last_epoch: str | None = None  # of the summary that ends a run
         self.forgotten = 0  # lines before those that are kept
         self.start: tuple[int, str | None] | None = None  # under a stated interval, once the first lines are gone
 
-    def read(self, lines: Sequence[str]) -> bool:
-        text = "".join(lines)
-        has_bars_or_metrics = "'" in text or "%|" in text or "     \n" in text
-        for line in lines if has_bars_or_metrics else ():
-            if "%|" in line and (bar := _BAR.match(line)):
-                step, total = int(bar[1]), int(bar[2])
-                self.after[total].setdefault(len(self.rates) - 1, step)
-                self.next_bar.setdefault(len(self.rates) - 1, (total, step))
-                if self.was_wiped:
-                    self.redrawn[total].append(step)
-                self.was_wiped = False
+    def read(self, passage: str) -> bool:
+        has_bars_or_metrics = "'" in passage or "%|" in passage or "     \n" in passage
+        for line in passage.split("\n") if has_bars_or_metrics else ():
+            if "%|" in line:
+                if self.same_bar not in line and (bar := _BAR.match(line)):
+                    self._take_bar(int(bar[1]), int(bar[2]))
             elif line.startswith("     ") and line.isspace():
-                self.was_wiped = True
-            if "'learning_rate'" in line and "loss'" in line and (rate := _RATE.search(line)):
-                # Any console reader can place a line with a step. One that is cut short may have had one.
-                if _OWN_STEP.search(line) or not (self.rates or "}" in line):
-                    continue
-                self.rates.append(rate[1])
-                self.epochs.append(_value(_EPOCH, line))
-                self.losses.append(_value(_LOSS, line) if self.options.with_loss else None)
-            elif "'train_runtime'" in line:
-                self.last_epoch = _value(_EPOCH, line)
-            elif self.scores and "'eval_" in line and (score := self.scores.value(line)):
-                self.scored[len(self.rates) - 1] = score
+                self.was_wiped, self.same_bar = True, _NO_LINE
+            if "'" in line:
+                self._take_metrics(line)
         if not self.rates:  # another program's bars
             for steps in self.redrawn.values():
                 del steps[:-_MOST_UNPLACED]
         return bool(self.rates)
+
+    def _take_bar(self, step: int, total: int) -> None:
+        row = len(self.rates) - 1
+        self.after[total].setdefault(row, step)
+        self.next_bar.setdefault(row, (total, step))
+        if self.was_wiped:
+            self.redrawn[total].append(step)
+        self.was_wiped, self.same_bar = False, f"/{total} ["
+
+    def _take_metrics(self, line: str) -> None:
+        if "'learning_rate'" in line and "loss'" in line and (rate := _RATE.search(line)):
+            # Any console reader can place a line with a step. One that is cut short may have had one.
+            if _OWN_STEP.search(line) or not (self.rates or "}" in line):
+                return
+            self.rates.append(rate[1])
+            self.epochs.append(_value(_EPOCH, line))
+            self.losses.append(_value(_LOSS, line) if self.options.with_loss else None)
+            self.same_bar = _NO_LINE
+        elif "'train_runtime'" in line:
+            self.last_epoch = _value(_EPOCH, line)
+        elif self.scores and "'eval_" in line and (score := self.scores.value(line)):
+            self.scored[len(self.rates) - 1] = score
 
     def table(self, name: str) -> Table:
         total, unplaced = self._training_bar(), None

@@ -105,10 +105,9 @@ class ConsoleReader:
         self._step: tuple[Title, str, int] | None = None  # with its line
         self._rates_at_step: set[str] = set()
 
-    def read(self, lines: Sequence[str]) -> None:
-        text = "".join(lines)
-        if any(sign in text for sign in ("\x1b", "\x08", "\0", "033[")):
-            text = _CONTROLS.sub("", text)
+    def read(self, passage: str) -> None:
+        has_controls = any(sign in passage for sign in ("\x1b", "\x08", "\0", "033["))
+        text = _CONTROLS.sub("", passage) if has_controls else passage
         texts = text.split("\n")
         texts[-1] = _HALF_WRITTEN.sub("", texts[-1])  # a running job may be in the middle of a number
         # Lines that are alike but for their digits have their numbers at the same places.
@@ -125,7 +124,7 @@ class ConsoleReader:
                 form.cells.append(cut(line))
             else:
                 self._take(reading, number, cut(line), line)
-        self._lines_read += len(lines)
+        self._lines_read += len(texts) - passage.endswith("\n")
         self._convert()
 
     def table(self) -> tuple[Table, str] | None:
@@ -181,8 +180,7 @@ class ConsoleReader:
         """A line that needs, or gives, a position for other lines."""
         layout = reading.layout
         if reading.epoch is not None and not layout.is_validation and not (layout.rates and layout.counters):
-            self._epochs_seen += self._epoch != cells[reading.epoch]
-            self._epoch = cells[reading.epoch]
+            self._enter(cells[reading.epoch])
         if layout.bar is not None:
             self._draw(reading, layout.bar, number, cells, line)
         elif not layout.rates:
@@ -195,8 +193,16 @@ class ConsoleReader:
             self._add(reading, number, (*cells, self._epoch), (_EPOCH,))
         elif layout.counters:
             self._add(reading, number, cells, ())
+            reading.own_form = reading.forms.get(((), True))
         if layout.rates and not layout.counters and reading.epoch is None:
             self._add_at_earlier_step(reading, number, cells)
+
+    def _enter(self, epoch: str) -> None:
+        if self._epoch is None:  # from now on, lines without an epoch take this one
+            for reading in filter(None, self._by_words.values()):
+                reading.own_form = None
+        self._epochs_seen += self._epoch != epoch
+        self._epoch = epoch
 
     def _add_at_earlier_step(self, reading: _Reading, number: int, cells: Cells) -> None:
         rate = reading.layout.rates[0]

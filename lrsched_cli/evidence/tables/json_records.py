@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-from itertools import chain
+from itertools import chain, repeat
 from typing import Any
 
 import numpy as np
@@ -41,9 +41,9 @@ class _Collector:
             self.names[name] = None
             first = next((record[key] for record in records if key in record), None)
             if not prefix and type(first) is dict:
-                self.add(rows, [record.get(key) for record in records], f"{name}.")
+                self.add(rows, _values_of(key, records), f"{name}.")
             elif self._wants(name):
-                self.columns.add(Title(name, name), rows, [record.get(key) for record in records])
+                self.columns.add(Title(name, name), rows, _values_of(key, records))
 
     def _without_validation(self, records: Sequence[dict[str, Any]], phase: str) -> Sequence[dict[str, Any]]:
         """Such rows count their own batches. They stay only in a log whose other rows have no rate."""
@@ -63,6 +63,10 @@ def _keys_of(records: Sequence[dict[str, Any]]) -> list[str]:
     if records and len(set().union(*records)) == len(records[0]):
         return list(records[0])
     return list(dict.fromkeys(chain.from_iterable(records)))
+
+
+def _values_of(key: str, records: Sequence[dict[str, Any]]) -> list[Any]:
+    return list(map(dict.get, records, repeat(key)))
 
 
 class JsonLinesReader:

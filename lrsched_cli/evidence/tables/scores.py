@@ -1,7 +1,6 @@
 """A validation loss in console output, where it usually has a line of its own, without a rate."""
 
 import re
-from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -9,6 +8,7 @@ import numpy as np
 from lrsched_cli.evidence import names
 from lrsched_cli.evidence.names import Title
 from lrsched_cli.evidence.records import Array, LogOptions
+from lrsched_cli.evidence.tables.pieces import lines_of
 from lrsched_cli.evidence.tables.table import Column, Table
 
 _VALUE = r"""['"]?\s*[:=]?\s*'?(?P<value>\d+(?:\.\d+)?(?:e[-+]?\d+)?)"""
@@ -38,7 +38,8 @@ class ScoreLines:
         match = self._pattern.search(lower) if self._word in lower else None
         return match["value"] if match and "best" not in lower[: match.start()] else None
 
-    def read(self, lines: Sequence[str]) -> None:
+    def read(self, passage: str) -> None:
+        lines = lines_of(passage)
         for number, line in enumerate(lines, self._lines_read + 1):
             if value := self.value(line):
                 step = _STEP.search(line)
