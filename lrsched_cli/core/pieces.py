@@ -9,9 +9,9 @@ import numpy as np
 
 from lrsched_cli.core.forms import Window, misses, tidy
 from lrsched_cli.core.rounding import significant_digits
-from lrsched_cli.core.schedule import CHUNK
 from lrsched_cli.core.segments import Floats, Mask, Segment, hold, in_force, tabulated
 from lrsched_cli.core.shapes import FACTORS, SPANS
+from lrsched_cli.memory import CHUNK
 
 _MAX_PIECES = 64  # more of them explain nothing, and a table is quicker
 _FIRST_CHUNK = 1 << 10  # most pieces that end early end at once

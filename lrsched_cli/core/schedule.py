@@ -16,14 +16,13 @@ from lrsched_cli.core.phases import PHASED, phase_names
 from lrsched_cli.core.segments import Floats, Ints, Segment, Unit, on_clock
 from lrsched_cli.core.shapes import SPANS
 from lrsched_cli.errors import LrschedError
-from lrsched_cli.memory import keep_freed_memory
+from lrsched_cli.memory import in_chunks
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
 MAX_TOTAL = 10**9
-CHUNK = 1 << 15  # keeps the temporaries of one evaluation in the processor's cache
 _BLOCK = 256  # the rates computed ahead for a loop that asks for one at a time
 
 
@@ -114,10 +113,11 @@ class Schedule:
             raise LrschedError(f"an update is a number or an array of numbers, not {type(update).__name__}")
         flat = updates.reshape(-1)
         result = np.empty(flat.shape)
-        if flat.size > CHUNK:
-            keep_freed_memory()
-        for start in range(0, flat.size, CHUNK):
-            result[start : start + CHUNK] = self._evaluate(flat[start : start + CHUNK].astype(np.float64))
+
+        def fill(chunk: slice) -> None:
+            result[chunk] = self._evaluate(flat[chunk].astype(np.float64))
+
+        in_chunks(fill, flat.size)
         return result.reshape(updates.shape) if updates.ndim else float(result[0])
 
     @property

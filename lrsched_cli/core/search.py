@@ -11,8 +11,9 @@ from typing import NamedTuple
 import numpy as np
 
 from lrsched_cli.core.sampling import corners, distinct, first_where, grid, jumps
-from lrsched_cli.core.schedule import CHUNK, Schedule
+from lrsched_cli.core.schedule import Schedule
 from lrsched_cli.core.segments import Floats, Ints, Mask
+from lrsched_cli.memory import CHUNK
 
 EVERY_UPDATE = 1 << 21
 _MAX_JUMPS = 1 << 20  # in one segment

@@ -8,8 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from lrsched_cli.core.sampling import corners, distinct, jumps
-from lrsched_cli.core.schedule import CHUNK, Schedule
+from lrsched_cli.core.schedule import Schedule
 from lrsched_cli.core.segments import Floats
+from lrsched_cli.memory import CHUNK
 
 _TERM_BY_TERM = 1 << 22  # a run up to this long is quick to sum in full
 _EDGE = 1 << 14  # updates at each end of a smooth stretch

@@ -5,6 +5,7 @@ import subprocess
 import sys
 from dataclasses import replace
 
+import numpy as np
 import pytest
 from matplotlib.figure import Figure
 
@@ -61,3 +62,13 @@ assert settings() == before
 assert not sys.modules.keys() & {{"rich", "typer", "matplotlib.pyplot"}}
 """
     subprocess.run([sys.executable, "-c", program], check=True)
+
+
+def test_millions_of_updates_are_shared_among_threads_without_a_gap():
+    total = 1 << 22
+    line = load(peak=1.0, warmup=0, total=total, decay="linear")
+    updates = np.arange(total - 3)[::-1]  # not a whole number of chunks
+    assert np.array_equal(line.lr(updates) * total, total - updates)  # exact, for a power of two
+    updates[total // 2] = -1
+    with pytest.raises(LrschedError, match="there is no update -1"):
+        line.lr(updates)

@@ -5,10 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from lrsched_cli.analysis.step_conventions import LoopHabits
-from lrsched_cli.core.schedule import CHUNK, Schedule
+from lrsched_cli.core.schedule import Schedule
 from lrsched_cli.core.segments import Floats, Ints
 from lrsched_cli.errors import MissingFacts
 from lrsched_cli.evidence.records import Convention, Log, Logged, Series
+from lrsched_cli.memory import CHUNK
 from lrsched_cli.spelling import option
 
 _SAMPLES = 1 << 18  # of the plan's rates, over all epochs
