@@ -5,6 +5,7 @@ import math
 import subprocess
 import sys
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
@@ -25,24 +26,21 @@ The plan warms up for 100 updates and then decays by a cosine. It has 10 epochs 
 on 2 workers. `off_by_one` and `per_update` use a run of 40 updates, so that they can be seen, and `phase_mismatch` uses
 [a plan in phases](gallery/phases.yaml). `python docs/gallery/draw.py` writes this page.
 """
-TAIL = """
-## no_scheduler_state
-
-![no_scheduler_state](gallery/restarted.png)
-
-`check-resume` finds this in a checkpoint that holds no scheduler state. The picture shows what a resume from it would do.
-
-**Fix:** Save scheduler.state_dict() too. In Trainer, turn save_only_model off.
-
-## ranks_differ
-
-![ranks_differ](gallery/never_stepped.png)
-
-`watch` finds this when one process applies other rates than the next. Here only the first process steps its scheduler.
-Its rates follow the line, so its log looks healthy, while the other processes apply the dots.
-
-**Fix:** Step the scheduler on every rank.
-"""
+# The causes that no log shows: the fault in their rates, their legend, their words and their fix.
+NOT_IN_LOGS = {
+    "no_scheduler_state": (
+        "restarted",
+        ("intended", "resumed at 400"),
+        "`check-resume` finds this in a checkpoint that holds no scheduler state. The dots show a resume from it.",
+        "Save scheduler.state_dict() too. In Trainer, turn save_only_model off.",
+    ),
+    "ranks_differ": (
+        "never_stepped",
+        ("rank 0", "other ranks"),
+        "`watch` finds this when one process applies other rates than the next. Here only rank 0 steps its scheduler, so its log looks healthy.",
+        "Step the scheduler on every rank.",
+    ),
+}
 
 
 def cosine(t: float, peak: float = 1e-3, warmup: int = 100, total: int = 1000, floor: float = 0) -> float:
@@ -73,19 +71,31 @@ FAULTS = {
 }
 
 
-def section(cause: str, folder: Path) -> str:
+def audited(cause: str, picture: str, folder: Path, labels: Sequence[str] = ()) -> dict[str, str]:
     plan = OTHER_PLANS.get(cause, PLAN)
     updates = range(40) if plan.startswith(SHORT) else range(0, 1000, 10)
     examples = [80 * (t + max(0, t - 400) * (cause == "batch_drift")) for t in updates]
     rows = (f"{t},{FAULTS[cause](t)!r},{seen}\n" for t, seen in zip(updates, examples, strict=True))
     (folder / "log.csv").write_text("step,lr,samples\n" + "".join(rows))
     view = "examples" if cause == "batch_drift" else "updates"
-    figure = ["--plot", HERE / f"{cause}.png", "--view", view, "--size", "4.4x2.4", "--title", ""]
+    figure = ["--plot", HERE / f"{picture}.png", "--view", view, "--size", "4.4x2.4", "--title", ""]
+    figure += [f"--label={label}" for label in labels]
     command = [sys.executable, "-m", "lrsched_cli", "audit", folder / "log.csv", *plan.split(), *figure, "--json"]
     found = json.loads(subprocess.run(command, capture_output=True, check=False, cwd=HERE).stdout)
     assert found["cause"] == cause, found
-    return f"\n## {cause}\n\n![{cause}](gallery/{cause}.png)\n\n{found['message']}\n\n**Fix:** {found['fix']}\n"
+    return found
+
+
+def section(cause: str, folder: Path) -> str:
+    if cause in NOT_IN_LOGS:
+        fault, labels, message, fix = NOT_IN_LOGS[cause]
+        audited(fault, cause, folder, labels)
+    else:
+        found = audited(cause, cause, folder)
+        message, fix = found["message"], found["fix"]
+    return f"\n## {cause}\n\n![{cause}](gallery/{cause}.png)\n\n{message}\n\n**Fix:** {fix}\n"
 
 
 with tempfile.TemporaryDirectory() as scratch:
-    HERE.with_suffix(".md").write_text(HEAD + "".join(section(cause, Path(scratch)) for cause in FAULTS) + TAIL)
+    sections = [section(cause, Path(scratch)) for cause in (*FAULTS, *NOT_IN_LOGS)]
+HERE.with_suffix(".md").write_text(HEAD + "".join(sections))
