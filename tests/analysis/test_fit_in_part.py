@@ -150,3 +150,10 @@ def test_runs_of_unlike_lengths_are_no_epochs_and_a_duration_is_no_step():
 def test_a_first_record_of_settings_is_passed_over():
     records = [{"lr": 1e-3}, *({"step": t, "train/lr": 1e-3 * cosine(t / 50)} for t in range(50))]
     assert fit(write("log.jsonl", "".join(json.dumps(record) + "\n" for record in records))).total_updates == 50
+
+
+def test_rows_without_a_step_say_that_a_given_length_is_of_no_use():
+    log = write("log.csv", "loss,lr\n" + "".join(f"2.5,{1e-3 * cosine(t / 100)!r}\n" for t in range(100)))
+    found = fit(log, total=5000)
+    assert (found.decay, found.peak, found.total_updates) == ("cosine", 1e-3, None)
+    assert found.notes[-1].startswith("No length is stated, and total cannot be used, since no column is named")

@@ -25,7 +25,7 @@ from lrsched_cli.evidence.tables.precision import FEWEST_DIGITS, half_step
 from lrsched_cli.formats.values import brief
 from lrsched_cli.sources.spec.read import plan_from
 from lrsched_cli.sources.spec.write import spec_values
-from lrsched_cli.spelling import option, spelled
+from lrsched_cli.spelling import option, option_name, spelled
 
 _MIN_ROWS = 4
 _LAG_SHARE = 1e-3  # of the log: a rate that is no older than this moves no stated length
@@ -39,7 +39,7 @@ def fit_log(log: Log, habits: LoopHabits, total: int | None = None, warmup: int 
     if log.unit == "examples":
         raise LrschedError(f"{log.name}: its rates are indexed by samples, not updates. Use audit, with the batch.")
     if doubt := log.unplaced or log.one_row_an_update:
-        return _without_lengths(log, habits, doubt)
+        return _without_lengths(log, habits, doubt, Known(total, warmup))
     lead = _leading_group(log)
     if len(lead.steps) < _MIN_ROWS and lead.before_start_over:
         earlier = tuple(series.before_start_over or series for series in log.groups)
@@ -57,7 +57,7 @@ def fit_log(log: Log, habits: LoopHabits, total: int | None = None, warmup: int 
     return _other_habit(log, lead, habits, known) or _last_launch(log, lead, habits, known) or best
 
 
-def _without_lengths(log: Log, habits: LoopHabits, doubt: str) -> Fit:
+def _without_lengths(log: Log, habits: LoopHabits, doubt: str, known: Known) -> Fit:
     """Evenly spaced rows show a curve's shape and height, whatever lies between them."""
     is_to_scale = log.is_to_scale or not log.unplaced
     found = fit_log(replace(log, unplaced=None, one_row_an_update=None, total=None), habits) if is_to_scale else None
@@ -66,7 +66,9 @@ def _without_lengths(log: Log, habits: LoopHabits, doubt: str) -> Fit:
     values = {key: value for key, value in found.values.items() if key in ("decay", "peak", "floor", "power")}
     if _leading_group(log).rates.argmax() == 0 and values["decay"] not in _SHOW_THEIR_TOP:
         values.pop("peak", None)  # the rows may begin anywhere in the decay
-    note = f"No length is stated, since {doubt}."
+    unused = " and ".join(option_name(key) for key, value in known._asdict().items() if value is not None)
+    outcome = f"No length is stated, and {unused} cannot be used" if unused else "No length is stated"
+    note = f"{outcome}, since {doubt}."
     return Fit(True, found.residual, values, {}, (note,), found.convention, found.rows, beyond_spec="it has no lengths")
 
 

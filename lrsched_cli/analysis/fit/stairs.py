@@ -48,7 +48,7 @@ def stairs(search: Search, convention: Convention, known: Known) -> Stairs | Non
         return None
     peak = float(roundest(*peaks))
     drops, extras = _drops(rows, edges, ramp.values.get("warmup", 0), gamma, floor)
-    fitted = np.maximum(peak * gamma ** edges.searchsorted(np.arange(len(rows.rates)), side="right"), floor or 0)
+    fitted = np.maximum(peak * gamma ** _level_of_each(rows, edges), floor or 0)
     values = ramp.values | drops | {"decay": "step", "floor": floor, "gamma": within("gamma", gamma, low, high)}
     # A single row at the top may be part of the warmup, unless the drops' spacing shows it to be the first level.
     opens_stairs = top == 0 and len(edges) > _FEW_DROPS and rows.updates[0] < np.diff(rows.updates[edges]).min()
@@ -84,9 +84,15 @@ def levels(search: Search, convention: Convention) -> Fit | None:
         return None
     peaks = rows.rates[0] - rows.tolerance[0], rows.rates[0] + rows.tolerance[0]
     values = {"decay": "step", "peak": within("peak", roundest(*peaks), *peaks), "warmup": ramp.values.get("warmup")}
-    extras = {"levels": rows.rates[[0, *edges]].tolist(), "drop_ranges": _ranges(rows, edges)}
+    heights = rows.rates[[0, *edges]]
+    extras = {"levels": heights.tolist(), "drop_ranges": _ranges(rows, edges)}
+    residual = float(np.abs(heights[_level_of_each(rows, edges)] - rows.rates).max() / heights[0])
     habit = "the rate drops by unequal factors"
-    return Fit(True, 0.0, determined(values), extras, (f"{habit.capitalize()}.",), convention, beyond_spec=habit)
+    return Fit(True, residual, determined(values), extras, (f"{habit.capitalize()}.",), convention, beyond_spec=habit)
+
+
+def _level_of_each(rows: Rows, edges: Ints) -> Ints:
+    return edges.searchsorted(np.arange(len(rows.rates)), side="right")
 
 
 def _are_steep(rows: Rows, edges: Ints) -> bool:
