@@ -12,7 +12,6 @@ from lrsched_cli.api.results import Result
 from lrsched_cli.core.difference import headline
 from lrsched_cli.errors import LrschedError
 from lrsched_cli.sources.resolve import what_if
-from lrsched_cli.sources.source import Source
 from lrsched_cli.spelling import spelled
 
 _MAX_SCHEDULES = 26  # the report gives each a letter
@@ -21,7 +20,6 @@ _MAX_SCHEDULES = 26  # the report gives each a letter
 @dataclass(frozen=True, repr=False)
 class CompareResult(Result):
     _summary_keys = ("same_by_update", "same_by_example")
-    plan_sources: tuple[Source, ...]
     details: Comparison
 
     def _data(self) -> dict[str, Any]:
@@ -64,7 +62,7 @@ def compare(
         changed = what_if(sources[0], to) if sources[0].is_code else source_of(schedule_of(sources[0]), **to)
         changes = ", ".join(f"{key}={value}" for key, value in to.items())
         named.append((f"{sources[0].name} with {changes}", changed.schedule))
-    return CompareResult(sources, analysis.compare(named, update_number(window, "window")))
+    return CompareResult(analysis.compare(named, update_number(window, "window")))
 
 
 def _view_data(view: View | None) -> dict[str, Any] | None:

@@ -27,7 +27,6 @@ _MOST = 64  # schedules, and runs
 @dataclass(frozen=True, repr=False)
 class ForecastResult(Result):
     _summary_keys = ("best", "too_close_to_call")
-    plan_sources: tuple[Source, ...]
     inputs: tuple[Path, ...]
     details: Forecast
 
@@ -119,7 +118,7 @@ def forecast(
         finished.append(run_of(log, own, targets[0], is_plan_stated=plan is not None))
         inputs += [*log.paths, *(own.paths if own else ())]
     base = _without_decay(sources[0], targets[0]) if search else None
-    return ForecastResult(tuple(sources), tuple(inputs), predict(finished, targets, base))
+    return ForecastResult(tuple(inputs), predict(finished, targets, base))
 
 
 def _names(sources: Sequence[Source]) -> list[str]:

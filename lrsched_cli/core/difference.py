@@ -2,10 +2,9 @@
 
 import numpy as np
 
-from lrsched_cli.core.sampling import distinct, landmarks
 from lrsched_cli.core.schedule import Schedule
 from lrsched_cli.core.search import shared_range
-from lrsched_cli.core.segments import Floats, Ints, Mask
+from lrsched_cli.core.segments import Floats, Mask
 
 _RELATIVE_NOISE = 1e-11  # a power over a long run loses several of float64's digits
 _NOISE_NEAR_ZERO = 1e-15  # as a share of the peak: a difference of rates near it is no more exact
@@ -14,12 +13,6 @@ _NOISE_NEAR_ZERO = 1e-15  # as a share of the peak: a difference of rates near i
 def apart(ours: Floats, theirs: Floats, peak: float) -> Mask:
     """Where rates differ by more than two float64 evaluations of one formula can."""
     return np.abs(ours - theirs) > _RELATIVE_NOISE * np.abs(ours) + _NOISE_NEAR_ZERO * peak
-
-
-def shared_landmarks(a: Schedule, b: Schedule, start: int = 0, stop: int | None = None) -> Ints:
-    """Landmarks of both, by default over the updates that both apply."""
-    stop = min(a.total, b.total) - 1 if stop is None else stop
-    return distinct(np.concatenate([landmarks(a, start, stop), landmarks(b, start, stop)]))
 
 
 def first_difference(a: Schedule, b: Schedule, start: int = 0, stop: int | None = None) -> int | None:
