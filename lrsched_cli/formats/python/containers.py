@@ -55,7 +55,7 @@ def get(machine: Machine, cells: Cells, key: Any, default: Any = MISSING) -> Any
     if isinstance(key, Choice) and not key.is_number:
         return machine.each_way(key, lambda each: get(machine, cells, each, default))
     rest = machine.store.read(cells, REST)
-    absent = default if rest is MISSING else _or_unknown(machine, rest, default)
+    absent = default if rest is MISSING else _or_unknown(machine, rest, default, {})
     if isinstance(key, Term) and len(cells) <= _MAX_CHOICES:
         found = machine.unknown() if absent is MISSING else absent
         for each, value in entries(machine, cells):
@@ -66,10 +66,14 @@ def get(machine: Machine, cells: Cells, key: Any, default: Any = MISSING) -> Any
     return if_set(machine.store.read(cells, key), absent)
 
 
-def _or_unknown(machine: Machine, rest: Any, default: Any) -> Any:
-    if isinstance(rest, Choice):
-        return choice(rest.args[0], *(_or_unknown(machine, each, default) for each in rest.args[1:]))
-    return default if rest is MISSING else derived(rest)
+def _or_unknown(machine: Machine, rest: Any, default: Any, done: dict[Choice, Any]) -> Any:
+    """What a key that is not seen holds. Nested choices share their parts, so each is visited once."""
+    if not isinstance(rest, Choice):
+        return default if rest is MISSING else derived(rest)
+    if rest not in done:
+        machine.spend()
+        done[rest] = choice(rest.args[0], *(_or_unknown(machine, each, default, done) for each in rest.args[1:]))
+    return done[rest]
 
 
 def item(machine: Machine, container: Any, key: Any, node: ast.AST | None = None) -> Any:

@@ -33,6 +33,7 @@ from lrsched_cli.formats.python.terms import (
     is_number,
     negated,
     reachable,
+    sides,
 )
 
 if TYPE_CHECKING:
@@ -231,7 +232,7 @@ def _is_own_doing(value: Any) -> bool:
     """Whether it is text or the like that no loss or clock has had a part in."""
     if isinstance(value, Choice):
         unknowns = (each for each in reachable([value]) if isinstance(each, Unknown))
-        return all(each.tag == LOST or not each.varies for each in unknowns) and any(map(_is_own_doing, value.args[1:]))
+        return all(each.tag == LOST or not each.varies for each in unknowns) and any(map(_is_own_doing, sides(value)))
     return value is None or isinstance(value, str)
 
 

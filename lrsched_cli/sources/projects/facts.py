@@ -8,7 +8,7 @@ from lrsched_cli.errors import LrschedError
 from lrsched_cli.formats import values
 from lrsched_cli.formats.python.machine import Machine, Outside
 from lrsched_cli.formats.python.objects import Data, Event
-from lrsched_cli.formats.python.terms import Choice, Fact, Term, Unknown, enclosing, is_open, reachable
+from lrsched_cli.formats.python.terms import Choice, Fact, Term, Unknown, enclosing, reachable
 from lrsched_cli.spelling import option, option_name
 
 _COUNTS_BATCHES = re.compile(r"load|batch|iter|gen|seq|flow|(?<![a-z])(dl|ds)(?![a-z])|dataset", re.IGNORECASE)
@@ -49,10 +49,10 @@ def divided_into_batches(events: Sequence[Event], outside: Outside) -> Data | No
 
 def _supply(known: dict[Any, float], value: Any, number: int) -> None:
     """What a length was worked out as has that value too, wherever else the script uses it."""
-    if is_open(value):
-        known[value] = number
-    if isinstance(value, Fact):
-        _supply(known, value.args[0], number)
-    elif isinstance(value, Choice):
-        for side in value.args[1:]:
-            _supply(known, side, number)
+    known.update(dict.fromkeys(reachable([value], _equal_parts), number))
+
+
+def _equal_parts(value: Any) -> tuple[Any, ...]:
+    if isinstance(value, Choice):
+        return value.args[1:]
+    return value.args if isinstance(value, Fact) else ()
