@@ -222,6 +222,8 @@ def part_of_unknown(machine: Machine, whole: Unknown, key: Any, node: ast.AST | 
 def set_part_of_unknown(machine: Machine, whole: Unknown, key: Any, value: Any, *, is_attribute: bool = False) -> None:
     unseen.use_of(machine, whole)
     unseen.escape(machine, value, "is stored in an object that cannot be seen", into=whole)
+    if isinstance(key, str) and not is_attribute:
+        machine.keys_set_unseen.add(key)
     if operators.is_plain(key) and (not whole.varies or is_attribute):
         memory = memory_of(whole)
         # An unknown does not say where it was made, so its first write stands for that.

@@ -88,6 +88,11 @@ def _list(machine: Machine, value: Any = ()) -> Any:
             return machine.store.new_list(items)
         if isinstance(each, Stream):
             return replace(each, is_array=False, is_range=False, progress=None, base=None)
+        if isinstance(each, Items) and each.maybe and all(isinstance(item, Cells) for item in each.maybe):
+            copy = machine.store.new_list(each)
+            containers.spoil(machine, copy)
+            copy.maybe = list(each.maybe)
+            return copy
         return each if isinstance(each, Unknown) else machine.unknown()
 
     return machine.each_way(value, convert)

@@ -140,7 +140,10 @@ def set_item(machine: Machine, container: Any, key: Any, value: Any) -> None:
                 machine.store.write(cells, "_set_by", 0)  # a model that sets the rate then signs here
             machine.store.write(cells, key, value)
         elif isinstance(cells, Cells):
+            earlier = cells.maybe
             spoil(machine, cells, value, cause=key)
+            if len(earlier) < _MAX_CHOICES:
+                cells.maybe = (*earlier, value)
         elif isinstance(cells, Stream):
             spoil_stream(machine, cells)
 
@@ -164,6 +167,7 @@ def spoil(machine: Machine, container: Cells | Items, *added: Any, cause: Any = 
             unseen.escape(machine, container, "is put in a list that cannot be followed")
             store.write(container.state, REST, unknown)
     else:
+        container.maybe = (unknown,)
         unseen.escape(machine, container, "may be replaced under a key that is not known")
         for key in [*container, REST]:
             store.write(container, key, unknown)

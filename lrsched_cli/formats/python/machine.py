@@ -85,6 +85,7 @@ class Machine:
         self.has_continued = False  # an unrolled iteration may have been left for the next
         self.has_left = False  # the statement being followed has ended the program
         self.escapes: list[unseen.Escape] = []
+        self.keys_set_unseen: set[str] = set()  # in dicts that cannot be told apart, so in any that was lost sight of
         self.facts: list[Fact] = []
         self.last_data: Data | None = None  # over which a pass was started last
         self.drawn: list[Data] = []  # that `next` was called on

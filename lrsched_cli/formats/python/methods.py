@@ -132,6 +132,7 @@ def _view(part: Callable[[Any, Any], Any]) -> Callable[[Machine, Cells], Any]:
         found.renewed = lambda: view(machine, cells)
         if not machine.store.is_whole(cells):
             containers.spoil(machine, found)
+            found.maybe = [part(found.maybe[0], value) for value in cells.maybe] or found.maybe
         return found
 
     return view

@@ -31,12 +31,13 @@ DRAWN = "drawn"  # in an iterator's `progress`
 class Cells(dict[Any, Any]):
     """A dict, a scope or an object's attributes. It is changed only through a `Store`."""
 
-    __slots__ = ("guard", "is_shuffled", "loop")
+    __slots__ = ("guard", "is_shuffled", "loop", "maybe")
 
     def __init__(self, items: Any = (), guard: Guard = (), loop: Loop | None = None) -> None:
         super().__init__(items)
         self.guard, self.loop = guard, loop  # where it was made
         self.is_shuffled = False  # its keys came in the order of a set
+        self.maybe: tuple[Any, ...] = ()  # what may have been put under keys that are not known
 
 
 def memory_of(unknown: Unknown) -> Cells:

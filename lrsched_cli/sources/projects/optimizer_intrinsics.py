@@ -4,16 +4,19 @@ import ast
 import re
 from typing import Any
 
-from lrsched_cli.formats.python import sequences, unseen
+from lrsched_cli.formats.python import containers, sequences, unseen
 from lrsched_cli.formats.python.machine import Machine
 from lrsched_cli.formats.python.natives import native
 from lrsched_cli.formats.python.objects import REST, Cells, Function, Instance, Items, Stream
+from lrsched_cli.formats.python.source_text import literal
 from lrsched_cli.formats.python.store import if_set
-from lrsched_cli.formats.python.terms import MISSING, Choice, Unknown, same
+from lrsched_cli.formats.python.terms import MISSING, Choice, Unknown, has_unknown, same
 from lrsched_cli.sources.projects.intrinsics import refused
 
 _GROUP_WITH_RATE = re.compile(r"""\bparams["']?\s*[:=][^{}]*\blr["']?\s*[:=]|\blr["']\s*:[^{}]*["']params""")
 _OWN_RATES = re.compile(r"group|(?<![a-z])lrs?(?![a-z])")
+_LAYER_SCALE = "lr_scale"  # by which timm, and the scripts that follow it, multiply a group's rate
+_SCALE_KEY = re.compile(r"""\b\w*(?:scale|mult|factor|ratio)\w*(?=["']\s*:|["']\]\s*\*?=[^=]|=)""")
 
 
 @native("lrsched.watch")
@@ -72,6 +75,10 @@ def _parameter_groups(machine: Machine, parameters: Any) -> Any:
         source = source.item(0)
     if isinstance(source, Unknown) and any(_may_have_own_rates(machine, root) for root in source.roots):
         group["lr"] = refused(machine, f"parameter groups that cannot be listed ({source.text})")
+        # A script may test for such a key, so leaving it out would be a guess.
+        texts = (text for root in source.roots for text in _texts_at(machine, root))
+        for key in {_LAYER_SCALE, *(key for text in texts for key in _SCALE_KEY.findall(text))}:
+            group[key] = _open_setting(machine, key)
     return machine.store.new_list([group])
 
 
@@ -82,16 +89,32 @@ def _are_groups(parameters: Items) -> bool:
 def _any_of(machine: Machine, groups: list[Cells]) -> Cells:
     """A group with the settings on which all of these agree."""
     merged = machine.store.new_cells()
-    for key in {key: None for group in groups for key in group}:
+    keys = {key: None for group in groups for key in group}
+    for key in [*keys, *machine.keys_set_unseen.intersection(("lr", _LAYER_SCALE))]:
         first, *others = (group.get(key, MISSING) for group in groups)
         is_common = all(same(first, each) for each in others) and getattr(first, "loop", None) is None
-        merged[key] = first if is_common else refused(machine, f"which group comes first, since {key} differs")
+        is_common &= key not in machine.keys_set_unseen
+        if key == "lr":
+            merged[key] = first if is_common else refused(machine, "which group comes first, since lr differs")
+        else:
+            merged[key] = first if is_common and not has_unknown(first) else _open_setting(machine, str(key))
     return merged
+
+
+def _open_setting(machine: Machine, key: str) -> Any:
+    """A setting of the first group that only the network's own layers would tell. `--set` gives it by its key."""
+    name = machine.outside.name_for(key)
+    return containers.from_plain(machine, literal(machine.outside.values[name])) if name else machine.unknown(key)
 
 
 def _may_have_own_rates(machine: Machine, unknown: Unknown) -> bool:
     text = unknown.text
     if "parameters()" in text and "{" not in text:
         return False
-    modules = (module for module in machine.modules.values() if module.label == unknown.site.file)
-    return bool(_OWN_RATES.search(text)) or any(_GROUP_WITH_RATE.search(module.text) for module in modules)
+    return bool(_OWN_RATES.search(text)) or any(map(_GROUP_WITH_RATE.search, _texts_at(machine, unknown)))
+
+
+def _texts_at(machine: Machine, unknown: Unknown) -> list[str]:
+    """The code of the file in which an unknown arose."""
+    file = unknown.site.file.partition(" cell ")[0]
+    return [module.text for module in machine.modules.values() if module.label == file]
