@@ -97,3 +97,31 @@ def test_read(code, rates):
 def test_refused(code, words):
     with pytest.raises(LrschedError, match=rf"train\.py:\d+: .*{words}"):
         rates_of(code)
+
+
+APPENDING_SCHEDULER = """
+class Own(LRScheduler):
+    def get_lr(self):
+        rates, epoch = [], self.last_epoch
+        for base in self.base_lrs:
+            if epoch < 2:
+                rates.append(base * epoch / 2)
+            elif 2 <= epoch < 4:
+                scale = 0.5
+                rates.append(base * scale)
+            {last}
+        return rates
+scheduler = Own(opt)
+for step in range(100):
+    opt.step()
+    scheduler.step()
+"""
+
+
+def test_a_list_to_which_every_branch_appends_is_followed():
+    assert rates_of(APPENDING_SCHEDULER.format(last="else: rates.append(0.1)")) == [0, 0.5, 0.5, 0.5] + [0.1] * 96
+
+
+def test_a_list_that_may_not_grow_is_refused_in_the_scripts_own_words():
+    with pytest.raises(LrschedError, match=r"depends on rates\.append"):
+        rates_of(APPENDING_SCHEDULER.format(last="elif epoch < 200: rates.append(0.1)"))

@@ -8,7 +8,18 @@ from typing import TYPE_CHECKING, Any
 from lrsched_cli.formats.python import attributes, operators, sequences, sets, unseen
 from lrsched_cli.formats.python.objects import REST, Cells, Class, Function, Instance, Items, Members, Stream
 from lrsched_cli.formats.python.store import if_set, is_set, may_be_missing
-from lrsched_cli.formats.python.terms import MISSING, Choice, Term, Unknown, choice, derived, either, is_number, is_open
+from lrsched_cli.formats.python.terms import (
+    MISSING,
+    Choice,
+    Term,
+    Unknown,
+    choice,
+    derived,
+    either,
+    is_number,
+    is_open,
+    sides,
+)
 from lrsched_cli.formats.values import Unresolved
 
 if TYPE_CHECKING:
@@ -101,7 +112,8 @@ def item(machine: Machine, container: Any, key: Any, node: ast.AST | None = None
 def _of_sequence(machine: Machine, sequence: Any, key: Any) -> Any:
     if isinstance(sequence, Items) and not machine.store.is_whole(sequence):
         rest = if_set(machine.store.read(sequence.state, REST))
-        return derived(rest) if isinstance(rest, Unknown) else MISSING
+        causes = [each for each in (sides(rest) if isinstance(rest, Choice) else [rest]) if isinstance(each, Unknown)]
+        return derived(*causes) if causes else MISSING
     if isinstance(key, Term) and is_number(key) and 0 < len(sequence) <= _MAX_CHOICES:
         found: Any = machine.unknown()
         for index, value in enumerate(sequence):

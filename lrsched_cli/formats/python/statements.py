@@ -9,6 +9,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from lrsched_cli.formats.python import (
+    appending,
     attributes,
     calls,
     comprehensions,
@@ -147,9 +148,9 @@ def _delete(machine: Machine, node: ast.Delete, scope: Scope) -> None:
 
 def if_statement(machine: Machine, node: ast.If, scope: Scope) -> bool:
     condition = expressions.test(machine, node.test, scope)
-    return branches(
-        machine, condition, lambda: execute(machine, node.body, scope), lambda: execute(machine, node.orelse, scope)
-    )
+    yes, no, after = appending.with_one_append(node) if is_open(condition) else (node.body, node.orelse, [])
+    goes_on = branches(machine, condition, lambda: execute(machine, yes, scope), lambda: execute(machine, no, scope))
+    return goes_on and execute(machine, after, scope)
 
 
 def branches(machine: Machine, condition: Any, if_true: Callable[[], bool], if_false: Callable[[], bool]) -> bool:
