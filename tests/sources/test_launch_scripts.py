@@ -45,6 +45,18 @@ def test_what_is_unknown_matters_only_if_the_schedule_needs_it():
 
 
 @pytest.mark.parametrize(
+    "ending",
+    [
+        'C="$C --seed $(( (RANDOM % 9) + 1 ))"; eval $C',
+        'C="$C --run_name $(date | tr -d :)"; bash -c "$C"',
+        "$C --seed $((1, 2))",
+    ],
+)
+def test_the_text_of_an_unknown_value_is_not_read_as_shell(ending):
+    assert load(write("a.sh", f'C="{LAUNCH} --learning_rate 1"\n{ending}')).lr(50) == 0.5
+
+
+@pytest.mark.parametrize(
     ("script", "words"),
     [
         (f"{LAUNCH} --learning_rate $(cat lr)", ["--peak"]),

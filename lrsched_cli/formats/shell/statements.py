@@ -20,7 +20,17 @@ from lrsched_cli.formats.files import (
     real,
 )
 from lrsched_cli.formats.shell.conditions import agreed, truth_of
-from lrsched_cli.formats.shell.words import NODE_WORK, START, Expander, Variables, is_known, readable, text_of, unknown
+from lrsched_cli.formats.shell.words import (
+    NODE_WORK,
+    START,
+    Expander,
+    Variables,
+    for_parsing_again,
+    is_known,
+    readable,
+    text_of,
+    unknown,
+)
 
 _PARSE_WORK = 1000  # charged for each text, however short, so that a loop of evals meets the limit soon
 _DEVICE_VARIABLES = ("CUDA_VISIBLE_DEVICES", "NPROC_PER_NODE", "NNODES")
@@ -240,7 +250,7 @@ class _Script:
     def _run_inline(self, text: str, node: Node) -> None:
         """Commands that are given as text stand on the line of the command that runs them."""
         before = len(self.commands)
-        self.run_text(text)
+        self.run_text(for_parsing_again(text))
         self.commands[before:] = [each._replace(line=node.start_point.row + 1) for each in self.commands[before:]]
 
     def _started_other_script(self, words: list[str], exported: Mapping[str, str]) -> bool:

@@ -15,6 +15,8 @@ from lrsched_cli.errors import LrschedError
 Variables = dict[str, list[str]]  # a scalar is a list of one
 
 _OPEN, _CLOSE, _SPACE = "\ue000", "\ue001", "\ue002"
+_STAND_INS = {ord(sign): 0xE100 + ord(sign) for sign in "$`'\"\\;&|<>(){}[]#*?!="}
+_SIGNS = {stand_in: sign for sign, stand_in in _STAND_INS.items()}
 _MAX_WORK = 5_000_000  # in characters
 NODE_WORK = 10  # charged for each visit to a node, so that an empty loop meets the limit too
 _PATH_COMMANDS = ("cd ", "pwd", "dirname ", "realpath ", "readlink ")
@@ -56,6 +58,11 @@ def known_end(word: str) -> str:
 def readable(word: str) -> str:
     """A word without its marks, for a message."""
     return word.replace(_OPEN, "").replace(_CLOSE, "").replace(_SPACE, " ")
+
+
+def for_parsing_again(text: str) -> str:
+    """Expanded text as `eval` gets it. An unknown stretch only describes a value, so its signs are not the shell's."""
+    return re.sub(f"{_OPEN}[^{_OPEN}{_CLOSE}]*{_CLOSE}", lambda stretch: stretch[0].translate(_STAND_INS), text)
 
 
 def text_of(node: Node) -> str:
@@ -106,18 +113,18 @@ class Expander:
                 else:
                     words.append(part)
                     is_open = True
-        return words
+        return [word.translate(_SIGNS) for word in words]
 
     def text(self, node: Node) -> str:
         """A word where the shell does not split: in an assignment or a test."""
-        return "".join(text for text, _ in self._pieces(node, quoted=False))
+        return "".join(text for text, _ in self._pieces(node, quoted=False)).translate(_SIGNS)
 
     def integer(self, node: Node) -> int | None:
         """The value of an arithmetic expression, if it can be known."""
         self.spend(NODE_WORK)
         parts = node.named_children
-        if node.type in ("arithmetic_expansion", "parenthesized_expression") and len(parts) == 1:
-            return self.integer(parts[0])
+        if node.type in ("arithmetic_expansion", "parenthesized_expression"):
+            return self.integer(parts[0]) if len(parts) == 1 else None
         if node.type in ("binary_expression", "unary_expression"):
             sign = next((text_of(child) for child in node.children if not child.is_named), "")
             left, right = [0, *map(self.integer, parts)][-2:]
