@@ -23,6 +23,7 @@ LAUNCH = "python train.py --lr_scheduler_type linear --max_steps 100"
         "A=7; B=-2; show $((A / 2)) $((-A / 2)) $(( (A + 1) * $A % 5 )) $((2 ** A)) $((B * B))",
         'E=; show ${U:-1} ${E:-2} "${E-3}" ${U:+4} ${E:=5} $E ${E:+6} ${1:-7} "$@" ${U:-$E}',
         'N=2; if [ $N -gt 4 ]; then A=1; elif [[ "$N" == 2 && -n $N ]]; then A=2; else A=3; fi; show $A',
+        'M=net7; K=et; [[ $M == *"$K"* ]] && A=1; [[ $M == *"9" ]] || B=2; [[ $M != *"7"* ]] || C=3; show $A $B $C',
         'S=7B; case $S in 1B|3B) A=1;; 7*) A=2;; *) A=3;; esac; [ -z "$U" ] && U=4; show $A $U',
         'f() { show "$1" "$@"; }; export A=1; for x in a b; do A=$A$x; done; f $A 2',
         'C="show --k \'{\\"a\\": 1}\'"; eval $C',
@@ -61,6 +62,7 @@ def test_the_text_of_an_unknown_value_is_not_read_as_shell(ending):
     [
         (f"{LAUNCH} --learning_rate $(cat lr)", ["--peak"]),
         (f"{LAUNCH} --learning_rate $1", ["--peak"]),
+        (f"LR=1 M=a7b K=7\nif [[ $M == *$K* ]]; then LR=2; fi\n{LAUNCH} --learning_rate $LR", ["--peak"]),
         (f"LR=1\nif [ -f x ]; then LR=2; fi\n{LAUNCH} --learning_rate $LR", ["--peak"]),
         (f'A="--bf16"\nif [ -f x ]; then A="$A --warmup_steps 5"; fi\n{LAUNCH} $A', ["--warmup"]),
         (f"source common.sh\n{LAUNCH} $ARGS", ["common.sh", "$ARGS"]),

@@ -37,8 +37,11 @@ def truth_of(node: Node, shell: Expander) -> bool | None:
             return None
         is_empty = not text or bool(is_unset)
         return is_empty if sign == "-z" else not is_empty
-    if node.type == "binary_expression" and len(operands) == 2:
-        left, right = (shell.text(operand) for operand in operands)
+    if node.type == "binary_expression" and len(operands) >= 2:
+        # The parser cuts a pattern such as *"name"* into parts, and expands nothing within an unquoted one.
+        if any(each.type == "extglob_pattern" and re.search(r"[$(`]", text_of(each)) for each in operands):
+            return None
+        left, right = shell.text(operands[0]), "".join(map(shell.text, operands[1:]))
         if sign in ("=", "==", "!=") and is_known(left + right):
             matches = fnmatchcase(left, right)
             return not matches if sign == "!=" else matches
