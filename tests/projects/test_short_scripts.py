@@ -125,3 +125,23 @@ def test_a_list_to_which_every_branch_appends_is_followed():
 def test_a_list_that_may_not_grow_is_refused_in_the_scripts_own_words():
     with pytest.raises(LrschedError, match=r"depends on rates\.append"):
         rates_of(APPENDING_SCHEDULER.format(last="elif epoch < 200: rates.append(0.1)"))
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        """d = {"a": 3}; update(float(f"{d["a"]}"))""",
+        """d = {'a': 3}; update(len(f'{{{d['a']}}}'))  # it's""",
+        """x = f"{"\\n".join(["a"])} {1:#x}"; y = "f'{"; update(3)""",
+        """update(int(f"{\n1 + 2\n}"))""",
+        """d = {"a": 3}; print(f"{f"{d["a"]}"}"); update(3)""",
+    ],
+)
+def test_the_f_strings_of_python_3_12(code):
+    assert rates_of(code) == [3]
+
+
+@pytest.mark.parametrize("code", ['x = f"open\nupdate(3); y = ""', 'x = f"{a b}"', 'x = f"{a"\nupdate(3)'])
+def test_a_broken_f_string_is_still_refused(code):
+    with pytest.raises(LrschedError, match="not valid Python"):
+        rates_of(code)

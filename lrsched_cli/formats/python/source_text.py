@@ -2,6 +2,7 @@
 
 import ast
 import re
+import sys
 import textwrap
 import warnings
 from contextlib import suppress
@@ -18,6 +19,7 @@ _MAGIC = re.compile(
     r"(\s*)(?:([\w, ]+?)\s*=\s*)?[!%](?![=\s]*$|=| )|(\s*)! \w|(\s*)(?:pip3?|conda|cd|ls) [\w./-]|(\s*)\??[\w.]+\?+$"
 )
 _LONG_NUMBER = re.compile(r"0[xXoObB]\w{3000}")
+_FORMATTED = re.compile(r"""\b(?:r?f|fr)["']""", re.IGNORECASE)
 _TIMED = re.compile(r"(\s*)%time ")
 
 
@@ -25,7 +27,7 @@ def parsed(text: str, label: str) -> ast.Module:
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            tree = ast.parse(text)
+            tree = _tree(text)
         if _LONG_NUMBER.search(text):
             ast.dump(tree)  # which fails on a number that Python cannot print
         return tree
@@ -33,6 +35,25 @@ def parsed(text: str, label: str) -> ast.Module:
         raise LrschedError(f"{label}: not valid Python: line {error.lineno}: {error.msg}.") from None
     except (RecursionError, MemoryError, ValueError):
         raise LrschedError(f"{label}: the Python is nested too deeply, or a number in it is too long.") from None
+
+
+def _tree(text: str) -> ast.Module:
+    try:
+        return ast.parse(text)
+    except SyntaxError:
+        if sys.version_info >= (3, 12) or not _FORMATTED.search(text):
+            raise
+    from lrsched_cli.formats.python.newer_fstrings import for_older_python
+
+    return ast.parse(for_older_python(text, _is_valid))
+
+
+def _is_valid(text: str) -> bool:
+    try:
+        ast.parse(text)
+    except SyntaxError:
+        return False
+    return True
 
 
 def pasted(text: str) -> str:
