@@ -62,12 +62,18 @@ def label_of(path: Path) -> str:
     return os.path.relpath(path)
 
 
-def _project_module(machine: Machine, name: str, folders: list[Path]) -> Module | None:
+def file_of_module(machine: Machine, name: str, folders: list[Path]) -> Path | None:
     for folder in folders:
         base = folder.joinpath(*name.split(".")) if name else folder
         files = (base / "__init__.py", base.with_name(f"{base.name}.py")) if name else (base / "__init__.py",)
         if path := next(filter(None, (project_file(machine, file) for file in files)), None):
-            return module_at(machine, path, name)
+            return path
+    return None
+
+
+def _project_module(machine: Machine, name: str, folders: list[Path]) -> Module | None:
+    if path := file_of_module(machine, name, folders):
+        return module_at(machine, path, name)
     for folder in folders:
         base = Path(os.path.realpath(folder.joinpath(*name.split("."))))
         if machine.folder and base.is_relative_to(machine.folder) and os.path.isdir(base):  # noqa: PTH112
@@ -160,9 +166,13 @@ def _is_shadowed(machine: Machine, package: str) -> bool:
     return not is_exempt and any(project_file(machine, file) for file in files)
 
 
-def module_named(machine: Machine, name: str, scope: Scope) -> Module | Any:
+def is_modelled(machine: Machine, name: str) -> bool:
     package = name.partition(".")[0]
-    is_library = scope.module.is_model or (package in machine.libraries.models and not _is_shadowed(machine, package))
+    return package in machine.libraries.models and not _is_shadowed(machine, package)
+
+
+def module_named(machine: Machine, name: str, scope: Scope) -> Module | Any:
+    is_library = scope.module.is_model or is_modelled(machine, name)
     module = None if is_library else _project_module(machine, name, machine.search_path)
     return module or external(machine, name)
 
@@ -222,6 +232,7 @@ def import_modules(machine: Machine, node: ast.Import, scope: Scope) -> None:
         machine.store.write(scope.outer.get(local_name, scope.names), local_name, value)
         scope.module.borrowed.add(local_name)
         _follow_if_unused(machine, whole, local_name, scope)
+        _follow_registrations(machine, whole, node, scope)
 
 
 def import_names(machine: Machine, node: ast.ImportFrom, scope: Scope) -> None:
@@ -245,6 +256,15 @@ def import_names(machine: Machine, node: ast.ImportFrom, scope: Scope) -> None:
         if isinstance(source, Module) and source.path and source.path.name == "__init__.py" and _is_main(scope):
             submodule = _project_module(machine, alias.name, [source.path.parent])
             _follow_if_unused(machine, submodule, local_name, scope)
+    _follow_registrations(machine, source, node, scope)
+
+
+def _follow_registrations(machine: Machine, source: Any, node: ast.stmt, scope: Scope) -> None:
+    # What a module imports at its top level was looked at when that module itself was imported.
+    if isinstance(source, Module) and scope.module.path and (_is_main(scope) or scope.function):
+        from lrsched_cli.formats.python.registrations import follow_registrations
+
+        follow_registrations(machine, ast.unparse(node), scope.module.path)
 
 
 def _is_main(scope: Scope) -> bool:

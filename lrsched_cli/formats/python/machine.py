@@ -62,6 +62,9 @@ class Machine:
         self.node: ast.AST | None = None  # the call being made in the user's code
         self.frames: list[calls.Frame] = []
         self.modules: dict[str, Module] = {}
+        self.looked_for: set[tuple[str, Path | None]] = set()  # modules, each with its folder if it is named from one
+        self.registering: list[tuple[Path, str]] = []  # files that add to a registry and wait for one, with their names
+        self.has_registry = False  # a file that the script imports defines one
         self.externals: dict[str, Any] = {}
         self.search_path: list[Path] = []  # where imports are looked for
         self.working_folders: list[Path] = []  # where the run may be started, and so where its files are looked for
