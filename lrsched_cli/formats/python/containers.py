@@ -112,7 +112,7 @@ def item(machine: Machine, container: Any, key: Any, node: ast.AST | None = None
 def _of_sequence(machine: Machine, sequence: Any, key: Any) -> Any:
     if isinstance(sequence, Items) and not machine.store.is_whole(sequence):
         rest = if_set(machine.store.read(sequence.state, REST))
-        causes = [each for each in (sides(rest) if isinstance(rest, Choice) else [rest]) if isinstance(each, Unknown)]
+        causes = [each for each in sides(rest) if isinstance(each, Unknown)]
         return derived(*causes) if causes else MISSING
     if isinstance(key, Term) and is_number(key) and 0 < len(sequence) <= _MAX_CHOICES:
         found: Any = machine.unknown()
@@ -193,7 +193,7 @@ def extend(machine: Machine, items: Items, more: Any) -> None:
         earlier = list(items.maybe)
         spoil(machine, items, more)
         if added is not None and len(earlier) + len(added) <= _MAX_CHOICES:
-            items.maybe = earlier + added
+            items.maybe = earlier + [side for each in added for side in sides(each)]
     else:
         machine.spend(len(added) // 100)
         items.extend(added)

@@ -192,8 +192,10 @@ def choice(condition: Any, yes: Any, no: Any) -> Any:
     return yes if same(yes, no) else Choice(condition, yes, no)
 
 
-def sides(value: Choice) -> list[Any]:
-    """The values that a choice may be. Nested choices share their parts, so each is visited once."""
+def sides(value: Any) -> list[Any]:
+    """What a value may be. Nested choices share their parts, so each is visited once."""
+    if not isinstance(value, Choice):
+        return [value]
     choices = reachable([value], lambda each: tuple(side for side in each.args[1:] if isinstance(side, Choice)))
     return [side for each in choices for side in each.args[1:] if not isinstance(side, Choice)]
 
