@@ -206,8 +206,9 @@ def test_notebooks_that_start_a_script(cells):
     assert rates(notebook(*cells)) == (2, 7)
 
 
-def test_a_notebook_starts_a_framework_s_program():
-    line = "!CUDA_VISIBLE_DEVICES=0 swift sft --model m --max_steps 40 --learning_rate 2e-4"
+@pytest.mark.parametrize("program", ["swift", "/opt/env/bin/swift"])
+def test_a_notebook_starts_a_framework_s_program(program):
+    line = f"!CUDA_VISIBLE_DEVICES=0 {program} sft --model m --max_steps 40 --learning_rate 2e-4"
     assert lrsched_cli.load(notebook("!pip install ms-swift", line)).total == 40
 
 

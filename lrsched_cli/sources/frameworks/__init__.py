@@ -1,6 +1,8 @@
 """The registry of frameworks. To add one, write a module with a `FRAMEWORK` (see `contract.py`) and name it here."""
 
 import re
+from collections.abc import Sequence
+from functools import cache
 from importlib import import_module
 from itertools import dropwhile
 
@@ -8,7 +10,7 @@ from lrsched_cli.errors import LrschedError
 from lrsched_cli.formats.values import checked, key_name, one_of
 from lrsched_cli.sources.documents import Document
 from lrsched_cli.sources.frameworks import not_modelled
-from lrsched_cli.sources.frameworks.contract import Framework
+from lrsched_cli.sources.frameworks.contract import Framework, Launch
 from lrsched_cli.spelling import option, option_name
 
 # Each name with its module. The order decides nothing.
@@ -62,14 +64,30 @@ def all_frameworks() -> list[Framework]:
     return [framework(name) for name in NAMES]
 
 
+@cache
+def own_programs() -> frozenset[str]:
+    """The names of the frameworks' executables, with those that are recognised only to be refused."""
+    named = [*not_modelled.SIGNS, *(part for each in all_frameworks() for part in (each.launch, each.signs))]
+    return frozenset(program for part in named if part for program in part.programs)
+
+
+def is_other_job(words: Sequence[str]) -> bool:
+    """Whether a command is a framework's job that trains nothing, such as an export."""
+    return any(launch.is_other_job(words) for launch in _launches())
+
+
+@cache
+def _launches() -> tuple[Launch, ...]:
+    return tuple(each.launch for each in all_frameworks())
+
+
 def starts_a_run(shell_text: str) -> bool:
     """Whether a line starts with a framework's own program, for a job that may train."""
-    launches = {program: each.launch for each in all_frameworks() for program in each.launch.programs}
-    commands = (part.split() for part in re.split(r"[\n;&|]", shell_text.replace("\\\n", " ")))
-    for words in (list(dropwhile(lambda word: "=" in word, command)) for command in commands):
-        if words and words[0] in launches and not launches[words[0]].is_other_job(words):
-            return True
-    return False
+    parts = re.split(r"[\n;&|]", shell_text.replace("\\\n", " "))
+    commands = (list(dropwhile(lambda word: "=" in word, part.split())) for part in parts)
+    return any(
+        words and words[0].rpartition("/")[2] in own_programs() and not is_other_job(words) for words in commands
+    )
 
 
 def registered_name(typed: str) -> str:

@@ -13,7 +13,7 @@ from lrsched_cli.formats.shell.words import START, readable
 from lrsched_cli.formats.values import brief
 from lrsched_cli.sources.composing import Composition, joined, with_overrides
 from lrsched_cli.sources.documents import Document, LaunchCommand, LaunchScript
-from lrsched_cli.sources.frameworks import all_frameworks, not_modelled
+from lrsched_cli.sources.frameworks import all_frameworks, is_other_job, own_programs
 from lrsched_cli.sources.frameworks.contract import OwnLauncher
 from lrsched_cli.sources.launch import flags
 from lrsched_cli.sources.launch.processes import launcher_settings, processes
@@ -22,11 +22,6 @@ from lrsched_cli.sources.opening import from_text, read_file
 
 _MAX_COMMANDS = 1000
 _LAUNCHES = [framework.launch for framework in all_frameworks()]
-_SIGNS = [*not_modelled.SIGNS, *(framework.signs for framework in all_frameworks() if framework.signs)]
-_PROGRAMS = {
-    *(program for launch in _LAUNCHES for program in launch.programs),
-    *(program for signs in _SIGNS for program in signs.programs),
-}
 _ASSIGNING = {program for launch in _LAUNCHES if launch.takes_assignments for program in launch.programs}
 _STARTERS = tuple(starter for launch in _LAUNCHES for starter in launch.starters)
 _OWN_LAUNCHERS = {name: launch.own_launcher for launch in _LAUNCHES for name in launch.programs if launch.own_launcher}
@@ -95,14 +90,14 @@ def _config_named(name: str, script: LaunchScript) -> Document | None:
 def _may_train(words: list[str]) -> bool:
     if (words[0] in _HOUSEKEEPING and words[:2] != ["conda", "run"]) or words[0].startswith("--"):
         return False
-    if any(launch.is_other_job(words) for launch in _LAUNCHES):
+    if is_other_job(words):
         return False
     return any(is_launcher(word) or _is_program(word) or word.startswith("--") for word in words)
 
 
 def _is_program(word: str) -> bool:
     name = word.rpartition("/")[2]
-    return name in _PROGRAMS or bool(_PYTHON.fullmatch(name))
+    return name in own_programs() or bool(_PYTHON.fullmatch(name))
 
 
 def _launch(script: LaunchScript, command: Command, *, is_one_of_many: bool) -> Launch:
