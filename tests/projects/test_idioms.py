@@ -215,3 +215,14 @@ def test_a_check_of_the_datas_length_asks_for_nothing():
 def test_a_short_last_batch_that_is_skipped(size):
     body = f"for x, y in torch.utils.data.DataLoader(data, 30):\n    if {size} < 30:\n        continue\n    opt.step()"
     assert len(rates(body)) == 3
+
+
+@pytest.mark.parametrize("option", ["required=True", "default=''", "default=None"])
+def test_a_file_of_settings_that_was_not_named_is_asked_for(lrsched, option):
+    write("a.yaml", "epochs: 2")
+    body = f"""
+import yaml
+parser = argparse.ArgumentParser(); parser.add_argument('--config-file', {option})
+train(yaml.safe_load(open(parser.parse_args().config_file))['epochs'])"""
+    assert rates(body, set={"config_file": "a.yaml"}) == [0.1] * 20
+    assert lrsched("show train.py --dataset-size 100").refused("--set config_file=FILE")

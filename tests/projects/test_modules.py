@@ -2,7 +2,7 @@
 
 import pytest
 from helpers import write
-from short_scripts import rates_of
+from short_scripts import HEADER, rates_of
 
 REGISTRY = """
 RATES = {}
@@ -30,3 +30,9 @@ def test_what_an_import_registers_on_the_way_is_there(line):
     write("parts/unused.py", "import tables\n@tables.register\ndef other(): return 0.1")
     use = "update(RATES.get('half', lambda: 1)()); update(RATES.get('other', lambda: 1)())"
     assert rates_of(f"{line}\nfrom tables import RATES\n{use}") == [0.5, 1]
+
+
+def test_a_refusal_names_a_module_that_does_not_parse(lrsched):
+    write("engine.py", "def run(opt):\n    print 'old'")
+    script = write("train.py", HEADER + "from engine import run\nrun(opt)")
+    assert lrsched("show", script).refused("cannot be seen", "engine.py: not valid Python: line 2")

@@ -116,7 +116,8 @@ def load(machine: Machine, module: Module) -> None:
     machine.spend(len(module.text) // _BYTES_FOR_A_STEP)
     try:
         body = parsed(module.text, module.label).body
-    except LrschedError:
+    except LrschedError as error:
+        machine.unparsed.append(str(error))
         module.starred.append(Unknown(module.label, machine.site, path=module.name))  # all its names are unknown
         return
     with at_top_level(machine):

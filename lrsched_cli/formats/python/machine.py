@@ -93,6 +93,8 @@ class Machine:
         self.last_data: Data | None = None  # over which a pass was started last
         self.drawn: list[Data] = []  # that `next` was called on
         self.assumptions: list[str] = []  # in words
+        self.empty_options: list[str] = []  # the script's options that were left without a value
+        self.unparsed: list[str] = []  # why each module that is not valid Python could not be followed
         self.loop_memory: dict[ast.AST, list[loops.Variable]] = {}
         self.workers = self.fact(outside.workers or Unknown("the number of processes", self.site), "", "workers")
         self.last_written: dict[Instance, Site] = {}  # where a part of a watched object was last set

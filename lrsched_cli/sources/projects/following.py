@@ -14,6 +14,7 @@ from lrsched_cli.formats.python.source_text import notebook_cells, parsed, witho
 from lrsched_cli.formats.python.terms import Site, Unknown
 from lrsched_cli.sources.documents import OpenAssignment, Script
 from lrsched_cli.sources.projects.libraries import LIBRARIES
+from lrsched_cli.sources.projects.refusals import with_likely_causes
 
 
 def follow(script: Script, outside: Outside) -> Machine:
@@ -36,10 +37,13 @@ def follow(script: Script, outside: Outside) -> Machine:
     scope = imports.main_scope(machine, label, path, script.text)
     machine.site = Site(os.path.relpath(script.paths[0]), 0)
     outside.arguments = [_word(machine, word) for word in outside.arguments]
-    if script.is_notebook:
-        _follow_cells(machine, script.text, scope)
-    else:
-        machine.run(parsed(script.text, label).body, scope)
+    try:
+        if script.is_notebook:
+            _follow_cells(machine, script.text, scope)
+        else:
+            machine.run(parsed(script.text, label).body, scope)
+    except LrschedError as error:
+        raise with_likely_causes(error, machine) from None
     return machine
 
 

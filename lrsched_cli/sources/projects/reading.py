@@ -62,7 +62,7 @@ def candidates(script: Script, overrides: Overrides) -> list[Candidate]:
                 with machine.bounded():
                     source = read()
             except LrschedError as error:
-                found.append(Candidate(name, str(site), error))
+                found.append(Candidate(name, str(site), refusals.with_likely_causes(error, machine)))
             else:
                 found += [Candidate(name, str(site), source)] if source else []
     known_values(machine, None, facts)  # which marks the lengths that `--set` gives as used
@@ -72,7 +72,7 @@ def candidates(script: Script, overrides: Overrides) -> list[Candidate]:
             f"Give {option_name('set')} an option's name in the code, or an expression as an error printed it."
         )
     if not found:
-        raise _no_training(script, machine)
+        raise refusals.with_likely_causes(_no_training(script, machine), machine)
     return found
 
 

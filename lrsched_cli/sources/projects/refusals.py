@@ -2,6 +2,7 @@
 
 import ast
 import math
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,11 +12,13 @@ from lrsched_cli.formats.python.objects import Data, Event, Instance
 from lrsched_cli.formats.python.terms import Carried, Choice, Fact, Site, Term, Unknown, enclosing, reachable
 from lrsched_cli.formats.python.timeline import Timeline, Undetermined
 from lrsched_cli.formats.python.unseen import REPLACED
+from lrsched_cli.sources.picking import NoTraining
 from lrsched_cli.sources.projects.intrinsics import REFUSED
 from lrsched_cli.sources.projects.library_curves import LibraryCall
 from lrsched_cli.spelling import option, spelled
 
 _MAX_ASKED = 3
+_NAMES_SETTINGS = re.compile(r"(cfgs?|conf|configs?|yaml|hparams|opt)(_?(file|path))?|exp_file")
 
 
 def after_the_run() -> str:
@@ -30,6 +33,17 @@ def setting(name: str, value: str = "VALUE") -> str:
     """How the user supplies a value by its name."""
     in_shell = name.replace("'", '"')
     return spelled(command=option("set", f"{in_shell}={value}"), python=f"set={{{name!r}: {value}}}")
+
+
+def with_likely_causes(error: LrschedError, machine: Machine) -> LrschedError:
+    """A refusal, with what may lie behind it: a settings file that was not named, or a module that does not parse."""
+    files = [name for name in machine.empty_options if _NAMES_SETTINGS.fullmatch(name)]
+    causes = [f"If the run has a file of settings, first pass {setting(name, 'FILE')}." for name in files[:1]]
+    causes += [f"A module was not followed: {why}" for why in machine.unparsed[:1]]
+    message = " ".join([str(error), *causes])
+    if causes and type(error) is MissingFacts and "set" in error.keys:
+        return MissingFacts(message, error.keys)
+    return type(error)(message) if causes and type(error) in (LrschedError, NoTraining) else error
 
 
 def subject_of(gap: Undetermined) -> str:

@@ -86,6 +86,14 @@ def _append_surely(machine: Machine, items: Any, value: Any) -> bool:
     return True
 
 
+@native("lrsched.note_empty_options")
+def _note_empty_options(machine: Machine, options: Any) -> None:
+    for name, value in options.items() if isinstance(options, Cells) else ():
+        is_required = isinstance(value, Unknown) and value.source == name
+        if isinstance(name, str) and (is_required or value is None or (isinstance(value, str) and not value)):
+            machine.empty_options.append(name)
+
+
 @native("lrsched.ask")
 def _ask(machine: Machine, name: str, choices: Any) -> None:
     """Stop for a choice without which nothing can be followed."""
