@@ -234,6 +234,14 @@ def test_a_folder_lists_what_trains(lrsched):
     assert rates("project", pick="gan:second") == rates("project", pick="3:2") == (7, 3)
 
 
+def test_modules_that_only_define_a_training_do_not_crowd_out_the_script():
+    for number in range(9):
+        write(f"project/train_{number}.py", "def train(model, loss):\n    model.train()\n    loss.backward()\n")
+    write("project/engine.py", "def train():\n    " + TRAIN.replace("\n", "\n    "))
+    write("project/main.py", "from engine import train\ntry:\n    train()\nexcept KeyboardInterrupt:\n    pass\n")
+    assert rates("project") == (0.5, 10)
+
+
 def test_a_folder_with_one_script_needs_no_pick(lrsched):
     write("project/main.py", TRAIN)
     assert rates("project") == (0.5, 10)

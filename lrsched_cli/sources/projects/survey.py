@@ -28,10 +28,10 @@ _NAMED_FOR_TRAINING = re.compile(r"train(?!(ing|ed)?.?(data|set|token))|fine.?tu
 _NAMED_FOR_A_RUN = re.compile(r"train|main|run|tune|sft|dpo|experiment", re.IGNORECASE)
 _NAMED_FOR_OTHER_WORK = re.compile(r"test|eval|infer|predict|demo|sampl|generat|export|convert|prep|setup|visual|plot")
 # A guard for being run, or a statement at the top level that does more than define something.
-_RUNS = re.compile(
-    r"^(?:if\s*\(?\s*__name__|(?:for|while|with) .*: *(?:#|$)|[\w., =]*(?:main|[Tt]rain|fit|run|Fire|CLI)\w*\()",
-    re.MULTILINE,
-)
+_STARTING_CALL = r"(?!def |class |async )(?=\w)[\w., =]*(?:main|[Tt]rain|fit|run|Fire|CLI)\w*\("
+_RUNS = re.compile(rf"^(?:if\s*\(?\s*__name__|(?:for|while|with) .*: *(?:#|$)|{_STARTING_CALL})", re.MULTILINE)
+_TOP_LEVEL_BRANCH = re.compile(r"^(?:if|elif|else|try)\b.*(?:\n(?:[ \t#].*)?)*", re.MULTILINE)
+_CALLS_IN_BRANCH = re.compile(rf"^[ \t]+{_STARTING_CALL}", re.MULTILINE)
 _STARTS_PROGRAM = re.compile(r"(?<![\w.])((?:[\w.-]+/)*[\w.-]+\.(?:py|sh))\b|\s-m\s+([\w.]+)")
 _SCHEDULE_FLAG = re.compile(r"--(?:lr|learning.rate|num.train.epochs|train.iters)\b")
 
@@ -126,7 +126,7 @@ class Survey:
 
     def _is_training_script(self, path: Path) -> bool:
         text = self.text(path)
-        if not _RUNS.search(text):
+        if not (_RUNS.search(text) or any(map(_CALLS_IN_BRANCH.search, _TOP_LEVEL_BRANCH.findall(text)))):
             return False
         if self._has_training_code(path):
             return True
