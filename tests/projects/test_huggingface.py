@@ -256,6 +256,20 @@ def test_a_subclass_that_cannot_be_followed_is_refused_by_line(lrsched, method):
     assert lrsched("show", name).refused("train.py:9")
 
 
+def test_a_subclass_that_tests_for_fairscale(lrsched):
+    own = """
+        from fairscale.optim import OSS
+        from transformers.trainer import ShardedDDPOption
+        class Own(Trainer):
+            def create_optimizer(self):
+                kind, options = Trainer.get_optimizer_cls_and_kwargs(self.args)
+                is_sharded = self.sharded_ddp == ShardedDDPOption.SIMPLE
+                self.optimizer = OSS([], kind, **options) if is_sharded else kind([], **options)
+        Own(model, args).train()
+    """
+    assert rates(lrsched, script(HEAD, FOUR, own)) == [4, 3, 2, 1]
+
+
 def test_a_method_that_later_releases_never_call(lrsched):
     own = """
         class Own(Trainer):
