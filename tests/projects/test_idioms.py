@@ -226,3 +226,15 @@ parser = argparse.ArgumentParser(); parser.add_argument('--config-file', {option
 train(yaml.safe_load(open(parser.parse_args().config_file))['epochs'])"""
     assert rates(body, set={"config_file": "a.yaml"}) == [0.1] * 20
     assert lrsched("show train.py --dataset-size 100").refused("--set config_file=FILE")
+
+
+def test_a_sampler_that_has_no_length_does_not_end_the_script():
+    body = """
+class Buckets(torch.utils.data.Sampler):
+    def __len__(self):
+        raise NotImplementedError
+loader = torch.utils.data.DataLoader(data, batch_sampler=Buckets())
+train()"""
+    with pytest.raises(LrschedError, match=r"len\(loader\)"):
+        rates(body)
+    assert load("train.py", set={"len(loader)": 7}).total == 21
