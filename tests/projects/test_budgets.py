@@ -34,6 +34,7 @@ IGNORED = [
     "s = []; s.append(s); d = {}; d[1] = d; unseen(d, s)",
     # Choices that share their parts: going through them as a tree would take 2^40 steps.
     "d = {}\n" + "".join(f"if u{i}:\n if v{i}: d[k] = 1\n" for i in range(40)) + "d.get('absent')",
+    "x = 1\n" + "".join(f"if u{i}:\n if v{i}: x = {i}\n" for i in range(40)) + "unseen.log(x)",
     "for e in range(100):\n x = 1\n" + "".join(f" if u{i}:\n  if v{i}: x = [{i}]\n" for i in range(40)),
 ]
 

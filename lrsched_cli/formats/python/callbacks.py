@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from lrsched_cli.formats.python import calls, unseen
 from lrsched_cli.formats.python.objects import REST, Bound, Event, Function, Instance, Scope
 from lrsched_cli.formats.python.store import Journal
-from lrsched_cli.formats.python.terms import Choice, Loop
+from lrsched_cli.formats.python.terms import Choice, Loop, sides
 
 if TYPE_CHECKING:
     from lrsched_cli.formats.python.machine import Machine
@@ -48,7 +48,7 @@ def handed_over(machine: Machine, values: Iterable[Any], name: str, package: str
         return
     for value in values:
         if isinstance(value, Choice):
-            handed_over(machine, value.args[1:], name)
+            handed_over(machine, sides(value), name)
         elif isinstance(value, Function | Bound) and may_change_the_run(machine, value):
             _try_out(machine, value, f"is used by a function that is passed to {name}, which cannot be seen")
 

@@ -9,7 +9,7 @@ from lrsched_cli.formats.python import calls, sequences, unseen
 from lrsched_cli.formats.python.machine import Machine
 from lrsched_cli.formats.python.natives import native
 from lrsched_cli.formats.python.objects import Class, Event, Function, Instance, Items
-from lrsched_cli.formats.python.terms import Choice, Site, Unknown
+from lrsched_cli.formats.python.terms import Choice, Site, Unknown, sides
 
 # Code reaches the optimizer by its name, or by handing on something that holds it.
 _MAY_REACH_OPTIMIZER = re.compile(r"optim|sched|param_groups|\bkwargs\b|\b(self|trainer)[,)]")
@@ -102,7 +102,7 @@ def callbacks_in(
                 made = Instance(value, machine.store.new_cells(), machine.site)
             yield made, is_sure
         elif isinstance(value, Choice):
-            yield from callbacks_in(machine, value.args[1:], False)
+            yield from callbacks_in(machine, sides(value), False)
         elif isinstance(value, Items | tuple):
             if (items := sequences.listed(machine, value)) is not None:
                 yield from callbacks_in(machine, items, is_sure)

@@ -11,7 +11,7 @@ from lrsched_cli.formats.python import imports
 from lrsched_cli.formats.python.machine import Machine
 from lrsched_cli.formats.python.objects import Event
 from lrsched_cli.formats.python.plain import to_plain
-from lrsched_cli.formats.python.terms import Choice
+from lrsched_cli.formats.python.terms import Choice, sides
 from lrsched_cli.sources.documents import Script
 from lrsched_cli.sources.frameworks import registered_name
 from lrsched_cli.sources.frameworks.key_reader import version_numbers
@@ -85,7 +85,7 @@ class _YoloReading(Reading):
 
     def _device_counts(self, device: Any) -> set[int | None]:
         if isinstance(device, Choice):
-            return {count for side in device.args[1:] for count in self._device_counts(side)}
+            return {count for side in sides(device) for count in self._device_counts(side)}
         return {files.device_count(to_plain(self.machine, device))}
 
     def _check(self, settings: Mapping[str, Any], release: str | None) -> None:

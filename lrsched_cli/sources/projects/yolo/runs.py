@@ -10,7 +10,7 @@ from lrsched_cli.formats.python import containers
 from lrsched_cli.formats.python.machine import Machine
 from lrsched_cli.formats.python.natives import native
 from lrsched_cli.formats.python.objects import Bound, Class, Function, Instance
-from lrsched_cli.formats.python.terms import Choice
+from lrsched_cli.formats.python.terms import Choice, sides
 from lrsched_cli.sources.projects.trainer_hooks import site_of
 from lrsched_cli.sources.projects.trainer_intrinsics import Handover
 
@@ -59,7 +59,7 @@ def _hand_over(
 
 def _possible(value: Any) -> list[Any]:
     """Whatever a value may be or hold, under any condition."""
-    parts = value.args[1:] if isinstance(value, Choice) else value
+    parts = sides(value) if isinstance(value, Choice) else value
     is_several = isinstance(parts, tuple | list) and not isinstance(parts, Bound)
     return [each for part in parts for each in _possible(part)] if is_several else [value]
 
