@@ -145,3 +145,10 @@ def test_the_f_strings_of_python_3_12(code):
 def test_a_broken_f_string_is_still_refused(code):
     with pytest.raises(LrschedError, match="not valid Python"):
         rates_of(code)
+
+
+def test_the_first_unknown_rate_is_given_its_own_cause():
+    first = "for step in range(100):\n    update(unseen.loss())\n"
+    later = "opt.load_state_dict(torch.load('a.pt'))\nfor step in range(100):\n    opt.step()"
+    with pytest.raises(LrschedError, match=r"update 0 depends on unseen\.loss"):
+        rates_of(first + later)

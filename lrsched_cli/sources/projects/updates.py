@@ -128,9 +128,10 @@ def _columns(bursts: list[Burst], timeline: Timeline, events: Sequence[Event], d
     ]
     if np.isnan(columns[0]).any():
         update = int(np.isnan(columns[0]).argmax())
-        raise refusals.undetermined(
-            timeline, [event.values[0] for event in events], data, f"the rate of update {update:,}"
-        )
+        # A later loop may be unknown for another reason.
+        loop = next(burst.loop for burst in bursts if np.isnan(burst.values[0]).any())
+        rates = [event.values[0] for event in events if event.loop is loop] or [event.values[0] for event in events]
+        raise refusals.undetermined(timeline, rates, data, f"the rate of update {update:,}")
     return columns
 
 
