@@ -238,3 +238,9 @@ train()"""
     with pytest.raises(LrschedError, match=r"len\(loader\)"):
         rates(body)
     assert load("train.py", set={"len(loader)": 7}).total == 21
+
+
+def test_an_option_in_lower_case_is_asked_for_by_its_name(lrsched):
+    body = OPTION.replace("'--kind'", "'--kind', required=True") + "train({'short': 1, 'long': 3}[args.kind.lower()])"
+    assert rates(body, set={"kind": "Short"}) == [0.1] * 10
+    assert lrsched("show train.py --dataset-size 100").refused("--set kind=VALUE")

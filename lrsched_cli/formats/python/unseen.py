@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from lrsched_cli.formats.python import callbacks, containers, resuming, sequences
 from lrsched_cli.formats.python.objects import Bound, Call, Cells, Class, Instance, Items
-from lrsched_cli.formats.python.terms import MISSING, RANDOM, Choice, Site, Unknown, sides, text_of
+from lrsched_cli.formats.python.terms import MISSING, RANDOM, Choice, Site, Unknown, derived, sides, text_of
 
 if TYPE_CHECKING:
     from lrsched_cli.formats.python.machine import Machine
@@ -22,6 +22,7 @@ _ESCAPE_DEPTH = 3  # containers and objects within which something still counts 
 _ESCAPE_ITEMS = 100  # of a list, that are looked at for that
 _KEEPS_RECEIVER = {"to", "cuda", "cpu", "train", "eval", "float", "half", "double", "bfloat16", "requires_grad_"}
 _KEEPS_RECEIVER |= {"tolist", "numpy", "long", "astype"}  # as far as its length goes
+_TIDIES_TEXT = ("lower", "upper", "casefold", "strip")
 
 
 class Escape(NamedTuple):
@@ -51,6 +52,8 @@ def unseen_call(machine: Machine, function: Unknown, args: Sequence[Any], kwargs
         resuming.note_restoring(machine)
     if isinstance(receiver, Instance | Unknown) and name in _KEEPS_RECEIVER:
         return receiver
+    if isinstance(receiver, Unknown) and name in _TIDIES_TEXT:
+        return derived(receiver)  # so that the option itself is asked for
     if isinstance(receiver, Unknown) and name == "size" and list(args) == [0]:
         return sequences.first_dimension(machine, receiver, None)
     if isinstance(receiver, Unknown) and name == "get" and receiver.tag == resuming.CHECKPOINT and args:
