@@ -146,8 +146,10 @@ class _Chooser:
         ranks = {key: rank for key in columns if (rank := self._step_rank(key)) is not None}
         ranks = {key: rank for key, rank in ranks.items() if len(shared(rate_rows, columns[key].rows))}
         if not ranks:
+            by_row, by_epoch = option("step_key", names.ROW), option("step_unit", "epochs")
             raise NothingYet(
-                f"{self.name}: found rates but no step beside them. {self.has}. Name it with {option('step_key')}."
+                f"{self.name}: found rates but no step beside them. {self.has}. Name it with {option('step_key')}. "
+                f"If each update has a row, pass {by_row}; if each epoch has, add {by_epoch}."
             )
         best = [key for key, rank in ranks.items() if rank == min(ranks.values())]
         best = [key for key in best if columns[key].is_whole] or best  # time/step is a duration

@@ -1,6 +1,6 @@
 """JSON Lines, and whole JSON files that hold a list of records or a list for each column."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import chain, repeat
 from typing import Any
@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from lrsched_cli.errors import LrschedError
-from lrsched_cli.evidence.names import Title, Vocabulary, plain_titles
+from lrsched_cli.evidence.names import Title, Vocabulary, loss_rank, plain_titles
 from lrsched_cli.evidence.tables.cells import Columns
 from lrsched_cli.evidence.tables.pieces import lines_of
 from lrsched_cli.evidence.tables.table import Table
@@ -127,15 +127,35 @@ def read_json(data: Any, vocabulary: Vocabulary) -> Table:
     """A list of records, a mapping that holds one, a mapping of columns, or a single record."""
     if not isinstance(data, dict):
         return records_table(data if isinstance(data, list) else [], vocabulary)
-    lists = {key: value for key, value in data.items() if isinstance(value, list) and value}
-    if records := next((value for value in lists.values() if isinstance(value[0], dict)), None):
-        return records_table(records, vocabulary)
-    titles = plain_titles(list(lists))
-    wanted = list(filter(vocabulary.wants, titles))
-    if len(wanted) < 2:
-        return records_table([data], vocabulary)
-    columns = Columns()
-    for title in wanted:
+    first = None
+    for table in _tables_in(data, vocabulary):
+        if any(map(vocabulary.is_rate, table.titles)):
+            return table
+        first = first or table
+    single = records_table([data], vocabulary)
+    return first if first and not any(map(vocabulary.is_rate, single.titles)) else single
+
+
+def _tables_in(data: Mapping[str, Any], vocabulary: Vocabulary) -> Iterator[Table]:
+    """Each list of records and each mapping of columns, at the top and then one level down, as under `history`."""
+    for part in (data, *(value for value in data.values() if isinstance(value, dict))):
+        lists = {key: value for key, value in part.items() if isinstance(value, list) and value}
+        columns = {key: value for key, value in lists.items() if not isinstance(value[0], dict)}
+        yield from (records_table(value, vocabulary) for key, value in lists.items() if key not in columns)
+        if columns and not _is_one_record(data, columns, vocabulary):
+            yield _columns_table(columns, vocabulary)
+
+
+def _is_one_record(data: Mapping[str, Any], lists: Mapping[str, list[Any]], vocabulary: Vocabulary) -> bool:
+    """Beside a single step, a list of rates is that step's groups, unless a step or a loss is listed with each."""
+    has_one_step = any(type(data[title.text]) is int for title in filter(vocabulary.is_step, plain_titles(list(data))))
+    is_history = any(vocabulary.is_step(each) or loss_rank(each.text) is not None for each in plain_titles(list(lists)))
+    return has_one_step and not is_history
+
+
+def _columns_table(lists: Mapping[str, list[Any]], vocabulary: Vocabulary) -> Table:
+    titles, columns = plain_titles(list(lists)), Columns()
+    for title in filter(vocabulary.wants, titles):
         columns.add(title, range(1, len(lists[title.text]) + 1), lists[title.text])
     return Table("JSON log", columns.finished(), titles)
 
