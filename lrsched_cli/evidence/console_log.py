@@ -11,6 +11,7 @@ from lrsched_cli.evidence.tables.console import ConsoleReader
 from lrsched_cli.evidence.tables.line_layout import Dialect
 from lrsched_cli.evidence.tables.scores import ScoreLines
 from lrsched_cli.evidence.tables.table import Table
+from lrsched_cli.formats.values import brief
 from lrsched_cli.spelling import option
 
 
@@ -35,6 +36,11 @@ class ConsoleLog:
             return self._trainer.table(self._name), trainer.PRODUCER
         if found := self._others.table():
             return self._scores.added_to(found[0]) if self._scores else found[0], self._producers[found[1]]
+        if key := self._others.base_rate:
+            raise NothingYet(
+                f"{self._name}: found no learning rates, only {brief(key)}, which may be a setting. "
+                f"If it is the rate, name it with {option('lr_key')}."
+            )
         raise NothingYet(
             f"{self._name}: found no learning rates. lrsched reads TensorBoard files, CSV or TSV with a header, JSON, "
             "JSON Lines, and console lines with a rate and a step or an epoch, such as `step 10 lr 3e-4`. "

@@ -74,6 +74,12 @@ def is_rate(name: str) -> bool:
     return bool(_RATE.search(words)) and not _NOT_THE_RATE.search(words) and len(words) < _LONGEST_NAME
 
 
+def is_base_rate(name: str) -> bool:
+    """As `base_lr` is. It is mostly a setting, but some loops print their rate under that name."""
+    first, _, rest = words_of(name).partition("_")
+    return first == "base" and is_rate(rest)
+
+
 def is_loss(name: str) -> bool:
     """Whether it is the training loss."""
     return bool(_LOSS.fullmatch(words_of(name)))

@@ -107,6 +107,37 @@ def test_one_row_an_epoch(layout):
 
 def test_a_rate_under_another_name():
     assert_rows(read(printed("n {s} eta {lr:.4e}"), lr_key="eta", step_key="n"))
+    assert_rows(read(printed("{s}: 2.5 loss, {lr:.4e} eta, 3 s"), lr_key="eta"))
+
+
+@pytest.mark.parametrize(
+    "layout",
+    [
+        "Epoch[{e}] Iter[{i}/50] loss 2.5, Base Lr: {lr:.4e}",
+        "Epoch {e}\n({i}/50) base_lr={lr:.4e}",
+        "step {s} base lr 0.{s}\nlr {lr:.4e}",
+    ],
+)
+def test_a_base_rate_that_moves_is_the_rate_if_there_is_no_other(layout):
+    assert_rows(read(OPENING + printed(layout)))
+
+
+@pytest.mark.parametrize(
+    "text", [printed("step {s} base_lr 0.001"), "epoch 1 base_lr 0.1\nepoch 2 base_lr 0.2\nepoch 3 base_lr 0.1\n"]
+)
+def test_any_other_base_rate_may_be_a_setting(audit, text):
+    assert audit(text).refused("'base_lr'", "--lr-key")
+
+
+def test_a_lone_rate_among_settings_proves_nothing(audit):
+    assert audit("batch = 8\nLearning rate: 0.001, momentum: 0.9\nready\n").refused("setting", "--lr-key")
+    assert not audit("batch = 8, learning rate: 0.001, momentum: 0.9\nready\n").json["ok"]
+
+
+def test_a_comment_in_a_printed_config_is_no_position():
+    log = read("solver:\n  # with this many images, one whole epoch is 50\n" + printed("iter {s} lr {lr:.4e}"))
+    assert "epochs" not in log.counters
+    assert_rows(read(printed("# Epoch {e}\n({i}/50) lr {lr:.4e}")))
 
 
 def test_nodes_that_lag_behind():

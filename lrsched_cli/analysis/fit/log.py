@@ -46,7 +46,10 @@ def fit_log(log: Log, habits: LoopHabits, total: int | None = None, warmup: int 
         found = fit_log(replace(log, groups=earlier), habits, total, warmup)
         return replace(found, notes=("The later rows are too few, so this is the run before them.", *found.notes))
     if (count := len(lead.steps)) < _MIN_ROWS:
-        raise LrschedError(f"{log.name}: has only {count} rates, and a fit needs {_MIN_ROWS}.")
+        raise LrschedError(
+            f"{log.name}: has only {count} rates, and a fit needs {_MIN_ROWS}. "
+            f"If {brief(lead.name)} is not its rate, name that with {option('lr_key')}."
+        )
     known = Known(total or (log.total if log.unit == "updates" else None), warmup)
     best = _fit_series(log, lead, habits, known)
     for other, series in () if best.fits else _second_choices(log):

@@ -18,6 +18,7 @@ from lrsched_cli.evidence.tables.bars import Bar
 from lrsched_cli.evidence.tables.cells import Columns
 from lrsched_cli.evidence.tables.line_layout import Dialect, Layout, learn, split_at_numbers
 from lrsched_cli.evidence.tables.table import Table
+from lrsched_cli.spelling import option
 
 Cells: TypeAlias = tuple[str, ...]
 
@@ -28,6 +29,7 @@ _TELLING_WORDS = ("lr", "learning", "ep", "it", "update", "batch")
 _MOST_SHAPES = 50_000
 _MOST_FORMS = 1_000
 _SETTLED_ROWS = 1_000  # a shorter table is given whole each time, since another may yet overtake it
+_FEWEST_BASE_MOVES = 8  # fewer lines with a base rate may each be the settings of a launch
 _NEAR_LINES = 12  # how far above its rate a step may stand
 _EPOCH = Title(names.EPOCH, names.EPOCH)
 _EPOCHS_A_RATE = 25  # a loop that reports its rate does so more often
@@ -44,6 +46,7 @@ class _Kind(NamedTuple):
     is_validation: bool
     is_bar: bool
     is_sure: bool
+    base_rate: str | None
 
 
 @dataclass
@@ -52,8 +55,10 @@ class _Rows:
     titles: dict[Title, None] = field(default_factory=dict)
     count: int = 0
     has_scores: bool = True
+    is_placed_by_others: bool = True  # none of its lines has a position of its own
     moves: int = 0  # rows whose counters differ from those of the row before
     last_position: object = None
+    base_rates: set[str | None] = field(default_factory=set)  # as written, until two differ
 
 
 @dataclass(eq=False)
@@ -63,6 +68,7 @@ class _Form:
     kind: _Kind
     titles: tuple[Title, ...]
     has_score: bool
+    has_position: bool
     lines: list[int] = field(default_factory=list)
     cells: list[Cells] = field(default_factory=list)
 
@@ -129,9 +135,9 @@ class ConsoleReader:
 
     def table(self) -> tuple[Table, str] | None:
         """The rows since it was last asked, and their dialect."""
-        if not self._tables:
+        kind = max(filter(self._has_rates, self._tables), key=self._merit, default=None)
+        if kind is None:
             return None
-        kind = max(self._tables, key=self._merit)
         rows = self._tables[kind]
         table = Table(
             "console log" if kind.dialect == self._dialects[-1].name else f"{kind.dialect} console log",
@@ -148,15 +154,28 @@ class ConsoleReader:
             rows.columns = Columns()
         return table, kind.dialect
 
+    @property
+    def base_rate(self) -> str | None:
+        """The name of a base rate that some lines print beside their position."""
+        return next((kind.base_rate for kind in self._tables if kind.base_rate), None)
+
+    def _has_rates(self, kind: _Kind) -> bool:
+        """A base rate that changes as the run goes on is no setting."""
+        rows = self._tables[kind]
+        return not kind.base_rate or (len(rows.base_rates) > 1 and rows.moves >= _FEWEST_BASE_MOVES)
+
     def _doubt(self, kind: _Kind) -> str | None:
-        if not kind.counters and self._tables[kind].count * _EPOCHS_A_RATE < self._epochs_seen:
+        rows = self._tables[kind]
+        if not kind.counters and rows.count * _EPOCHS_A_RATE < self._epochs_seen:
             return _SETTINGS
+        if rows.is_placed_by_others and rows.moves == 1:
+            return f"its one rate stands without a step, as a setting does. Name the rate with {option('lr_key')}"
         return None if kind.is_sure else _STALE
 
-    def _merit(self, kind: _Kind) -> tuple[bool, bool, bool, int, bool]:
+    def _merit(self, kind: _Kind) -> tuple[bool, bool, bool, bool, int, bool]:
         moves, is_known = self._tables[kind].moves, kind.dialect != self._dialects[-1].name
         # A step from another line may be older than the rate, so the epoch wins a tie.
-        return is_known, moves > 1, not kind.is_validation, moves, not kind.counters
+        return is_known, moves > 1, not kind.base_rate, not kind.is_validation, moves, not kind.counters
 
     def _learn(self, line: str, shape: bytes) -> _Cut | None:
         if len(self._by_shape) > _MOST_SHAPES:
@@ -186,6 +205,10 @@ class ConsoleReader:
         elif not layout.rates:
             if reading.step is not None and not layout.is_validation:
                 self._step, self._rates_at_step = (layout.titles[reading.step], cells[reading.step], number), set()
+            if layout.base_rate and (reading.epoch is not None or self._epoch is None):
+                self._add(reading, number, cells, ())
+            elif layout.base_rate and self._epoch is not None:
+                self._add(reading, number, (*cells, self._epoch), (_EPOCH,))
         elif reading.epoch is not None:
             self._add(reading, number, cells, ())
             reading.own_form = reading.forms.get(((), True)) if layout.counters else None
@@ -244,12 +267,14 @@ class ConsoleReader:
             layout = reading.layout
             counters = (*layout.counters, *(title.text for title in added if title != _EPOCH))
             lead = "" if layout.counters else layout.lead
-            kind = _Kind(layout.dialect, counters, lead, layout.is_validation, layout.bar is not None, is_sure)
+            is_bar = layout.bar is not None
+            kind = _Kind(layout.dialect, counters, lead, layout.is_validation, is_bar, is_sure, layout.base_rate)
             titles = (*layout.titles, *added)
             if (kind, titles) not in self._forms and len(self._forms) >= _MOST_FORMS:
                 return
+            has_position = bool(layout.counters) or reading.epoch is not None
             form = reading.forms[added, is_sure] = self._forms.setdefault(
-                (kind, titles), _Form(kind, titles, layout.has_score)
+                (kind, titles), _Form(kind, titles, layout.has_score, has_position)
             )
         form.lines.append(number)
         form.cells.append(cells)
@@ -263,9 +288,12 @@ class ConsoleReader:
             rows = self._tables[kind]
             lines, cells = _merged(forms)
             rows.has_scores &= all(form.has_score for form in forms)
+            rows.is_placed_by_others &= not any(form.has_position for form in forms)
             for title, column in cells.items():
                 rows.titles[title] = None
                 rows.columns.add(title, lines, column)
+                if title.text == kind.base_rate and len(rows.base_rates) < 2:
+                    rows.base_rates.update(column)
             moving = [column for title, column in cells.items() if title == _EPOCH or title.text in kind.counters]
             positions = list(zip(*moving, strict=True))
             rows.moves += sum(map(ne, positions, [rows.last_position, *positions]))

@@ -37,6 +37,8 @@ _OPENS_LIST = re.compile(r"[\[(](np\.float\d+\(|tensor\()?\s*$")
 _VALIDATION = re.compile(r"(?<![\w/.-])(val|valid\w*|eval\w*|test|testing)\b(?![/.-]|\W*(loss|acc))", re.IGNORECASE)
 _SCORE = re.compile(r"(?<![a-z])(val|valid|validation|test|eval)[\s_/:=]", re.IGNORECASE)
 _NOT_A_ROW = re.compile(r"Namespace\(|\b(reducing|[Rr]educed?) (learning|lr)")
+# A sentence in a config that the job has printed. A heading such as "# Epoch 3" has fewer words.
+_COMMENT = re.compile(r"\s*# ([^A-Za-z:=|]*[A-Za-z]+\b){6}")
 _LOOKS_BACK = re.compile(r"best|resum|load|sav|since|improve", re.IGNORECASE)
 _BAR = re.compile(r"%\|[^|]*\|\s*$")
 _OPEN_ENDED_BAR = re.compile(r"(it|batch|steps?) \[$")  # after the count of a bar that has no total
@@ -61,6 +63,7 @@ class Layout:
     places: tuple[int, ...]  # of each title's number, among those of the line
     counters: tuple[str, ...]  # the titles that may give the position, other than the epoch
     rates: tuple[str, ...]
+    base_rate: str | None  # on a line without a rate: the title of what may be one, if it moves
     lead: str  # the words before the first rate's key
     dialect: str
     is_validation: bool
@@ -106,7 +109,7 @@ class _Line:
     def layout(self) -> Layout | None:
         rates = self._rates()
         after = [] if rates else self._keys_after()
-        if any(self.dialect.is_rate(key) and self._opens_with_a_number(place) for place, key in enumerate(after)):
+        if any(self._names_a_rate(key) and self._opens_with_a_number(place) for place, key in enumerate(after)):
             self.keys = [later or key for later, key in zip(after, self.keys, strict=True)]
             rates = self._rates()
         counters = list(self._counters(set(rates.values())))
@@ -115,7 +118,7 @@ class _Line:
             return None
         if not rates:
             counters = [(title, place) for title, place in counters if self._is_present(place)]
-        if not rates and not counters:
+        if not rates and (not counters or _COMMENT.match(" ".join(self.gaps))):
             return None
         fields: dict[Title, int] = {}
         for title, place in counters:
@@ -123,6 +126,9 @@ class _Line:
                 fields[Title(names.total_of(title.text), "")] = place + 1
         bar = next((at for at, place in enumerate(fields.values()) if self._is_bar_count(place)), None)
         fields |= {Title(name, name): place for name, place in (rates | self._others()).items()}
+        base = None if rates else self._base_rate()
+        if base is not None:
+            fields[Title(self.keys[base], "lr")] = base
         first_rate = min(rates.values(), default=0)
         opening = " ".join(self.gaps[: max((place for _, place in counters), default=first_rate) + 1])
         return Layout(
@@ -130,6 +136,7 @@ class _Line:
             places=tuple(fields.values()),
             counters=steps,
             rates=tuple(rates),
+            base_rate=None if base is None else self.keys[base],
             lead=" ".join(_WORD.findall(self.gaps[first_rate])[-3:-1]),
             dialect=self.dialect.name,
             is_validation=bool(_VALIDATION.search(opening)),
@@ -186,7 +193,14 @@ class _Line:
             # As in "learning rate for epoch 3 is 0.1".
             key = _key(re.sub(r"(\bfor|\bat|\bof|\bin|\() ?(epoch|step|group)\W*$", "", self.gaps[place - 1]))
             key = "" if key == self.keys[place - 1] else key
-        return key if key and (self.dialect.is_rate(key) or self.vocabulary.is_chosen_rate(key)) else None
+        return key if self._names_a_rate(key) else None
+
+    def _names_a_rate(self, key: str) -> bool:
+        return bool(key) and (self.dialect.is_rate(key) or self.vocabulary.is_chosen_rate(key))
+
+    def _base_rate(self) -> int | None:
+        places = (place for place, key in enumerate(self.keys[:-1]) if names.is_base_rate(key))
+        return next(filter(self._ends_cleanly, places), None)
 
     def _ends_cleanly(self, place: int) -> bool:
         """Whether a number is whole, and no part of a name, a date or a number with a decimal comma."""
