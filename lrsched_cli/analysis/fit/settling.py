@@ -1,6 +1,7 @@
 """Among the values that fit equally well, choose those that a person would have written."""
 
 import math
+from itertools import islice
 
 from lrsched_cli.analysis.fit.models import LENGTHS, NEAR, Model, Rows
 from lrsched_cli.analysis.fit.pinning import margin
@@ -42,7 +43,9 @@ def _ended_at_zero(model: Model, rows: Rows) -> Model | None:
 
 
 def _settled(model: Model, rows: Rows, order: tuple[str, ...], limit: float) -> Model:
-    for name in order:
+    # A length that cannot be whole comes last: rounding it first would leave the rates no room to be round.
+    turns = [*((name, name in LENGTHS) for name in order), *((name, False) for name in order if name in LENGTHS)]
+    for name, must_be_whole in turns:
         if name not in model.free:
             continue
         value, width = model.values[name], 3 * model.uncertainty(rows)[name]
@@ -52,8 +55,8 @@ def _settled(model: Model, rows: Rows, order: tuple[str, ...], limit: float) -> 
         width = max(width, float(rows.tolerance.max())) if name == "peak" else width
         width = min(width, 2 * margin(name, value, model.values["peak"]))
         low, high = value - width, value + width
-        whole = list(round_numbers(low - _NEARLY_WHOLE, high + _NEARLY_WHOLE, whole=True)) if name in LENGTHS else []
-        for number in [*whole, *round_numbers(low, high)][:_ROUND_TRIES]:
+        reach = _NEARLY_WHOLE if must_be_whole else 0
+        for number in islice(round_numbers(low - reach, high + reach, whole=must_be_whole), _ROUND_TRIES):
             if trial := model.held_at({name: number}, rows, limit):
                 model = trial
                 break

@@ -4,14 +4,14 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from lrsched_cli.analysis.fit.models import NEAR_RAMP, Model, solved
+from lrsched_cli.analysis.fit.models import NEAR_RAMP, Model, Rows, solved
 from lrsched_cli.analysis.fit.pinning import agrees, margin, pinned
 from lrsched_cli.analysis.fit.result import Fit, Known, determined, digits_in
 from lrsched_cli.analysis.fit.rivals import Rival, rivals
 from lrsched_cli.analysis.fit.search import Search, outline
 from lrsched_cli.analysis.fit.settling import settled, uneven_lengths
 from lrsched_cli.core.numbers import rate
-from lrsched_cli.core.rounding import significant_digits
+from lrsched_cli.core.rounding import roundest, significant_digits
 from lrsched_cli.core.shapes import SPANS
 from lrsched_cli.evidence.records import Convention
 from lrsched_cli.spelling import option
@@ -34,16 +34,27 @@ def warmup_only(search: Search) -> Fit | None:
         ramp = solved(Model(shape, "constant", values, free), sample)
         if ramp.values["warmup"] > rows.updates[-1] and ramp.fits(sample) and ramp.worst(rows) <= NEAR_RAMP:
             rival = Rival(ramp, rows, sample)
-            facts, first = pinned(rival, [rival], Known()), ramp.values["first"]
+            facts = pinned(rival, [rival], Known())
+            first, slope = _round_line(ramp, sample) if shape == "linear" else (ramp.values["first"], None)
             extras = {}
-            if shape == "linear" and "peak" in facts:
-                extras["warmup_slope"] = (ramp.values["peak"] - first) / end
+            if slope and "peak" in facts:
+                extras["warmup_slope"] = slope
             if abs(first) > 2 * rows.tolerance[0] and "first" in facts:
                 extras["warmup_start"] = first
             is_late = bool(first < -2 * rows.tolerance[0])
             note = "The log ends within the warmup, so the peak, the warmup's length and the decay are open."
             return Fit(True, ramp.residual(rows), {"warmup_shape": shape}, extras, (note,), is_plain=not is_late)
     return None
+
+
+def _round_line(ramp: Model, rows: Rows) -> tuple[float, float]:
+    """A linear warmup's first rate and slope, with no more digits than the rows support."""
+    widths, end = ramp.uncertainty(rows), ramp.values["warmup"]
+    first, slope = ramp.values["first"], (ramp.values["peak"] - ramp.values["first"]) / end
+    if not math.isfinite(widths["first"] + widths["peak"]):
+        return first, slope
+    error = widths["peak"] / end
+    return roundest(first - widths["first"], first + widths["first"]), roundest(slope - error, slope + error)
 
 
 def smooth(searches: Mapping[Convention, Search], known: Known) -> Fit:
@@ -55,7 +66,10 @@ def smooth(searches: Mapping[Convention, Search], known: Known) -> Fit:
 
 def described(found: Sequence[Rival], known: Known, conventions: Sequence[Convention] = ()) -> Fit:
     """Curves that fit and conventions, each the likeliest first, as the round spec values that the rows pin."""
-    tied = {rival.convention: rival for rival in reversed(found) if rival.cost <= found[0].cost + _TIE}
+    tied: dict[object, Rival] = {}
+    for rival in found:
+        if rival.cost <= found[0].cost + _TIE:
+            tied.setdefault((rival.convention, rival.model.overlap), rival)
     round_ones = [rival._replace(model=settled(rival.model, rival.sample)) for rival in tied.values()]
     leader = min(round_ones, key=lambda rival: (digits_in(rival.model.values.values()), rival.cost))
     if conventions and all(uneven_lengths(rival.model) for rival in round_ones):  # roundness then says nothing
@@ -126,7 +140,7 @@ def _decay_values(leader: Rival, facts: dict[str, Any], known: Known) -> tuple[d
     # PyTorch's OneCycleLR, known by its warmup, reaches its floor at T - 1.
     is_one_cycle = model.warmup_shape == "cosine" and bool(facts.get("first"))
     end = facts["end"]
-    implied_total = end + 1 if is_one_cycle else end
+    implied_total = math.floor(end) + 1 if is_one_cycle else end  # in epochs, that end is a fraction short of T
     if known.total and end == known.total + 1:  # as DeepSpeed counts
         return values | {"total": known.total, "decay_end": end}, []
     total = math.ceil(max(known.total or implied_total, end))
