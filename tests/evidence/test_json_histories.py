@@ -33,6 +33,12 @@ def test_a_list_beside_one_step_is_its_groups():
     assert [(each.steps.tolist(), each.rates.tolist()) for each in log.groups] == [([7], [0.1]), ([7], [0.01])]
 
 
+@pytest.mark.parametrize("history", [[{"epoch": 1, "loss": 2.5}], {"loss": LOSSES}])
+def test_a_setting_beside_a_history_is_no_rate(lrsched, history):
+    write("run.json", json.dumps({"config": {"epochs": 6, "lr": 0.1}, "history": history}))
+    assert lrsched("audit run.json --peak 0.1 --total 60").refused("found no learning rates")
+
+
 def test_audit_asks_what_a_row_is(lrsched):
     write("history.json", json.dumps(HISTORIES["columns"]))
     write("plan.yaml", "peak: 0.1\ndecay: step\ngamma: 0.1\nevery: 3 epochs\ntotal: 6 epochs\nindexed_by: epochs\n")

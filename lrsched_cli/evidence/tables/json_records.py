@@ -132,8 +132,7 @@ def read_json(data: Any, vocabulary: Vocabulary) -> Table:
         if any(map(vocabulary.is_rate, table.titles)):
             return table
         first = first or table
-    single = records_table([data], vocabulary)
-    return first if first and not any(map(vocabulary.is_rate, single.titles)) else single
+    return first or records_table([data], vocabulary)  # beside a history without rates, a lone rate is a setting
 
 
 def _tables_in(data: Mapping[str, Any], vocabulary: Vocabulary) -> Iterator[Table]:
