@@ -282,3 +282,11 @@ def test_a_line_printed_after_a_bar():
 
 def test_a_pair_of_counts_is_no_fraction():
     assert "not by its total" in read(printed("Batch {e}/{i} lr {lr:.4e}")).unplaced
+
+
+def test_the_settings_of_several_launches_cannot_convict(audit):
+    epochs = [f"Epoch {epoch}/9\nloss 2.5\n" for epoch in range(1, 10)]
+    launches = (f'settings:\n  "lr": 0.0{length}1234,\n' + "".join(epochs[:length]) for length in range(2, 9))
+    result = audit("".join(launches), "--updates-per-epoch", "20")
+    assert result.code == 2
+    assert "one rate for each launch" in result.err

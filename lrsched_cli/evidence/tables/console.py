@@ -107,7 +107,8 @@ class ConsoleReader:
         self._given: _Kind | None = None  # the table whose earlier rows have been handed over
         self._lines_read = 0
         self._epoch: str | None = None
-        self._epochs_seen = 0
+        self._first_epoch: str | None = None
+        self._epochs_seen = self._launches = 0
         self._step: tuple[Title, str, int] | None = None  # with its line
         self._rates_at_step: set[str] = set()
 
@@ -168,8 +169,9 @@ class ConsoleReader:
         rows = self._tables[kind]
         if not kind.counters and rows.count * _EPOCHS_A_RATE < self._epochs_seen:
             return _SETTINGS
-        if rows.is_placed_by_others and rows.moves == 1:
-            return f"its one rate stands without a step, as a setting does. Name the rate with {option('lr_key')}"
+        if rows.is_placed_by_others and rows.moves <= max(self._launches, 1):
+            why = "it has one rate for each launch, without a step, as a setting does"
+            return f"{why}. Name the rate with {option('lr_key')}"
         return None if kind.is_sure else _STALE
 
     def _merit(self, kind: _Kind) -> tuple[bool, bool, bool, bool, int, bool]:
@@ -224,7 +226,10 @@ class ConsoleReader:
         if self._epoch is None:  # from now on, lines without an epoch take this one
             for reading in filter(None, self._by_words.values()):
                 reading.own_form = None
-        self._epochs_seen += self._epoch != epoch
+            self._first_epoch = epoch
+        if epoch != self._epoch:
+            self._epochs_seen += 1
+            self._launches += epoch == self._first_epoch
         self._epoch = epoch
 
     def _add_at_earlier_step(self, reading: _Reading, number: int, cells: Cells) -> None:
