@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import groupby, pairwise
+from operator import ne
 from typing import Any
 
 import numpy as np
@@ -18,9 +19,9 @@ from lrsched_cli.evidence.tables.scores import ScoreLines
 from lrsched_cli.evidence.tables.table import Table
 from lrsched_cli.spelling import option
 
-_NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
+_NUMBER = r"[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?"  # matched sooner than with \d
 _RATE, _EPOCH, _LOSS = (re.compile(rf"'{key}': '?({_NUMBER})'?[,}}]") for key in ("learning_rate", "epoch", "loss"))
-_BAR = re.compile(r"\s*\d+%\|[^|]*\| *(\d{1,12})/(\d{1,12}) \[")
+_BAR = re.compile(r"\s*[0-9]+%\|[^|]*\| *([0-9]{1,12})/([0-9]{1,12}) \[")
 _OWN_STEP = re.compile(r"'(global_step(/max_steps)?|step|iter|iteration)': ")
 _NO_LINE = "\n"  # no line holds it
 _FIRST_REDRAWS = 20  # enough to see the logging interval
@@ -45,7 +46,7 @@ class TrainerConsole:
         # By the bar's total: the first step drawn after each rate, and the steps drawn just after a wipe.
         self.after: dict[int, dict[int, int]] = defaultdict(dict)
         self.redrawn: dict[int, list[int]] = defaultdict(list)
-        self.next_bar: dict[int, tuple[int, int]] = {}  # the total and step of the very first bar after each rate
+        self.next_total: dict[int, int] = {}  # that of the very first bar after each rate
         self.was_wiped = False
         self.same_bar = _NO_LINE  # what marks another draw of the last bar, which tells nothing new
         self.last_epoch: str | None = None  # of the summary that ends a run
@@ -70,7 +71,7 @@ class TrainerConsole:
     def _take_bar(self, step: int, total: int) -> None:
         row = len(self.rates) - 1
         self.after[total].setdefault(row, step)
-        self.next_bar.setdefault(row, (total, step))
+        self.next_total.setdefault(row, total)
         if self.was_wiped:
             self.redrawn[total].append(step)
         self.was_wiped, self.same_bar = False, f"/{total} ["
@@ -78,7 +79,8 @@ class TrainerConsole:
     def _take_metrics(self, line: str) -> None:
         if "'learning_rate'" in line and "loss'" in line and (rate := _RATE.search(line)):
             # Any console reader can place a line with a step. One that is cut short may have had one.
-            if _OWN_STEP.search(line) or not (self.rates or "}" in line):
+            has_step = ("step" in line or "iter" in line) and _OWN_STEP.search(line)
+            if has_step or not (self.rates or "}" in line):
                 return
             self.rates.append(rate[1])
             self.epochs.append(_value(_EPOCH, line))
@@ -125,7 +127,7 @@ class TrainerConsole:
         del self.rates[:count], self.epochs[:count], self.losses[:count]
         self.forgotten += count
         self.start = steps[-1] // (self.options.log_every or 1) + 1, unplaced
-        self.next_bar = {row - count: bar for row, bar in self.next_bar.items() if row >= count}
+        self.next_total = {row - count: total for row, total in self.next_total.items() if row >= count}
         for total, drawn in list(self.after.items()):
             self.after[total] = {row - count: step for row, step in drawn.items() if row >= count}
             self.redrawn[total] = [step for step in self.redrawn[total] if step > steps[-1]]
@@ -145,10 +147,10 @@ class TrainerConsole:
 
     def _from_launches(self) -> tuple[int, list[int]] | None:
         """The last total and the steps, where a resume has changed the total. Each launch's bar follows its lines."""
-        count = len(self.rates) - (len(self.rates) - 1 not in self.next_bar)
-        if not count or any(row not in self.next_bar for row in range(count)):
+        count = len(self.rates) - (len(self.rates) - 1 not in self.next_total)
+        if not count or any(row not in self.next_total for row in range(count)):
             return None
-        bars = [self.next_bar[row] for row in range(count)]
+        bars = [(self.next_total[row], self.after[self.next_total[row]][row]) for row in range(count)]
         totals = [total for total, _ in groupby(total for total, _ in bars)]
         if len(totals) > len(set(totals)) or any(a == b for a, b in pairwise(bars)):
             return None
@@ -159,10 +161,8 @@ class TrainerConsole:
         """The bar drawn after a line has its step. A running job may not have drawn the last one yet."""
         drawn = self.after[total]
         count = len(self.rates) if len(self.rates) - 1 in drawn else len(self.rates) - 1
-        if any(row not in drawn for row in range(count)):
-            return []
-        steps = [drawn[row] for row in range(count)]
-        return steps if all(a != b for a, b in pairwise(steps)) else []
+        steps = [drawn[row] for row in range(count) if row in drawn]
+        return steps if len(steps) == count and all(map(ne, steps, steps[1:])) else []
 
     def _from_redraws(self, total: int) -> list[int]:
         """Buffered lines arrive late, in clumps. The bar was still wiped and redrawn when each was printed."""
