@@ -301,8 +301,9 @@ class _Chooser:
             kind = names.counter_kind(column.title.metric)
             # A column such as "3/10" is no counter, and the rates do not depend on it.
             is_exact = not column.unreadable and not column.is_abbreviated
-            is_count = is_exact and (np.abs(column.values) < _LARGEST_COUNT).all()
-            if kind and key != self.step_key and is_count and (track := self._track(column)):
+            if kind is None or key == self.step_key or not is_exact:
+                continue
+            if (np.abs(column.values) < _LARGEST_COUNT).all() and (track := self._track(column)):
                 yield kind, track
 
     def _track(self, column: Column) -> Track | None:

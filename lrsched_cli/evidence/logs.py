@@ -12,7 +12,6 @@ from typing import BinaryIO, TypeAlias
 
 from lrsched_cli.errors import LrschedError, NothingYet
 from lrsched_cli.evidence.columns import to_log
-from lrsched_cli.evidence.console_log import ConsoleLog
 from lrsched_cli.evidence.names import Title, Vocabulary, plain_titles
 from lrsched_cli.evidence.producers import PLAIN, PRODUCERS
 from lrsched_cli.evidence.producers.contract import Producer
@@ -170,7 +169,7 @@ def _read_text(passages: Iterator[str], name: str, vocabulary: Vocabulary) -> tu
     if not is_document(top):
         return text_reader(top, name, vocabulary)(chain(first, passages))
     if _goes_on_after_json("".join(first)):
-        return ConsoleLog(name, vocabulary).read(chain(first, passages))
+        return _console_reader(name, vocabulary)(chain(first, passages))
     return read_document("".join(chain(first, passages)), name, vocabulary)
 
 
@@ -212,8 +211,14 @@ def text_reader(top: Sequence[str], name: str, vocabulary: Vocabulary) -> TextRe
     elif (header := find_header(top, vocabulary)) and _heads_numbers(header, top):
         read = DelimitedReader(header, name, vocabulary).read
     else:
-        return ConsoleLog(name, vocabulary).read
+        return _console_reader(name, vocabulary)
     return lambda passages: with_producer(read(passages))
+
+
+def _console_reader(name: str, vocabulary: Vocabulary) -> TextReader:
+    from lrsched_cli.evidence.console_log import ConsoleLog  # whose many patterns no table needs
+
+    return ConsoleLog(name, vocabulary).read
 
 
 def _holds_records(top: Sequence[str]) -> bool:
