@@ -53,7 +53,7 @@ def report(job: str, ours: Timing, peer: str, theirs: Timing) -> None:
     print(f"{job:<30}{ours}   {peer:<22}{theirs}  {theirs.seconds / ours.seconds:6.2f}x", flush=True)
 
 
-def race(job: str, arguments: str, peer: str, theirs: list[str], rounds: int = 5) -> None:
+def race(job: str, arguments: str, peer: str, theirs: list[str], rounds: int = 9) -> None:
     """In turns, so that a machine whose speed drifts slows both alike. The round of the median ratio is shown."""
     ours = [*LRSCHED, *arguments.split()]
     pairs = [(once(ours), once(theirs)) for _ in range(rounds)]
@@ -64,11 +64,9 @@ def race(job: str, arguments: str, peer: str, theirs: list[str], rounds: int = 5
 def peers() -> None:
     print(f"{'job':<30}{'lrsched':>18}   {'peer':<22}{'':>18}  faster by")
     Path("config.yaml").write_text((HERE.parent / "sample_configs" / "config.yaml").read_text())
-    bare = timed([sys.executable, str(HERE / "bare_app.py")], "table", 15)
     for job, steps in (("table --steps 0:20", 20), ("check-resume --step 1234", 1234)):
-        ours = timed(LRSCHED, job, 15)
-        report(job, ours, "transformers script", timed(PEER, f"step {steps}"))
-        report("", ours, "bare typer app", bare)
+        race(job, job, "transformers script", [*PEER, "step", str(steps)])
+        race("", job, "bare typer app", [sys.executable, str(HERE / "bare_app.py"), "table"])
     report("plot, T = 10^5", timed(LRSCHED, "plot"), "script with pyplot", timed(PEER, "plot 100000"))
     report("plot, T = 10^9", timed(LRSCHED, "plot -T 1B"), "itself at T = 10^3", timed(LRSCHED, "plot -W 20 -T 1k"))
     subprocess.run([*INPUTS, "peers"], check=True)
@@ -147,7 +145,7 @@ def projects() -> None:
     for schedule in ("library", "function"):
         for epochs, batches in ((10, 100), (100, 10_000)):
             job = f"show train.py --set schedule={schedule} --set epochs={epochs} --dataset-size {128 * batches}"
-            race(f"{schedule}, T = {epochs * batches:,}", job, "its table of a spec", table, 9)
+            race(f"{schedule}, T = {epochs * batches:,}", job, "its table of a spec", table)
 
 
 def trackers() -> None:
