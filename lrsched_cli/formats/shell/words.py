@@ -3,14 +3,18 @@
 Text that cannot be known stays in a word between two private-use marks, so it harms only what depends on it.
 """
 
+from __future__ import annotations
+
 import operator
 import posixpath
 import re
 from collections.abc import Callable, Mapping
-
-from tree_sitter import Node
+from typing import TYPE_CHECKING
 
 from lrsched_cli.errors import LrschedError
+
+if TYPE_CHECKING:
+    from tree_sitter import Node
 
 Variables = dict[str, list[str]]  # a scalar is a list of one
 

@@ -100,9 +100,10 @@ def _never_stepped(updates: Updates, scheduler: Instance) -> Iterator[Finding]:
 
 
 def _per_epoch(updates: Updates, schedule: Schedule | None, scheduler: Instance, stepped_at: Site) -> Iterator[Finding]:
-    total, moves = len(updates.rates), np.flatnonzero(np.diff(updates.positions)) + 1
+    total, has_moved = len(updates.rates), updates.positions[1:] != updates.positions[:-1]
     epoch = 1 if updates.in_epochs else updates.batches.stated_epoch or total
-    if (moves % epoch).any() or (epoch == 1 and not updates.in_epochs):
+    moves_within_epochs = np.count_nonzero(has_moved) > np.count_nonzero(has_moved[epoch - 1 :: epoch])
+    if moves_within_epochs or (epoch == 1 and not updates.in_epochs):
         return
     epochs, curves = math.ceil(total / epoch), _library_curves(updates)
     jump = _jump(updates) or 1
