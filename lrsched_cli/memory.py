@@ -1,4 +1,4 @@
-"""For loops that work through large arrays a piece at a time."""
+"""For loops that work through large arrays a chunk at a time."""
 
 import os
 from collections.abc import Callable
@@ -9,13 +9,13 @@ CHUNK = 1 << 15  # items; the temporaries of so many stay in the processor's cac
 _SHARED_CHUNK = 1 << 17  # on smaller ones, threads mostly wait for the interpreter's lock
 _WORTH_THREADS = 1 << 21
 _MOST_THREADS = 4
-_LARGE_BLOCK = 16 << 20  # bytes; above any piece's temporaries, and below the most that glibc will adapt to
+_LARGE_BLOCK = 16 << 20  # bytes; above any chunk's temporaries, and below the most that glibc will adapt to
 
 
 def keep_freed_memory() -> None:
     """Allocate and free one large block, after which glibc keeps smaller freed ones for reuse.
 
-    Otherwise it returns each piece's temporaries to the kernel, and the loop takes up to twice as long.
+    Otherwise it returns each chunk's temporaries to the kernel, and the loop takes up to twice as long.
     The block is never touched, so it takes no memory.
     """
     np.empty(_LARGE_BLOCK, np.uint8)

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from lrsched_cli.analysis.fit.log import fit_log, spec_of
+from lrsched_cli.analysis.fit.as_spec import spec_of
+from lrsched_cli.analysis.fit.log import fit_log
 from lrsched_cli.analysis.fit.result import Fit
 from lrsched_cli.api.counts import update_number
 from lrsched_cli.api.log_reading import log_options, loop_habits, read_finished
