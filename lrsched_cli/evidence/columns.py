@@ -23,7 +23,18 @@ from lrsched_cli.evidence.ordering import (
 )
 from lrsched_cli.evidence.placing import Placed, placed
 from lrsched_cli.evidence.producers.contract import Producer
-from lrsched_cli.evidence.records import ALL, MAX_GROUPS, Array, Log, LogOptions, Picked, Series, StartOver, Track
+from lrsched_cli.evidence.records import (
+    ALL,
+    MAX_GROUPS,
+    Array,
+    Log,
+    LogOptions,
+    Picked,
+    Series,
+    StartOver,
+    Track,
+    are_whole,
+)
 from lrsched_cli.evidence.tables.precision import precision_of, short_roundings
 from lrsched_cli.evidence.tables.settings import settings_of
 from lrsched_cli.evidence.tables.table import Column, Table
@@ -152,7 +163,7 @@ class _Chooser:
                 f"If each update has a row, pass {by_row}; if each epoch has, add {by_epoch}."
             )
         best = [key for key, rank in ranks.items() if rank == min(ranks.values())]
-        best = [key for key in best if columns[key].is_whole] or best  # time/step is a duration
+        best = [key for key in best if are_whole(columns[key].values)] or best  # time/step is a duration
         if not all(np.array_equal(columns[key].values, columns[best[0]].values) for key in best[1:]):
             raise LrschedError(f"{self.name}: the step could be {listed(best)}. Choose one with {option('step_key')}.")
         return best[0]
@@ -239,16 +250,13 @@ class _Chooser:
         """`repeats` counts the rows that have the step of the row before."""
         found = setbacks(written.steps)
         self._note_setbacks(written.steps, found)
-        series = written.part(standing_rows(written.steps))
-        series = series._replace(
-            shares_steps=repeats > len(series.steps) // 2, resumed_at=found[-1].to_step if found else None
-        )
+        order = standing_rows(written.steps)
+        shares_steps = repeats > len(written.steps[order]) // 2
+        written = written._replace(shares_steps=shares_steps, resumed_at=found[-1].to_step if found else None)
         if found and (restart := last_start_over(written.steps)):
             earlier = written.part(slice(restart))
-            earlier = earlier.part(standing_rows(earlier.steps))
-            earlier = earlier._replace(shares_steps=series.shares_steps, resumed_at=series.resumed_at)
-            return series._replace(before_start_over=earlier)
-        return series
+            written = written._replace(before_start_over=earlier.part(standing_rows(earlier.steps)))
+        return written.part(order)
 
     def _check_gaps(self, column: Column, steps: Array) -> None:
         key = column.title.text

@@ -10,7 +10,7 @@ from lrsched_cli.evidence.abbreviations import evenly_spaced
 from lrsched_cli.evidence.names import Title
 from lrsched_cli.evidence.ordering import MAX_STEP, positions, shared, usual_gap
 from lrsched_cli.evidence.producers.contract import Producer
-from lrsched_cli.evidence.records import JUST_APPLIED, NEXT_UPDATE, Array, Convention, LogOptions
+from lrsched_cli.evidence.records import JUST_APPLIED, NEXT_UPDATE, Array, Convention, LogOptions, are_whole
 from lrsched_cli.evidence.tables.table import Column, Table
 from lrsched_cli.spelling import option
 
@@ -72,7 +72,9 @@ class _Placer:
             rank = -1
         if rank is None or column.unreadable or not len(shared(self.rate.rows, column.rows)):
             return None
-        return rank if column.is_whole and column.values.min() >= 0 and column.values.max() < MAX_STEP else None
+        return (
+            rank if are_whole(column.values) and column.values.min() >= 0 and column.values.max() < MAX_STEP else None
+        )
 
     def placed(self) -> Placed:
         if self.step_key:

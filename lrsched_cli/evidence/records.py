@@ -18,6 +18,11 @@ MAX_LOG_BYTES = 4 * 10**9
 MAX_GROUPS = 2_000  # layer-wise decay gives a large model a few hundred
 
 
+def are_whole(values: Array) -> bool:
+    """Whether none has a fraction. `% 1` takes several times as long."""
+    return np.array_equal(np.floor(values), values)
+
+
 class LogOptions(NamedTuple):
     step_key: str | None = None
     lr_key: str | None = None

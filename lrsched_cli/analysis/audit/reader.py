@@ -23,7 +23,7 @@ from lrsched_cli.diagnosis.observations import Observations, StatedEdit, slack
 from lrsched_cli.diagnosis.ranking import Rank
 from lrsched_cli.diagnosis.search import Solving
 from lrsched_cli.errors import LrschedError, MissingFacts, NothingYet, NoVerdict
-from lrsched_cli.evidence.records import Convention, Log, Series
+from lrsched_cli.evidence.records import Convention, Log, Series, are_whole
 from lrsched_cli.spelling import option
 
 _LONGEST_EPOCH = 10**6
@@ -181,7 +181,7 @@ def _in_updates(schedule: Schedule, log: Log) -> Log:
     if schedule.batches.first.global_batch is None:
         raise MissingFacts(f"{log.name}: its rates are indexed by samples. Pass {batch_options}.", keys)
     updates = [schedule.batches.updates_at(series.steps.astype(np.float64)) for series in log.groups]
-    if any((each % 1).any() for each in updates):
+    if not all(map(are_whole, updates)):
         raise LrschedError(f"{log.name}: its sample counts are not whole batches. Check {batch_options}.")
     groups = (series._replace(steps=each.astype(np.int64)) for series, each in zip(log.groups, updates, strict=True))
     return replace(log, groups=tuple(groups), counters={})

@@ -14,7 +14,7 @@ from lrsched_cli.diagnosis.causes.values import Stretched
 from lrsched_cli.diagnosis.engine import gross_faults_that_fit
 from lrsched_cli.diagnosis.observations import Observations, slack
 from lrsched_cli.errors import NoVerdict
-from lrsched_cli.evidence.records import Rounding, Series
+from lrsched_cli.evidence.records import Rounding, Series, are_whole
 from lrsched_cli.evidence.tables.precision import rounded_to
 from lrsched_cli.spelling import option
 
@@ -150,7 +150,7 @@ def _may_count_within_epochs(schedule: Schedule, lead: Reading) -> bool:
         rates_carry_on = lead.verdict.may_be(Jumped)
         return rates_carry_on or log.start_over.loss_carries_on is not False
     epochs = log.counters.get("epochs")
-    if epochs is None or (epochs.values % 1).any():
+    if epochs is None or not are_whole(epochs.values):
         return False
     surely_done = epochs.values[0] - 1  # the epochs may count from 1
     length = schedule.batches.updates_per_epoch

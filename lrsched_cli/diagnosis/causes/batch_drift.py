@@ -9,7 +9,7 @@ import numpy as np
 from lrsched_cli.core.batches import Batches
 from lrsched_cli.core.segments import Floats, Ints
 from lrsched_cli.diagnosis.cause import Cause
-from lrsched_cli.evidence.records import ALL, Track
+from lrsched_cli.evidence.records import ALL, Track, are_whole
 from lrsched_cli.evidence.tables.precision import digits_of, half_step, written_forms
 
 _MIN_INTERVALS = 5
@@ -47,7 +47,7 @@ class BatchDrift(Cause):
     @classmethod
     def find(cls, batches: Batches, consumed: Consumption) -> "BatchDrift | None":
         paces, noise = consumed.paces, consumed.noise
-        if paces.min() * (1 + noise) < paces.max():
+        if paces.min() * (1 + noise) < paces.max():  # else no split can differ, and the search is spared
             split = _likeliest_change(paces)
             before, after = paces[:split], paces[split:]
             if _differ(before, after, noise) and (consumed.kind != "tokens" or _is_abrupt(before, after)):
@@ -76,7 +76,7 @@ def consumption(batches: Batches, counters: Mapping[str, Track]) -> Consumption 
 def _running_counts(counters: Mapping[str, Track]) -> Iterator[tuple[str, Track]]:
     """Tokens also change with the lengths of the examples, so they come after an epoch that has fractions."""
     epochs = counters.get("epochs")
-    has_fractions = epochs is not None and not np.array_equal(np.floor(epochs.values), epochs.values)
+    has_fractions = epochs is not None and not are_whole(epochs.values)
     less_sure = ("epochs", "tokens") if has_fractions else ("tokens", "epochs")
     for kind in ("examples", "batch", *less_sure):
         track = counters.get(kind)
@@ -95,7 +95,8 @@ def _running_counts(counters: Mapping[str, Track]) -> Iterator[tuple[str, Track]
 def _in_intervals(batches: Batches, kind: str, track: Track) -> Consumption:
     # A rounded count is most exact on the row where it ticks over.
     is_tick = track.values[1:] != track.values[:-1]
-    _, steps, counts = track if is_tick.all() else track.part(np.flatnonzero(is_tick) + 1)
+    ticks = ALL if is_tick.all() else np.flatnonzero(is_tick) + 1
+    steps, counts = track.steps[ticks], track.values[ticks]
     error = _rounding_error(track, steps, counts) if kind == "epochs" and len(steps) > 1 else 0.0
     stride = max(1, int(np.ceil(error / _MOST_ROUNDING)))
     steps, counts = steps[::stride], counts[::stride]

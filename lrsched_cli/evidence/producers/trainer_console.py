@@ -34,7 +34,7 @@ _BETTER_LOG = "use the run's trainer_state.json"
 
 
 class TrainerConsole:
-    """Feed it lines, split at carriage returns too."""
+    """Feed it passages of whole lines, in which carriage returns have become newlines."""
 
     def __init__(self, vocabulary: Vocabulary, scores: ScoreLines | None = None) -> None:
         self.scores = scores

@@ -207,20 +207,21 @@ class ConsoleReader:
         elif not layout.rates:
             if reading.step is not None and not layout.is_validation:
                 self._step, self._rates_at_step = (layout.titles[reading.step], cells[reading.step], number), set()
-            if layout.base_rate and (reading.epoch is not None or self._epoch is None):
-                self._add(reading, number, cells, ())
-            elif layout.base_rate and self._epoch is not None:
-                self._add(reading, number, (*cells, self._epoch), (_EPOCH,))
-        elif reading.epoch is not None:
-            self._add(reading, number, cells, ())
-            reading.own_form = reading.forms.get(((), True)) if layout.counters else None
-        elif self._epoch is not None:
-            self._add(reading, number, (*cells, self._epoch), (_EPOCH,))
-        elif layout.counters:
-            self._add(reading, number, cells, ())
-            reading.own_form = reading.forms.get(((), True))
+            if layout.base_rate:
+                self._add_with_epoch(reading, number, cells)
+        elif layout.counters or reading.epoch is not None or self._epoch is not None:
+            self._add_with_epoch(reading, number, cells)
+            if layout.counters and (reading.epoch is not None or self._epoch is None):
+                reading.own_form = reading.forms.get(((), True))
         if layout.rates and not layout.counters and reading.epoch is None:
             self._add_at_earlier_step(reading, number, cells)
+
+    def _add_with_epoch(self, reading: _Reading, number: int, cells: Cells) -> None:
+        """A line without an epoch of its own takes the last one that was named, if any was."""
+        if reading.epoch is None and self._epoch is not None:
+            self._add(reading, number, (*cells, self._epoch), (_EPOCH,))
+        else:
+            self._add(reading, number, cells, ())
 
     def _enter(self, epoch: str) -> None:
         if self._epoch is None:  # from now on, lines without an epoch take this one

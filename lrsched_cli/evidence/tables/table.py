@@ -4,8 +4,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from lrsched_cli.evidence.names import Title
 from lrsched_cli.evidence.records import Array, Picked
 
@@ -31,11 +29,6 @@ class Column(NamedTuple):
             return None
         is_footer = len(self.rows) and self.words[0][0] > self.rows[-1] and len(self.words) <= MAX_FOOTER_ROWS
         return None if is_footer else self.words[0]
-
-    @property
-    def is_whole(self) -> bool:
-        """Whether none of its numbers has a fraction."""
-        return np.array_equal(np.floor(self.values), self.values)
 
     def only(self, kept: Picked) -> "Column":
         return self._replace(rows=self.rows[kept], values=self.values[kept], own_digits=self.own_digits[kept])

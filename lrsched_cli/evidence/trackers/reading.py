@@ -8,7 +8,7 @@ import numpy as np
 
 from lrsched_cli.errors import NothingYet
 from lrsched_cli.evidence.names import Vocabulary
-from lrsched_cli.evidence.records import Log, LogOptions, Progress
+from lrsched_cli.evidence.records import Log, LogOptions, Progress, are_whole
 from lrsched_cli.evidence.tables.pieces import joined
 from lrsched_cli.evidence.tables.table import Table
 from lrsched_cli.evidence.trackers.contract import Run
@@ -57,7 +57,7 @@ def _has_a_row_an_epoch(log: Log) -> bool:
     epochs, steps = log.counters.get("epochs"), log.groups[0].steps
     if epochs is None or len(epochs.steps) < _FEWEST_EPOCHS or not np.isin(steps, epochs.steps).all():
         return False
-    is_whole = not (epochs.values % 1).any()
+    is_whole = are_whole(epochs.values)
     return (
         is_whole
         and len(steps) >= _FEWEST_EPOCHS

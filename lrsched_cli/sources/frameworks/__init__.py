@@ -65,6 +65,12 @@ def all_frameworks() -> list[Framework]:
 
 
 @cache
+def all_launches() -> tuple[Launch, ...]:
+    """How each framework is started."""
+    return tuple(each.launch for each in all_frameworks())
+
+
+@cache
 def own_programs() -> frozenset[str]:
     """The names of the frameworks' executables, with those that are recognised only to be refused."""
     named = [*not_modelled.SIGNS, *(part for each in all_frameworks() for part in (each.launch, each.signs))]
@@ -73,12 +79,7 @@ def own_programs() -> frozenset[str]:
 
 def is_other_job(words: Sequence[str]) -> bool:
     """Whether a command is a framework's job that trains nothing, such as an export."""
-    return any(launch.is_other_job(words) for launch in _launches())
-
-
-@cache
-def _launches() -> tuple[Launch, ...]:
-    return tuple(each.launch for each in all_frameworks())
+    return any(launch.is_other_job(words) for launch in all_launches())
 
 
 def starts_a_run(shell_text: str) -> bool:

@@ -13,7 +13,7 @@ from lrsched_cli.formats.shell.words import START, readable
 from lrsched_cli.formats.values import brief
 from lrsched_cli.sources.composing import Composition, joined, with_overrides
 from lrsched_cli.sources.documents import Document, LaunchCommand, LaunchScript
-from lrsched_cli.sources.frameworks import all_frameworks, is_other_job, own_programs
+from lrsched_cli.sources.frameworks import all_launches, is_other_job, own_programs
 from lrsched_cli.sources.frameworks.contract import OwnLauncher
 from lrsched_cli.sources.launch import flags
 from lrsched_cli.sources.launch.processes import launcher_settings, processes
@@ -21,10 +21,11 @@ from lrsched_cli.sources.launchers import ENGINE_PATTERN, is_launcher
 from lrsched_cli.sources.opening import from_text, read_file
 
 _MAX_COMMANDS = 1000
-_LAUNCHES = [framework.launch for framework in all_frameworks()]
-_ASSIGNING = {program for launch in _LAUNCHES if launch.takes_assignments for program in launch.programs}
-_STARTERS = tuple(starter for launch in _LAUNCHES for starter in launch.starters)
-_OWN_LAUNCHERS = {name: launch.own_launcher for launch in _LAUNCHES for name in launch.programs if launch.own_launcher}
+_ASSIGNING = {program for launch in all_launches() if launch.takes_assignments for program in launch.programs}
+_STARTERS = tuple(starter for launch in all_launches() for starter in launch.starters)
+_OWN_LAUNCHERS = {
+    name: launch.own_launcher for launch in all_launches() for name in launch.programs if launch.own_launcher
+}
 _PYTHON = re.compile(r".+\.py|python[\d.]*")
 _HOUSEKEEPING = (
     *("wget", "curl", "unzip", "tar", "apt", "apt-get", "conda", "pip", "pip3", "git"),
@@ -61,12 +62,12 @@ def launches(script: LaunchScript, commands: list[Command]) -> list[Launch]:
             f"{script.name}: more than {_MAX_COMMANDS:,} commands. Keep only the one that starts the run."
         )
     found = [_launch(script, command, is_one_of_many=len(distinct) > 1) for command in distinct.values()]
-    trainings = [each for each in found if not any(launch.only_evaluates(each.document) for launch in _LAUNCHES)]
+    trainings = [each for each in found if not any(launch.only_evaluates(each.document) for launch in all_launches())]
     return trainings or found
 
 
 def _expanded(command: Command) -> Command:
-    words = next(filter(None, (launch.expanded(command.words, command.exported) for launch in _LAUNCHES)), None)
+    words = next(filter(None, (launch.expanded(command.words, command.exported) for launch in all_launches())), None)
     return command._replace(words=words) if words else command
 
 
@@ -111,7 +112,7 @@ def _launch(script: LaunchScript, command: Command, *, is_one_of_many: bool) -> 
     )
     own_flags = {flag: value for flag, value in parts.flags.items() if not (own and flag in own.keys)}
     named = flags.named_config(own_flags, files)
-    composition = next(filter(None, (launch.composition(command.words) for launch in _LAUNCHES)), None)
+    composition = next(filter(None, (launch.composition(command.words) for launch in all_launches())), None)
     config, problem, composed = None, "", None
     try:
         if composition:
@@ -174,7 +175,7 @@ def _is_direct(command: Command) -> bool:
 
 def own_launcher_keys(launcher: LaunchCommand) -> dict[str, Any]:
     """The launcher's settings that reach a framework, under that framework's keys."""
-    return {key: value for launch in _LAUNCHES for key, value in launch.from_launcher(launcher).items()}
+    return {key: value for launch in all_launches() for key, value in launch.from_launcher(launcher).items()}
 
 
 def hidden_flags(command: Command, loose: list[str]) -> str:

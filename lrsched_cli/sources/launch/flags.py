@@ -7,11 +7,10 @@ from typing import Any, NamedTuple
 from lrsched_cli.formats.mappings import SYNTAX_BY_SUFFIX
 from lrsched_cli.formats.shell.words import is_known, is_wholly_unknown, readable
 from lrsched_cli.formats.values import Unresolved, key_name
-from lrsched_cli.sources.frameworks import all_frameworks
+from lrsched_cli.sources.frameworks import all_launches
 
-_LAUNCHES = [framework.launch for framework in all_frameworks()]
-_SHORT_FLAGS = {flag: key for launch in _LAUNCHES for flag, key in launch.short_flags.items()}
-_SWITCH = re.compile("|".join(launch.switches for launch in _LAUNCHES if launch.switches))
+_SHORT_FLAGS = {flag: key for launch in all_launches() for flag, key in launch.short_flags.items()}
+_SWITCH = re.compile("|".join(launch.switches for launch in all_launches() if launch.switches))
 # How a variable or a file that holds several flags tends to be named.
 HOLDS_FLAGS = re.compile(r"(?<![a-z])(args|arguments|flags|opts|options|h?params)(?![a-z])", re.IGNORECASE)
 _CONFIG_SUFFIXES = (*SYNTAX_BY_SUFFIX, ".py")
