@@ -17,7 +17,8 @@ from lrsched_cli.evidence.producers import PLAIN, PRODUCERS
 from lrsched_cli.evidence.producers.contract import Producer
 from lrsched_cli.evidence.records import MAX_LOG_BYTES, Log, LogOptions, Progress
 from lrsched_cli.evidence.tables.delimited import HEADER_LINES, DelimitedReader, Header, find_header
-from lrsched_cli.evidence.tables.json_records import JsonLinesReader, read_json
+from lrsched_cli.evidence.tables.json_lines import JsonLinesReader
+from lrsched_cli.evidence.tables.json_records import read_json
 from lrsched_cli.evidence.tables.pieces import LineCutter, lines_of
 from lrsched_cli.evidence.tables.table import Table
 from lrsched_cli.evidence.tables.tensorboard import EventReader, is_event_file, is_event_name, one_run, read_events

@@ -3,7 +3,7 @@
 import json
 from typing import Any
 
-import orjson
+import msgspec
 
 from lrsched_cli.errors import LrschedError
 
@@ -14,13 +14,10 @@ def json_record(line: str | bytes) -> Any:
     >>> json_record('{"step": 3, "loss": NaN}')
     {'step': 3, 'loss': nan}
     """
-    # orjson is fast but strict, and slow to fail. What it refuses goes to the standard library, which takes NaN.
-    is_diverged = isinstance(line, str) and "N" in line and "NaN" in line  # one letter is found far sooner
-    if not is_diverged:
-        try:
-            return orjson.loads(line)
-        except orjson.JSONDecodeError:
-            pass
+    try:
+        return msgspec.json.decode(line)
+    except (msgspec.DecodeError, UnicodeError, RecursionError):
+        pass  # msgspec is fast but strict. What it refuses goes to the standard library, which takes NaN.
     try:
         return json.loads(line)
     except json.JSONDecodeError as error:

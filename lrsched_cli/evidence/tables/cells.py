@@ -8,6 +8,7 @@ from itertools import compress
 from typing import Any
 
 import numpy as np
+import orjson
 
 from lrsched_cli.errors import LrschedError
 from lrsched_cli.evidence.abbreviations import ABBREVIATED, in_full
@@ -15,7 +16,6 @@ from lrsched_cli.evidence.names import Title
 from lrsched_cli.evidence.records import MAX_GROUPS, Array
 from lrsched_cli.evidence.tables.precision import spreadsheet_digits, written_forms
 from lrsched_cli.evidence.tables.table import MAX_FOOTER_ROWS, Column
-from lrsched_cli.formats.json_text import json_record
 from lrsched_cli.formats.values import brief
 
 BATCH = 20_000
@@ -125,7 +125,7 @@ class Columns:
 def listed_numbers(text: str, count: int) -> Array | None:
     """So many finite numbers between commas. As one JSON list they convert faster than by float() or numpy."""
     with suppress(ValueError):
-        return _finite(json_record(f"[{text}]"), count)
+        return _finite(orjson.loads(f"[{text}]"), count)
     return None
 
 

@@ -1,25 +1,20 @@
-"""JSON Lines, and whole JSON files that hold a list of records or a list for each column."""
+"""Parsed JSON as a table: a list of records, or a list for each column."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from itertools import chain, repeat
 from typing import Any
 
-import numpy as np
-
-from lrsched_cli.errors import LrschedError
 from lrsched_cli.evidence.names import Title, Vocabulary, loss_rank, plain_titles
 from lrsched_cli.evidence.tables.cells import Columns
-from lrsched_cli.evidence.tables.pieces import lines_of
 from lrsched_cli.evidence.tables.table import Table
-from lrsched_cli.formats.json_text import json_record
 
 _MAX_KEYS = 5_000  # beyond these, only the wanted ones are listed
-_PHASE_KEYS = ("mode", "phase", "split", "stage")
+PHASE_KEYS = ("mode", "phase", "split", "stage")
 _VALIDATION = ("val", "eval", "test")
 
 
-class _Collector:
+class Collector:
     """Gathers the wanted keys of records into columns. One level of nesting is read, as `outer.inner`."""
 
     def __init__(self, vocabulary: Vocabulary) -> None:
@@ -32,18 +27,24 @@ class _Collector:
         if set(map(type, records)) != {dict}:
             records = [record if type(record) is dict else {} for record in records]
         keys = _keys_of(records)
-        if not prefix and (phase := next((key for key in _PHASE_KEYS if key in keys), None)):
+        if not prefix and (phase := next((key for key in PHASE_KEYS if key in keys), None)):
             records = self._without_validation(records, phase)
         if len(keys) > _MAX_KEYS:
             keys = [key for key in keys if self._wants(prefix + key)][:_MAX_KEYS]
+        self.add_keys(rows, keys, partial(_values_of, records), prefix)
+
+    def add_keys(
+        self, rows: Sequence[int], keys: Iterable[str], values_of: Callable[[str], Iterable[Any]], prefix: str = ""
+    ) -> None:
+        """`values_of` gives a key's value in each row, or None where it has none."""
         for key in keys:
             name = prefix + key
             self.names[name] = None
-            first = next((record[key] for record in records if key in record), None)
+            first = next((value for value in values_of(key) if value is not None), None)
             if not prefix and type(first) is dict:
-                self.add(rows, _values_of(key, records), f"{name}.")
-            elif self._wants(name):
-                self.columns.add(Title(name, name), rows, _values_of(key, records))
+                self.add(rows, list(values_of(key)), f"{name}.")
+            elif first is not None and self._wants(name):
+                self.columns.add(Title(name, name), rows, list(values_of(key)))
 
     def _without_validation(self, records: Sequence[dict[str, Any]], phase: str) -> Sequence[dict[str, Any]]:
         """Such rows count their own batches. They stay only in a log whose other rows have no rate."""
@@ -65,62 +66,8 @@ def _keys_of(records: Sequence[dict[str, Any]]) -> list[str]:
     return list(dict.fromkeys(chain.from_iterable(records)))
 
 
-def _values_of(key: str, records: Sequence[dict[str, Any]]) -> list[Any]:
-    return list(map(dict.get, records, repeat(key)))
-
-
-class JsonLinesReader:
-    def __init__(self, name: str, vocabulary: Vocabulary) -> None:
-        self._name, self._vocabulary = name, vocabulary
-        self._lines_read = 0
-        self._collector = _Collector(vocabulary)
-
-    def read(self, passages: Iterable[str]) -> Table:
-        self._collector.columns = Columns()
-        for passage in filter(None, passages):
-            first = self._lines_read + 1
-            if records := _all_at_once(passage):
-                self._lines_read += len(records)
-                self._collector.add(range(first, self._lines_read + 1), records)
-            else:
-                self._one_by_one(lines_of(passage))
-        return self._collector.table("JSON Lines log")
-
-    def _one_by_one(self, lines: Sequence[str]) -> None:
-        numbers, records = [], []
-        for number, line in enumerate(lines, self._lines_read + 1):
-            if not line.lstrip().startswith("{"):
-                continue
-            try:
-                records.append(json_record(line))
-            except ValueError as error:
-                records.append(self._after_tear(line, f"line {number} is not valid JSON: {error}"))
-            numbers.append(number)
-        self._lines_read += len(lines)
-        self._collector.add(numbers, records)
-
-    def _after_tear(self, line: str, problem: str) -> Any:
-        """A killed job leaves half a record, and the next launch may append to that very line."""
-        if not line.rstrip().endswith("}"):
-            return None
-        opening = line.lstrip().partition(":")[0]
-        starts = [at for at in (line.rfind(opening), line.rfind('{"')) if at > line.find("{")]
-        for start in starts:
-            with suppress(ValueError):
-                return json_record(line[start:])
-        if line.count("{") > line.count("}"):
-            return None
-        raise LrschedError(f"{self._name}: {problem}. Repair or delete it.")
-
-
-def _all_at_once(passage: str) -> list[Any] | None:
-    """The usual case: each line is one value. As one list they parse in half the time."""
-    lines = passage.removesuffix("\n")
-    count = np.count_nonzero(np.frombuffer(lines.encode(), np.uint8) == ord("\n")) + 1  # sooner than str.count
-    with suppress(ValueError):
-        records = json_record("[" + lines.replace("\n", ",") + "]")
-        return records if len(records) == count else None
-    return None
+def _values_of(records: Sequence[dict[str, Any]], key: str) -> Iterable[Any]:
+    return map(dict.get, records, repeat(key))
 
 
 def read_json(data: Any, vocabulary: Vocabulary) -> Table:
@@ -162,6 +109,6 @@ def _columns_table(lists: Mapping[str, list[Any]], vocabulary: Vocabulary) -> Ta
 def records_table(
     records: Sequence[Any], vocabulary: Vocabulary, kind: str = "JSON log", header: Mapping[str, Any] | None = None
 ) -> Table:
-    collector = _Collector(vocabulary)
+    collector = Collector(vocabulary)
     collector.add(range(1, len(records) + 1), records)
     return collector.table(kind, header)
