@@ -36,6 +36,7 @@ STANDARD_INPUT = Path("-")
 HEAD_BYTES = 4096
 BLOCK_BYTES = 1 << 20
 _JSON_START = re.compile(r'\{\s*["}]|\[\s*[{\[\]]')
+_COMMENTS = re.compile(r"(?:\s*(?:#|//).*\n)+")
 _NUMERIC_CELL = re.compile(r"""[\s"'\[]*-?[\d.][\d.,eE+-]*[\s"\]]*""")
 _FEW_LINES = 3
 _LONGEST_SETTINGS = 200_000  # characters
@@ -169,18 +170,23 @@ def _read_text(passages: Iterator[str], name: str, vocabulary: Vocabulary) -> tu
         top += lines_of(passage, HEADER_LINES - len(top))
     if not is_document(top):
         return text_reader(top, name, vocabulary)(chain(first, passages))
-    if _goes_on_after_json("".join(first)):
+    if _goes_on_after_json(_without_comments("".join(first))):
         return _console_reader(name, vocabulary)(chain(first, passages))
     return read_document("".join(chain(first, passages)), name, vocabulary)
 
 
 def is_document(top: Sequence[str]) -> bool:
     """Whether text that starts with these lines is one JSON value, which can only be read whole."""
-    filled = [line.strip() for line in top if not line.isspace()]
+    text = _without_comments("".join(top))
+    filled = [line.strip() for line in lines_of(text) if not line.isspace()]
     starts_with_records = len(filled) > 1 and _JSON_RECORD.fullmatch(filled[0])
-    return bool(_JSON_START.match("".join(filled[:2])) and not starts_with_records) and not _goes_on_after_json(
-        "".join(top)
-    )
+    return bool(_JSON_START.match("".join(filled[:2]))) and not starts_with_records and not _goes_on_after_json(text)
+
+
+def _without_comments(text: str) -> str:
+    """Comment lines at the top become empty ones, so that an error still names the right line."""
+    comments = _COMMENTS.match(text)
+    return "\n" * comments[0].count("\n") + text[comments.end() :] if comments else text
 
 
 def _goes_on_after_json(text: str) -> bool:
@@ -196,7 +202,7 @@ def _goes_on_after_json(text: str) -> bool:
 
 def read_document(text: str, name: str, vocabulary: Vocabulary) -> tuple[Table, Producer]:
     try:
-        data = parse_json(text, name)
+        data = parse_json(_without_comments(text), name)
     except LrschedError as error:
         raise NothingYet(str(error)) from None
     for producer in PRODUCERS:

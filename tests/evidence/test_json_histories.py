@@ -28,6 +28,25 @@ def test_the_rates_are_rows(form):
     assert (series.steps.tolist(), series.rates.tolist()) == ([0, 1, 2, 3, 4, 5], RATES)
 
 
+@pytest.mark.parametrize("indent", [None, 2])
+@pytest.mark.parametrize("comments", ["# run 7, lr 0.5\n", "\n// run 7\n\n# second try\n"])
+def test_comments_may_stand_above(comments, indent):
+    log = read_log(write("history.json", comments + json.dumps({"history": RECORDS}, indent=indent)), LogOptions())
+    assert log.groups[0].rates.tolist() == RATES
+
+
+def test_an_error_below_a_comment_names_its_line(lrsched):
+    write("history.json", '# run 7\n[\n{"step": 1, "lr": 0.1},\n{"step": 2 "lr": 0.1}\n]\n')
+    assert lrsched("fit history.json").refused("not valid JSON", "line 4")
+
+
+@pytest.mark.parametrize("settings", [2, 500])
+def test_console_output_may_start_with_a_banner_and_its_settings(settings):
+    printed = json.dumps({f"key{number}": 1 for number in range(settings)}, indent=2)
+    rows = "".join(f"step {step} lr {rate}\n" for step, rate in enumerate(RATES))
+    assert read_log(write("out.log", f"########\n{printed}\n{rows}"), LogOptions()).groups[0].rates.tolist() == RATES
+
+
 def test_a_list_beside_one_step_is_its_groups():
     log = read_log(write("last.json", json.dumps({"step": 7, "lr": [0.1, 0.01], "betas": [0.9, 0.99]})), LogOptions())
     assert [(each.steps.tolist(), each.rates.tolist()) for each in log.groups] == [([7], [0.1]), ([7], [0.01])]
