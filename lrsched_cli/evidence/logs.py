@@ -17,7 +17,6 @@ from lrsched_cli.evidence.producers import PLAIN, PRODUCERS
 from lrsched_cli.evidence.producers.contract import Producer
 from lrsched_cli.evidence.records import MAX_LOG_BYTES, Log, LogOptions, Progress
 from lrsched_cli.evidence.tables.delimited import HEADER_LINES, DelimitedReader, Header, find_header
-from lrsched_cli.evidence.tables.json_lines import JsonLinesReader
 from lrsched_cli.evidence.tables.json_records import read_json
 from lrsched_cli.evidence.tables.pieces import LineCutter, lines_of
 from lrsched_cli.evidence.tables.table import Table
@@ -214,6 +213,8 @@ def read_document(text: str, name: str, vocabulary: Vocabulary) -> tuple[Table, 
 def text_reader(top: Sequence[str], name: str, vocabulary: Vocabulary) -> TextReader:
     """The container of text that starts with these lines."""
     if _holds_records(top):
+        from lrsched_cli.evidence.tables.json_lines import JsonLinesReader  # which loads msgspec
+
         read = JsonLinesReader(name, vocabulary).read
     elif (header := find_header(top, vocabulary)) and _heads_numbers(header, top):
         read = DelimitedReader(header, name, vocabulary).read

@@ -3,8 +3,6 @@
 import json
 from typing import Any
 
-import msgspec
-
 from lrsched_cli.errors import LrschedError
 
 
@@ -14,6 +12,8 @@ def json_record(line: str | bytes) -> Any:
     >>> json_record('{"step": 3, "loss": NaN}')
     {'step': 3, 'loss': nan}
     """
+    import msgspec  # here, so that a command which reads no JSON starts without it
+
     try:
         return msgspec.json.decode(line)
     except (msgspec.DecodeError, UnicodeError, RecursionError):

@@ -37,7 +37,7 @@ class JsonLinesReader:
 
     def _add_as_structs(self, rows: range, passage: str) -> bool:
         """The usual case: each line is a record with no new key. Structs are far cheaper to make than dicts."""
-        keys = self._collector.names
+        keys = self._collector.outer_keys
         if not 0 < len(keys) <= _MAX_FIELDS or any(key in keys for key in PHASE_KEYS):
             return False
         try:

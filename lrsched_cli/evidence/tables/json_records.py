@@ -21,6 +21,7 @@ class Collector:
         self.vocabulary = vocabulary
         self.columns = Columns()
         self.names: dict[str, None] = {}
+        self.outer_keys: dict[str, None] = {}
         self.has_training_rates = False
 
     def add(self, rows: Sequence[int], records: Sequence[Any], prefix: str = "") -> None:
@@ -31,6 +32,8 @@ class Collector:
             records = self._without_validation(records, phase)
         if len(keys) > _MAX_KEYS:
             keys = [key for key in keys if self._wants(prefix + key)][:_MAX_KEYS]
+        if not prefix:
+            self.outer_keys |= dict.fromkeys(keys)
         self.add_keys(rows, keys, partial(_values_of, records), prefix)
 
     def add_keys(

@@ -9,6 +9,7 @@ from contextlib import suppress
 from typing import Any
 
 from lrsched_cli.errors import LrschedError
+from lrsched_cli.formats.json_text import parse_json
 
 _WORDS = {"true": True, "false": False, "none": None, "null": None}
 _LONGEST_LITERAL = 10_000
@@ -72,8 +73,6 @@ def literal(value: Any) -> Any:
 
 def notebook_cells(text: str, label: str) -> list[tuple[int, str]]:
     """The code cells in order, each with its number among all cells."""
-    from lrsched_cli.formats.json_text import parse_json  # whose library no script needs
-
     notebook = parse_json(text, label)
     cells = notebook.get("cells") if isinstance(notebook, dict) else None
     if not isinstance(cells, list):
