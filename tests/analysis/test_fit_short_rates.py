@@ -85,3 +85,16 @@ def test_the_likelier_convention_wins_where_none_gives_whole_lengths(lrsched):
     history = [{"step": step, "learning_rate": rate} for step, rate in rates.items()]
     state = {"best_global_step": None, "max_steps": 240, "log_history": history}
     assert fitted(lrsched, [json.dumps(state)], "trainer_state.json")["decay_end"] == 119.5
+
+
+def test_a_short_peak_is_not_bent_to_suit_an_open_floor(lrsched):
+    peak, floor, total = 1e-4, 1e-7, 132_704
+
+    def rate(update):
+        if update < 1000:
+            return peak * update / 1000
+        return floor + (peak - floor) * (1 + math.cos(math.pi * (update - 1000) / (total - 1000))) / 2
+
+    lines = [json.dumps({"step": step, "lr": round(rate(step - 1), 8)}) for step in range(50, 32_901, 50)]
+    found = fitted(lrsched, lines, "log.jsonl")
+    assert (found["peak"], found["warmup_updates"]) == (peak, 1000)

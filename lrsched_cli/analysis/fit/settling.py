@@ -12,6 +12,7 @@ _LENGTHS_FIRST = ("power", *LENGTHS, "peak", "floor", "first")  # if round rates
 _ROUND_TRIES = 8  # each costs a solve, and later numbers are hardly round
 _NEARLY_WHOLE = 0.01  # in updates; the solver may stop this far from a whole length
 _GAMMA_DIGITS = 7  # people write a gamma with no more than these
+_PEAK_DIGITS = 3  # and likewise a peak
 
 
 def settled(model: Model, rows: Rows) -> Model:
@@ -28,7 +29,7 @@ def settled(model: Model, rows: Rows) -> Model:
         attempts.append(found)
         if not uneven_lengths(found):
             break
-    found = min(attempts, key=uneven_lengths)
+    found = _with_short_peak(min(attempts, key=uneven_lengths), rows)
     return _with_round_gamma(found, rows) if "half_life" in found.free else found
 
 
@@ -61,6 +62,12 @@ def _settled(model: Model, rows: Rows, order: tuple[str, ...], limit: float) -> 
                 model = trial
                 break
     return model
+
+
+def _with_short_peak(model: Model, rows: Rows) -> Model:
+    """A long peak may only be making up for the small errors of the values that were fixed around it."""
+    short = float(f"{model.values['peak']:.{_PEAK_DIGITS}g}")
+    return model if short == model.values["peak"] else model.held_at({"peak": short}, rows) or model
 
 
 def _with_round_gamma(model: Model, rows: Rows) -> Model:
