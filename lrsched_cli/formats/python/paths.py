@@ -50,13 +50,22 @@ native("pathlib.Path.cwd")(lambda machine: PurePath())
 @native("os.path.exists", "os.path.isfile", "pathlib.Path.exists", "pathlib.Path.is_file")
 def _exists(machine: Machine, path: Any) -> Any:
     """Code and settings are there if they are found. Data and checkpoints may be there when the run starts."""
-    found = imports.project_file(machine, path)
-    if found and found.suffix in (".py", ".yaml", ".yml", ".json", ".toml"):
+    if _is_code_or_settings(machine, path):
         return True
     unknown = machine.unknown_result()
     if _CHECKPOINT_NAME.search(f"{unknown.text} {path if operators.is_plain(path) else ''}"):
         machine.restoring[unknown] = True, machine.site
     return unknown
+
+
+@native("os.path.isdir", "pathlib.Path.is_dir")
+def _is_folder(machine: Machine, path: Any) -> Any:
+    return False if _is_code_or_settings(machine, path) else machine.unknown_result()
+
+
+def _is_code_or_settings(machine: Machine, path: Any) -> bool:
+    found = imports.project_file(machine, path)
+    return found is not None and found.suffix in (".py", ".yaml", ".yml", ".json", ".toml")
 
 
 @native("sys.path.append", "sys.path.insert")
@@ -67,6 +76,8 @@ def _add_to_path(machine: Machine, *args: Any) -> None:
 
 @native("pathlib.Path.read_text", "lrsched.read_text")
 def _read_text(machine: Machine, path: Any, *_: Any, **__: Any) -> Any:
+    if isinstance(path, Choice):
+        return machine.each_way(path, lambda each: _read_text(machine, each))
     found = imports.project_file(machine, path)
     text = imports.text_of_file(machine, found) if found else None
     if text is not None:
