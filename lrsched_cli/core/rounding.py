@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 
+TYPED_RATE_DIGITS = 3  # people write a rate with no more than these
 _FLOAT_DIGITS = 17
 _TINY = 1e-300  # stands in for 0, which has no logarithm
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from lrsched_cli.core.rounding import roundest, significant_digits
+from lrsched_cli.core.rounding import TYPED_RATE_DIGITS, roundest, significant_digits
 from lrsched_cli.core.schedule import MAX_TOTAL, Schedule
 from lrsched_cli.core.segments import Ints
 from lrsched_cli.diagnosis.search import Search
@@ -15,7 +15,6 @@ from lrsched_cli.diagnosis.search import Search
 Variant = Callable[[Any], Schedule]
 
 _RATE_STEPS = 10**10  # a rate is solved to this many parts of the peak
-_ROUND_DIGITS = 3
 
 
 def solve_length(search: Search, variant: Variant, shortest: int) -> Iterator[int]:
@@ -65,7 +64,7 @@ def solve_rate(search: Search, variant: Variant, most_peaks: int) -> Iterator[fl
         rate = roundest(span[0] * unit, span[1] * unit)
         if len(rows) > 2:
             yield from (rate, sum(span) / 2 * unit)
-        elif significant_digits(rate) <= _ROUND_DIGITS:  # any one rate can be solved for, so only a round one tells
+        elif significant_digits(rate) <= TYPED_RATE_DIGITS:  # any one rate can be solved for, so only a round one tells
             yield rate
 
 

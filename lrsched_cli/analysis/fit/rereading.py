@@ -7,13 +7,12 @@ import numpy as np
 from lrsched_cli.analysis.fit.result import Fit, Known
 from lrsched_cli.analysis.fit.series import fit_series
 from lrsched_cli.analysis.step_conventions import LoopHabits, conventions
-from lrsched_cli.core.rounding import significant_digits
+from lrsched_cli.core.rounding import TYPED_RATE_DIGITS, significant_digits
 from lrsched_cli.evidence.ordering import usual_gap
 from lrsched_cli.evidence.records import Log, Series
 
 _LAG_SHARE = 1e-3  # of the log: a rate that is no older than this moves no stated length
 _LEAST_LAG = 2
-_TYPED_DIGITS = 3  # people write a rate with no more than these
 _FEWEST_MOVES = 12  # of the rate; fewer may all fall on multiples of some number by chance
 _HELD_SHARE = 0.01  # of the log: a rate that holds for longer is a staircase, and no sample of a curve
 _ROWS_BEFORE_THE_END = 8
@@ -79,7 +78,7 @@ def _rounder(found: Fit, log: Log, series: Series, habits: LoopHabits, known: Kn
 
 def _is_round(found: Fit) -> bool:
     rates = (found.values.get(key) for key in ("peak", "floor", "update_zero"))
-    return all(significant_digits(rate) <= _TYPED_DIGITS for rate in rates if isinstance(rate, float))
+    return all(significant_digits(rate) <= TYPED_RATE_DIGITS for rate in rates if isinstance(rate, float))
 
 
 def _logged_next(log: Log, series: Series, habits: LoopHabits, known: Known) -> Fit | None:

@@ -8,7 +8,7 @@ from lrsched_cli.analysis.fit.models import LENGTHS, NEAR_UNSEEN, Model, Rows
 from lrsched_cli.analysis.fit.result import Known
 from lrsched_cli.analysis.fit.round_ends import with_round_floors, with_round_peaks
 from lrsched_cli.analysis.fit.search import Search
-from lrsched_cli.core.rounding import roundest, significant_digits
+from lrsched_cli.core.rounding import TYPED_RATE_DIGITS, roundest, significant_digits
 from lrsched_cli.evidence.records import Convention
 
 # What a curve assumes, in nats: one that costs 7 more than another is about a thousand times less likely.
@@ -16,7 +16,6 @@ _RIVAL = 9
 _UNUSUAL = 10  # a rare kind of warmup, a length between two updates, a long peak, or a stated length that is not met
 _LESS_USUAL = 3  # a plateau, a warmup that does not start at 0 or that overlaps the decay, or a rarer decay
 _COMMON_DECAYS = ("constant", "linear", "cosine", "inverse_sqrt")
-_ROUND_DIGITS = 3  # people write a peak with no more than these
 _NEARLY_WHOLE = 1e-4  # in updates; the solver may stop this far from a whole length
 _CLEARLY = 0.01  # an error under this share of a value leaves no room for chance
 _AT_THE_ROW = 0.01  # in updates; a corner this near to a row is on it
@@ -114,7 +113,7 @@ def _weighed(rival: Rival) -> Rival:
     is_uneven = any(not _is_whole(model, name, widths) for name in LENGTHS if name in widths)
     is_unshown = model.within != "point" and math.isinf(widths["tick"])  # nothing tells it from a row on the curve
     peak, width = model.values["peak"], widths["peak"]
-    is_long = math.isfinite(width) and significant_digits(roundest(peak - width, peak + width)) > _ROUND_DIGITS
+    is_long = math.isfinite(width) and significant_digits(roundest(peak - width, peak + width)) > TYPED_RATE_DIGITS
     oddities = rival.oddities + is_uneven + is_long + is_unshown + _has_empty_plateau(rival)
     oddities += _ends_one_short(model, widths)
     has_plateau = "start" in model.free and model.start > rival.sample.updates[0] and not model.overlap

@@ -5,14 +5,13 @@ from itertools import islice
 
 from lrsched_cli.analysis.fit.models import LENGTHS, NEAR, Model, Rows
 from lrsched_cli.analysis.fit.pinning import margin
-from lrsched_cli.core.rounding import round_numbers
+from lrsched_cli.core.rounding import TYPED_RATE_DIGITS, round_numbers
 
 _ORDER = ("power", "peak", "warmup", "floor", "start", "end", "first")
 _LENGTHS_FIRST = ("power", *LENGTHS, "peak", "floor", "first")  # if round rates leave no whole lengths
 _ROUND_TRIES = 8  # each costs a solve, and later numbers are hardly round
 _NEARLY_WHOLE = 0.01  # in updates; the solver may stop this far from a whole length
 _GAMMA_DIGITS = 7  # people write a gamma with no more than these
-_PEAK_DIGITS = 3  # and likewise a peak
 
 
 def settled(model: Model, rows: Rows) -> Model:
@@ -66,7 +65,7 @@ def _settled(model: Model, rows: Rows, order: tuple[str, ...], limit: float) -> 
 
 def _with_short_peak(model: Model, rows: Rows) -> Model:
     """A long peak may only be making up for the small errors of the values that were fixed around it."""
-    short = float(f"{model.values['peak']:.{_PEAK_DIGITS}g}")
+    short = float(f"{model.values['peak']:.{TYPED_RATE_DIGITS}g}")
     return model if short == model.values["peak"] else model.held_at({"peak": short}, rows) or model
 
 

@@ -11,7 +11,7 @@ from lrsched_cli.analysis.fit.rivals import Rival, rivals
 from lrsched_cli.analysis.fit.search import Search, outline
 from lrsched_cli.analysis.fit.settling import settled, uneven_lengths
 from lrsched_cli.core.numbers import rate
-from lrsched_cli.core.rounding import roundest, significant_digits
+from lrsched_cli.core.rounding import TYPED_RATE_DIGITS, roundest, significant_digits
 from lrsched_cli.core.shapes import SPANS
 from lrsched_cli.evidence.records import Convention
 from lrsched_cli.spelling import option
@@ -95,7 +95,7 @@ def described(found: Sequence[Rival], known: Known, conventions: Sequence[Conven
             extras["decay_start"] = None
     if facts.get("tick"):
         extras["updates_per_epoch"] = round(1 / facts["tick"])
-    is_plain = not leader.oddities and significant_digits(facts.get("floor", 0)) <= 3 and not extras
+    is_plain = not leader.oddities and significant_digits(facts.get("floor", 0)) <= TYPED_RATE_DIGITS and not extras
     residual, all_notes = model.residual(leader.rows), (*notes, *more_notes)
     return Fit(True, residual, determined(values), extras, all_notes, leader.convention, is_plain=is_plain)
 

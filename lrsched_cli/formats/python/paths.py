@@ -6,7 +6,7 @@ from pathlib import PurePath
 from typing import Any
 
 from lrsched_cli.errors import LrschedError
-from lrsched_cli.formats.mappings import parse_mapping
+from lrsched_cli.formats.mappings import SYNTAX_BY_SUFFIX, parse_mapping
 from lrsched_cli.formats.python import containers, imports, operators
 from lrsched_cli.formats.python.machine import Machine
 from lrsched_cli.formats.python.natives import native
@@ -65,7 +65,7 @@ def _is_folder(machine: Machine, path: Any) -> Any:
 
 def _is_code_or_settings(machine: Machine, path: Any) -> bool:
     found = imports.project_file(machine, path)
-    return found is not None and found.suffix in (".py", ".yaml", ".yml", ".json", ".toml")
+    return found is not None and found.suffix in (".py", *SYNTAX_BY_SUFFIX)
 
 
 @native("sys.path.append", "sys.path.insert")
